@@ -1,0 +1,1 @@
+"""IR to LLVM to machine code. The only importer of llvmlite."""

@@ -1,0 +1,43 @@
+"""Optimises LLVM IR text and compiles it to an object file or to assembly."""
+
+from functools import cache
+
+import llvmlite.binding as llvm
+
+from hotloop.errors import InternalError
+from hotloop.machine.description import Target
+
+
+@cache
+def target_machine(target: Target, level: int = 2) -> llvm.TargetMachine:
+    llvm.initialize_all_targets()
+    llvm.initialize_all_asmprinters()
+    return llvm.Target.from_triple(target.triple).create_target_machine(
+        cpu=target.cpu, features=target.features, opt=level, reloc="pic", codemodel="small"
+    )
+
+
+def optimised(text: str, target: Target) -> llvm.ModuleRef:
+    machine = target_machine(target)
+    try:
+        module = llvm.parse_assembly(text)
+        module.triple = target.triple
+        module.data_layout = str(machine.target_data)
+        module.verify()  # LLVM aborts the process on bad IR further on
+    except RuntimeError as error:
+        raise InternalError(f"invalid LLVM IR: {error}") from None
+    # Vectors and unrolling are the plan's decisions, not LLVM's.
+    tuning = llvm.create_pipeline_tuning_options(speed_level=1)
+    tuning.loop_vectorization = tuning.slp_vectorization = False
+    tuning.loop_unrolling = tuning.loop_interleaving = False
+    builder = llvm.create_pass_builder(machine, tuning)
+    builder.getModulePassManager().run(module, builder)
+    return module
+
+
+def object_code(text: str, target: Target) -> bytes:
+    return bytes(target_machine(target).emit_object(optimised(text, target)))
+
+
+def assembly(text: str, target: Target) -> str:
+    return str(target_machine(target).emit_assembly(optimised(text, target)))

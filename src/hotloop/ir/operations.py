@@ -1,0 +1,41 @@
+"""The operations that an `Op` may name. All work lane by lane unless said otherwise.
+
+Arguments share one type, which is also the result's, except where noted.
+"""
+
+# Integers wrap, but a `pyint` raises OverflowError. `floordiv` and `mod` are for integers, round
+# down, and give 0 for a zero divisor. Shifts by the width or more shift everything out.
+ARITHMETIC = frozenset({"add", "sub", "mul", "neg", "abs", "floordiv", "mod"})
+BITWISE = frozenset({"and", "or", "xor", "not", "shl", "shr", "popcount", "leading_zeros"})
+# `min(a, b)` is Python's, `b if b < a else a`; `minimum` is NumPy's, NaN if either is.
+EXTREMES = frozenset({"min", "max", "minimum", "maximum"})
+FLOAT = frozenset(
+    {"div", "fma", "sqrt", "floor", "ceil", "trunc", "rint", "copysign", "fmod"},
+)
+# Within 4 ULP, and the same bits at any vector width.
+SPECIAL = frozenset(
+    {
+        *("exp", "exp2", "expm1", "log", "log2", "log10", "log1p", "pow", "cbrt", "hypot"),
+        *("sin", "cos", "tan", "asin", "acos", "atan", "atan2"),
+        *("sinh", "cosh", "tanh", "asinh", "acosh", "atanh", "erf", "erfc", "gamma", "lgamma"),
+    }
+)
+# These give `bool`. Only `ne` is true for NaN.
+COMPARISONS = frozenset({"lt", "le", "gt", "ge", "eq", "ne"})
+OTHER = frozenset(
+    {
+        "select",  # (condition, if true, if false); the condition may be one bool for a vector
+        "cast",  # converts as C does; a float outside the integer's range gives an arbitrary value
+        "bitcast",
+        "index",  # (i, size, axis): wraps a negative i, then raises IndexError unless in range
+        "offset",  # (pointer, bytes)
+        "distance",  # (pointer, pointer): the first less the second, in bytes
+        "splat",  # (scalar): the same in every lane
+        "shuffle",  # (a, b, constant lanes of a followed by b); one lane gives a scalar
+        "any",  # (vector of bool): one bool
+    }
+)
+ALL = ARITHMETIC | BITWISE | EXTREMES | FLOAT | SPECIAL | COMPARISONS | OTHER
+
+# What overflows on a `pyint`. Its `shl` needs a check from the front end.
+OVERFLOWING = frozenset({"add", "sub", "mul", "neg", "abs", "floordiv"})

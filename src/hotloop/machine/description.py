@@ -1,0 +1,42 @@
+"""The `Machine` value: everything the compiler knows about a CPU."""
+
+from typing import NamedTuple
+
+
+class Target(NamedTuple):
+    """What LLVM generates code for."""
+
+    triple: str
+    cpu: str
+    features: str
+
+
+class Cache(NamedTuple):
+    name: str  # "L1", "L2", ...
+    size_bytes: int
+    line_bytes: int
+    ways: int
+    shared_by_cores: int
+    fill_bytes_per_cycle: float  # into one core's cache from the next level out, or from memory
+
+
+class Machine(NamedTuple):
+    """A static description. Plans depend on it, so nothing measured belongs here."""
+
+    name: str
+    target: Target
+    cores: int
+    frequency_ghz: float  # nominal: it converts cycles to seconds, and no plan depends on it
+    vector_bytes: int
+    vector_registers: int
+    has_fma: bool
+    has_masks: bool  # vector loads and stores can skip lanes cheaply
+    fma_units: float  # full-width multiplies, or fused multiply-adds, started per cycle
+    add_units: float  # further full-width adds per cycle, on units that do not multiply
+    fma_latency_cycles: float
+    vector_loads_per_cycle: float
+    vector_stores_per_cycle: float
+    issue_width: float
+    caches: tuple[Cache, ...]  # nearest first; at least two
+    memory_bytes_per_cycle: float  # for all cores together
+    write_allocate: bool = True

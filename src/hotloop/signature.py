@@ -1,0 +1,120 @@
+"""What a compiled kernel assumes of its arguments, and how it hands results back.
+
+This is all that the front end and the runtime share. A cached start imports it, so it stays light.
+
+Arguments, followed by captured values, are flattened depth first into the slots of a frame:
+
+    array     its data pointer, each extent, then each stride in bytes
+    scalar    one slot; a complex number takes two
+    tuple     its items
+    constant  none
+"""
+
+from __future__ import annotations
+
+from typing import NamedTuple, TypeAlias
+
+
+class ArrayType(NamedTuple):
+    """`storage` numbers the memory: arrays with different numbers share no element that is written.
+
+    `same_as` is the `position` of an earlier array with the same address, shape and strides.
+    """
+
+    dtype: str  # NumPy's name, such as "float32"
+    ndim: int
+    position: int  # counts the arrays of the flattened signature
+    storage: int
+    unit_axis: int | None  # an axis whose stride is the item size
+    order: str = ""  # "C" or "F" where the whole array is contiguous in that order
+    swapped: bool = False
+    writable: bool = True
+    same_as: int | None = None
+    self_overlapping: bool = False
+
+
+class ScalarType(NamedTuple):
+    """A NumPy scalar or, if `weak`, Python's bool, int (int64), float or complex."""
+
+    dtype: str
+    weak: bool
+
+
+class TupleType(NamedTuple):
+    items: tuple[ValueType, ...]
+    fields: tuple[str, ...] = ()  # of a named tuple
+
+
+class ConstantType(NamedTuple):
+    """A value known when compiling: None, a string, a dtype, a function, a number asked for."""
+
+    value: object
+
+
+ValueType: TypeAlias = ArrayType | ScalarType | TupleType | ConstantType
+
+
+class ArrayResult(NamedTuple):
+    """Result slots: the owner, then the array's. The owner is a block from `allocate`, or null
+    for a view of an argument."""
+
+    dtype: str
+    ndim: int
+    swapped: bool = False
+
+
+class TupleResult(NamedTuple):
+    items: tuple[Result, ...]
+
+
+class OneOf(NamedTuple):
+    """For functions whose returns differ in kind. Result slots: which one, then those of each."""
+
+    options: tuple[Result, ...]
+
+
+class ArgumentResult(NamedTuple):
+    """The very array that was passed, by its `position`. It takes no slots."""
+
+    position: int
+
+
+Result: TypeAlias = ScalarType | ConstantType | ArrayResult | TupleResult | OneOf | ArgumentResult
+
+
+class SiteShape(NamedTuple):
+    """A site's key holds `extents` trip counts and then `multipliers` values that scale an index."""
+
+    extents: int
+    multipliers: int
+
+
+class Interface(NamedTuple):
+    """What the runtime needs to call one compiled signature."""
+
+    result: Result
+    written: frozenset[int]  # positions of the arrays that may be stored to
+    warnings: tuple[tuple[str, str, int], ...] = ()  # message, file, line
+    sites: tuple[SiteShape, ...] = ()
+    loops_outside_sites: bool = False  # so its running time cannot be told from its sites' work
+
+
+class SiteKey(NamedTuple):
+    """The calls that one variant serves.
+
+    `classes` bounds each trip count, inclusively: up to 0, 1, 2-4, 5-16, 17-128, and from there
+    one class for each power of two. A multiplier is its value if at most 8 in size, else None.
+    For a shape that has run hot, `exact` has each trip count of at most 128, and None for the rest.
+    """
+
+    classes: tuple[tuple[int, int], ...]
+    multipliers: tuple[int | None, ...] = ()
+    exact: tuple[int | None, ...] | None = None
+
+
+class ConstantNeeded(Exception):
+    """The front end needs a number's value, as for an `axis`: retry with a `ConstantType` there."""
+
+    def __init__(self, path: tuple[int, ...]) -> None:
+        super().__init__(path)
+        self.path = path  # the argument or capture, then indices into tuples
