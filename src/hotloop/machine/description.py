@@ -2,6 +2,12 @@
 
 from typing import NamedTuple
 
+from hotloop.errors import HotloopError
+
+
+class MachineError(HotloopError, ValueError):
+    """A machine description cannot be found or makes no sense."""
+
 
 class Target(NamedTuple):
     """What LLVM generates code for."""
