@@ -121,6 +121,7 @@ class For(Node):
     stop: Expr
     body: Body
     step: int = 1  # above one only in lowered code
+    brief: bool = False  # known to end soon, so it need not watch for Ctrl-C
 
 
 @dataclass(frozen=True)

@@ -1,0 +1,318 @@
+"""Turns IR functions into the text of an LLVM module."""
+
+from collections.abc import Sequence
+
+
+from hotloop.codegen import arithmetic
+from hotloop.codegen.expressions import address, evaluate, store
+from hotloop.codegen.writer import Module, Value, Writer, literal, llvm_type
+from hotloop.ir import services, walk
+from hotloop.ir.build import integer_value
+from hotloop.ir.nodes import (
+    Allocate,
+    Assign,
+    Body,
+    Call,
+    Decline,
+    Exit,
+    For,
+    Forever,
+    Function,
+    If,
+    Load,
+    ParallelFor,
+    Prefetch,
+    Raise,
+    RunVariant,
+    Scope,
+    Stmt,
+    Store,
+    Var,
+)
+from hotloop.ir.types import BOOL, I32, I64, POINTER, U8, Type
+
+ENTRY_SYMBOL = "hotloop_run"
+MAX_RECURSION_DEPTH = 1000  # as Python's default
+MAX_INLINED_SPECIALS = 4  # calls to one special function; beyond that the code grows too long
+# Without the width, LLVM halves 512-bit vectors on some Intel CPUs.
+ATTRIBUTES = 'nounwind "min-legal-vector-width"="512"'
+
+
+def module_text(functions: Sequence[Function], has_fma: bool = True) -> str:
+    """The first function is the entry, and the others are what it calls."""
+    module = Module()
+    entry, *others = functions
+    _Emitter(module).entry(entry)
+    for function in others:
+        _Emitter(module).internal(function)
+    defined: set[tuple[str, Type]] = set()
+    while pending := [key for key in module.special_functions if key not in defined]:
+        for name, type in pending:
+            defined.add((name, type))
+            inlined = type.lanes > 1 and module.special_functions[name, type] <= MAX_INLINED_SPECIALS
+            from hotloop import mathlib  # most kernels never need it
+
+            function = mathlib.function(name, type, has_fma)
+            _Emitter(module, polls=False).special(name, function, inlined)
+    return module.text()
+
+
+def _symbol(name: str) -> str:
+    return f'@"function.{name.encode().hex()}"'
+
+
+def _indexes_memory(loop: For) -> bool:
+    """Whether an array's length limits the trip count of this innermost loop."""
+    if any(isinstance(s, (For, Forever, Call, RunVariant)) for s in walk.statements(loop.body)):
+        return False
+    loads = (e for e in walk.all_expressions(loop.body) if isinstance(e, Load))
+    limiting = ("add", "sub", "mul", "cast", "index")
+    return any(
+        loop.var in parts and all(getattr(part, "name", "") in limiting for part in operations)
+        for load in loads
+        for index in load.indices
+        for parts in [list(walk.subexpressions(index))]
+        for operations in [[part for part in parts if walk.operands(part)]]
+    )
+
+
+class _Emitter:
+    def __init__(self, module: Module, polls: bool = True) -> None:
+        self.out = Writer(module)
+        self.polls = polls
+        self.depth = "0"
+        self.labels: dict[str, str] = {}
+
+    def entry(self, function: Function) -> None:
+        self.unpack("%frame", function.params)
+        self.body(function.body)
+        self.pack("%frame", function.results, len(function.params))
+        self.succeed(f"i32 @{ENTRY_SYMBOL}(ptr noalias %frame, ptr %context)")
+
+    def internal(self, function: Function) -> None:
+        out, self.depth = self.out, "%depth"
+        params = ["ptr %frame", "ptr %context", "i64 %depth", *self.bind(function.params)]
+        shallow = out.effect(f"icmp ult i64 %depth, {MAX_RECURSION_DEPTH}", BOOL)
+        out.require(shallow, out.failure("RecursionError", "maximum recursion depth exceeded"))
+        self.body(function.body)
+        self.pack("%frame", function.results)
+        self.succeed(f"internal i32 {_symbol(function.name)}({', '.join(params)})")
+
+    def special(self, name: str, function: Function, inlined: bool) -> None:
+        params = ", ".join(self.bind(function.params))
+        self.body(function.body)
+        result = self.out.read(function.results[0])
+        self.out.line(f"ret {result}")
+        header = f"{llvm_type(result.type)} {arithmetic.special_symbol(name, result.type)}"
+        hint = "alwaysinline" if inlined else "noinline"
+        self.out.finish(f"internal {header}({params}) {hint} {ATTRIBUTES}", returns_status=False)
+
+    def succeed(self, header: str) -> None:
+        self.out.line(f"ret i32 {services.OK}")
+        self.out.finish(f"{header} {ATTRIBUTES}")
+
+    def bind(self, params: Sequence[Var]) -> list[str]:
+        values = [Value(f"%param{position}", var.type) for position, var in enumerate(params)]
+        for var, value in zip(params, values, strict=True):
+            self.out.write(var, value)
+        return [str(value) for value in values]
+
+    def pack(self, frame: str, variables: Sequence[Var], first_slot: int = 0) -> None:
+        for position, var in enumerate(variables, first_slot):
+            value = arithmetic.cast(self.out, self.out.read(var), _slot_type(var))
+            self.out.line(f"store {value}, ptr {self.out.slot(frame, position)}")
+
+    def unpack(self, frame: str, variables: Sequence[Var], first_slot: int = 0) -> None:
+        for position, var in enumerate(variables, first_slot):
+            type, slot = _slot_type(var), self.out.slot(frame, position)
+            value = self.out.effect(f"load {llvm_type(type)}, ptr {slot}", type)
+            self.out.write(var, arithmetic.cast(self.out, value, var.type))
+
+    def body(self, body: Body) -> None:
+        for stmt in body:
+            self.statement(stmt)
+
+    def statement(self, stmt: Stmt) -> None:
+        out = self.out
+        match stmt:
+            case Assign():
+                out.write(stmt.target, evaluate(out, stmt.value))
+            case Store():
+                store(out, stmt.target, evaluate(out, stmt.value))
+            case If():
+                self.branches(evaluate(out, stmt.condition), stmt.then, stmt.otherwise)
+            case For():
+                self.counted_loop(stmt)
+            case Forever():
+                self.endless_loop(stmt)
+            case Scope():
+                done = self.labels[stmt.label] = out.fresh("left")
+                self.arm(stmt.body, done)
+                self.join(done, stmt.body)
+            case Exit():
+                self.leave(f"br label %{self.labels[stmt.label]}")
+            case Raise():
+                values = [evaluate(out, value) for value in stmt.values]
+                self.leave(f"br label %{out.failure(stmt.error, stmt.message, values)}")
+            case Decline():
+                self.leave(f"ret i32 {services.DECLINED}")
+            case Allocate():
+                self.allocate(stmt)
+            case Call():
+                self.call(stmt)
+            case Prefetch():
+                args = (address(out, stmt.target), "i32 0", f"i32 {4 - stmt.level}", "i32 1")
+                out.line(out.declare("llvm.prefetch.p0", "void", args))
+            case ParallelFor():
+                self.parallel_loop(stmt)
+            case RunVariant():
+                self.run_variant(stmt)
+
+    def leave(self, terminator: str) -> None:
+        self.out.line(terminator)
+        self.out.begin(self.out.fresh("unreachable"))
+
+    def arm(self, body: Body, then: str) -> None:
+        with self.out.conditional():
+            self.body(body)
+        self.out.jump(then)
+
+    def join(self, label: str, *bodies: Body) -> None:
+        self.out.begin(label)
+        self.out.forget(var for body in bodies for var in walk.variables_set(body))
+
+    def branches(self, condition: Value, then: Body, otherwise: Body) -> None:
+        out = self.out
+        yes, done = out.fresh("then"), out.fresh("endif")
+        no = out.fresh("else") if otherwise else done
+        if then and isinstance(then[-1], (Raise, Decline)):
+            out.branch(arithmetic.binary(out, "xor", condition, 1), no, yes, likely=True)
+        else:
+            out.branch(condition, yes, no)
+        for label, body in ((yes, then), (no, otherwise)):
+            if label != done:
+                out.begin(label)
+                self.arm(body, done)
+        self.join(done, then, otherwise)
+
+    def counted_loop(self, loop: For) -> None:
+        out = self.out
+        start, stop = evaluate(out, loop.start), evaluate(out, loop.stop)
+        top, latch, done = out.fresh("for"), out.fresh("next"), out.fresh("endfor")
+        following = out.fresh("%following")
+        runs, before = arithmetic.compare(out, "lt", start, stop), out.block
+        out.branch(runs, top, done)
+        self.join(top, loop.body)
+        with out.conditional():
+            counter = out.effect(f"phi i64 [{start.text}, %{before}], [{following}, %{latch}]", I64)
+            out.write(loop.var, counter)
+            self.body(loop.body)
+            trips = integer_value(loop.stop), integer_value(loop.start)
+            short = trips[0] is not None and trips[1] is not None and trips[0] - trips[1] < 1024
+            if not (loop.brief or short or _indexes_memory(loop)):
+                self.poll()
+        out.jump(latch)
+        out.begin(latch)
+        out.line(f"{following} = add nsw {counter}, {loop.step}")
+        out.branch(out.effect(f"icmp slt i64 {following}, {stop.text}", BOOL), top, done)
+        self.join(done, loop.body)
+
+    def endless_loop(self, loop: Forever) -> None:
+        top = self.out.fresh("forever")
+        self.out.jump(top)
+        self.join(top, loop.body)
+        with self.out.conditional():
+            self.body(loop.body)
+            self.poll()
+        self.leave(f"br label %{top}")
+
+    def poll(self) -> None:
+        if not self.polls:
+            return
+        out = self.out
+        out.module.declarations["attention"] = "@hotloop_attention = external global i32"
+        flag = out.effect("load atomic i32, ptr @hotloop_attention monotonic, align 4", I32)
+        attend, done = out.fresh("attend"), out.fresh("attended")
+        out.branch(out.effect(f"icmp eq {flag}, 0", BOOL), done, attend, likely=True)
+        out.begin(attend)
+        out.require_ok(out.service("poll", "i32"))
+        out.jump(done)
+        out.begin(done)
+
+    def pointer_or_fail(self, call: str) -> Value:
+        pointer = self.out.effect(call, POINTER)
+        self.out.require(self.out.effect(f"icmp ne {pointer}, null", BOOL), "failed")
+        return pointer
+
+    def allocate(self, stmt: Allocate) -> None:
+        out, size = self.out, evaluate(self.out, stmt.size_bytes)
+        if stmt.place == "heap":
+            data = self.pointer_or_fail(
+                out.service("allocate", "ptr", size, f"i32 {int(stmt.zeroed)}")
+            )
+        elif stmt.place == "scratch":
+            data = self.pointer_or_fail(out.service("scratch", "ptr", size))
+        else:
+            data = Value(out.stack(int(size.text), 16), POINTER)
+        if stmt.zeroed and stmt.place != "heap":
+            out.line(out.declare("llvm.memset.p0.i64", "void", (data, "i8 0", size, "i1 false")))
+        out.write(stmt.array.data, data)
+
+    def call(self, stmt: Call) -> None:
+        out = self.out
+        args = [evaluate(out, arg) for arg in stmt.args]
+        if stmt.function in services.CALLABLE and stmt.results:
+            (result,) = stmt.results
+            call = out.service(stmt.function, llvm_type(result.type), *args)
+            out.write(result, out.effect(call, result.type))
+        elif stmt.function in services.CALLABLE:
+            out.line(out.service(stmt.function, "void", *args))
+        else:
+            self.poll()
+            frame = out.stack(8 * len(stmt.results))
+            depth = out.effect(f"add i64 {self.depth}, 1", I64)
+            texts = ", ".join(map(str, (f"ptr {frame}", "ptr %context", depth, *args)))
+            out.require_ok(f"call i32 {_symbol(stmt.function)}({texts})")
+            self.unpack(frame, stmt.results)
+
+    def parallel_loop(self, loop: ParallelFor) -> None:
+        out = self.out
+        shared = [var for var in walk.variables_read(loop.body) if var in out.assigned]
+        shared = [var for var in shared if var != loop.var and var.type.lanes == 1]
+        task = _Emitter(out.module)
+        task.unpack("%frame", shared)
+        task.out.write(loop.var, Value("%task", I64))
+        task.body(loop.body)
+        name = f"@task{len(out.module.definitions)}"
+        task.succeed(f"internal i32 {name}(ptr noalias %frame, ptr %context, i64 %task) noinline")
+        frame = out.stack(8 * len(shared))
+        self.pack(frame, shared)
+        tasks = evaluate(out, loop.tasks)
+        out.require_ok(out.service("parallel_for", "i32", f"ptr {name}", f"ptr {frame}", tasks))
+
+    def run_variant(self, stmt: RunVariant) -> None:
+        out = self.out
+        key = out.stack(8 * len(stmt.key))
+        for position, expr in enumerate(stmt.key):
+            out.line(f"store {evaluate(out, expr)}, ptr {out.slot(key, position)}")
+        work = evaluate(out, stmt.iterations)
+        code = self.pointer_or_fail(
+            out.service("variant", "ptr", literal(stmt.site, I64), f"ptr {key}", work)
+        )
+        frame = out.stack(8 * (len(stmt.args) + len(stmt.results)))
+        self.pack(frame, stmt.args)
+        status = out.effect(f"call i32 {code.text}(ptr {frame}, ptr %context)", I32)
+        ran, unusual, done = out.fresh("ran"), out.fresh("unusual"), out.fresh("endsite")
+        out.branch(out.effect(f"icmp eq {status}, {services.OK}", BOOL), ran, unusual, likely=True)
+        out.begin(unusual)
+        out.require(out.effect(f"icmp eq {status}, {services.DECLINED}", BOOL), "failed")
+        self.arm(stmt.fallback, done)
+        out.begin(ran)
+        with out.conditional():
+            self.unpack(frame, stmt.results, len(stmt.args))
+        out.jump(done)
+        self.join(done, (stmt,))
+
+
+def _slot_type(var: Var) -> Type:
+    return U8 if var.type.kind == "bool" else var.type

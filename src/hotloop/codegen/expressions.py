@@ -1,0 +1,98 @@
+"""LLVM instructions for expressions, and for the loads and stores of array elements."""
+
+from hotloop.codegen import arithmetic
+from hotloop.codegen.writer import Value, Writer, constant, llvm_type, type_suffix
+from hotloop.ir.build import integer_value
+from hotloop.ir.nodes import Array, Const, Expr, Load, Op, Var
+from hotloop.ir.types import POINTER, U8, Type
+
+
+def evaluate(out: Writer, expr: Expr) -> Value:
+    if isinstance(expr, Var):
+        return out.read(expr)
+    if isinstance(expr, Const):
+        return constant(expr)
+    if isinstance(expr, Op):
+        args = [evaluate(out, arg) for arg in expr.args]
+        return arithmetic.operation(out, expr.name, args, expr.type)
+    return _load(out, expr)
+
+
+def address(out: Writer, element: Load) -> Value:
+    """A pointer, or a vector of them for a gather. Constant offsets go last, so that the copies
+    in a register tile share everything else."""
+    pointer, fixed_bytes = out.read(element.array.data), 0
+    for index, stride in zip(element.indices, element.array.strides, strict=True):
+        step, variable, fixed = integer_value(stride), index, integer_value(index)
+        if step is not None and fixed is not None:
+            fixed_bytes += fixed * step
+            continue
+        if step is not None and isinstance(index, Op) and index.name == "add":
+            fixed = integer_value(index.args[1])
+            if fixed is not None:
+                variable, fixed_bytes = index.args[0], fixed_bytes + fixed * step
+        position = evaluate(out, variable)
+        lanes = position.type.lanes
+        scale = arithmetic.splat(out, evaluate(out, stride), lanes)
+        distance = arithmetic.binary(out, "mul", position, scale)
+        wide = POINTER.vector(max(lanes, pointer.type.lanes))
+        pointer = out.pure(f"getelementptr i8, {pointer}, {distance}", wide)
+    if fixed_bytes:
+        pointer = out.pure(f"getelementptr i8, {pointer}, i64 {fixed_bytes}", pointer.type)
+    return pointer
+
+
+def _stored_type(element: Load) -> Type:
+    return U8.vector(element.lanes) if element.type.kind == "bool" else element.type
+
+
+def _access(out: Writer, element: Load) -> tuple[Value, Value | None]:
+    """The address and, where a masked intrinsic is needed, the mask."""
+    pointer = address(out, element)
+    if element.mask is None:
+        gathers = pointer.type.lanes > 1
+        everywhere = Value("splat (i1 true)", Type("bool", 8, element.lanes))
+        return pointer, everywhere if gathers else None
+    mask = evaluate(out, element.mask)
+    if element.lanes > 1:
+        return pointer, arithmetic.splat(out, mask, element.lanes)
+    return arithmetic.select(out, mask, pointer, Value(out.stack(8), POINTER)), None
+
+
+def _unaligned(pointer: Value) -> str:
+    return f"{llvm_type(pointer.type)} align 1 {pointer.text}"
+
+
+def _load(out: Writer, element: Load) -> Value:
+    pointer, mask = _access(out, element)
+    type = _stored_type(element)
+    kind = llvm_type(type)
+    if mask is None:
+        value = out.effect(f"load {kind}, {pointer}, align 1", type)
+        if element.mask is not None:
+            value = out.effect(f"freeze {value}", type)
+    else:
+        verb = "gather" if pointer.type.lanes > 1 else "load"
+        name = f"llvm.masked.{verb}.{type_suffix(type)}.{type_suffix(pointer.type)}"
+        args = (_unaligned(pointer), mask, f"{kind} zeroinitializer")
+        value = out.effect(out.declare(name, kind, args), type)
+    return arithmetic.cast(out, _reorder_bytes(out, element.array, value), element.type)
+
+
+def store(out: Writer, element: Load, value: Value) -> None:
+    value = _reorder_bytes(out, element.array, arithmetic.cast(out, value, _stored_type(element)))
+    pointer, mask = _access(out, element)
+    if mask is None:
+        out.line(f"store {value}, {pointer}, align 1")
+        return
+    verb = "scatter" if pointer.type.lanes > 1 else "store"
+    name = f"llvm.masked.{verb}.{type_suffix(value.type)}.{type_suffix(pointer.type)}"
+    out.line(out.declare(name, "void", (value, _unaligned(pointer), mask)))
+
+
+def _reorder_bytes(out: Writer, array: Array, value: Value) -> Value:
+    if not array.swapped or value.type.bits == 8:
+        return value
+    bits = value.type._replace(kind="uint")
+    swapped = out.intrinsic("bswap", bits, arithmetic.operation(out, "bitcast", [value], bits))
+    return arithmetic.operation(out, "bitcast", [swapped], value.type)
