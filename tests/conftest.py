@@ -1,0 +1,31 @@
+import pytest
+
+import guarded as guarded_module
+from hotloop import machine
+
+SHAPES = {"avx2": "zen3", "avx512": "skylake-avx512", "neon": "neoverse-n1"}
+
+
+@pytest.fixture(scope="session", autouse=True)
+def temporary_cache_dir(tmp_path_factory):
+    """Keeps the tests away from the user's disk cache."""
+    folder = tmp_path_factory.mktemp("hotloop-cache")
+    with pytest.MonkeyPatch.context() as patch:
+        patch.setenv("HOTLOOP_CACHE_DIR", str(folder))
+        yield folder
+
+
+@pytest.fixture(params=SHAPES.values(), ids=SHAPES.keys())
+def machine_shape(request, monkeypatch):
+    """Runs a test with plans made for each shape of machine.
+
+    A kernel keeps what it has compiled, so apply `hotloop.kernel` inside the test.
+    """
+    monkeypatch.setenv("HOTLOOP_MACHINE", request.param)
+    return machine.current()
+
+
+@pytest.fixture
+def guarded():
+    """`guarded(values, edge="end")` copies an array to the edge of an unmapped page."""
+    return guarded_module.guarded
