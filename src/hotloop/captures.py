@@ -79,23 +79,23 @@ def is_number(value: object) -> bool:
     return isinstance(value, int | float | complex)
 
 
-def _leaves(value: object) -> Iterator[object]:
+def leaves(value: object) -> Iterator[object]:
     if isinstance(value, tuple):
         for item in value:
-            yield from _leaves(item)
+            yield from leaves(item)
     else:
         yield value
 
 
 def _holds_array(value: object) -> bool:
-    return any(isinstance(leaf, np.ndarray) for leaf in _leaves(value))
+    return any(isinstance(leaf, np.ndarray) for leaf in leaves(value))
 
 
 def _is_data(value: object) -> bool:
     # An integer too wide for a slot, such as a 64-bit mask, can still be a constant.
     return _holds_array(value) or all(
         is_number(leaf) and not (isinstance(leaf, int) and not -(2**63) <= leaf < 2**63)
-        for leaf in _leaves(value)
+        for leaf in leaves(value)
     )
 
 
@@ -130,7 +130,8 @@ class _Search:
         value = place.read()
         if _is_data(value):
             self.hide(holder, name, place)
-        else:
+        # A tuple of an array and a function, say, is both hidden and guarded.
+        if not all(isinstance(leaf, np.ndarray) or _is_data(leaf) for leaf in leaves(value)):
             self.captures.guards.append((place, value))
             self.captures.content.append((self.number(holder), name, self.describe(value)))
 

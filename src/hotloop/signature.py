@@ -12,7 +12,10 @@ Arguments, followed by captured values, are flattened depth first into the slots
 
 from __future__ import annotations
 
-from typing import NamedTuple, TypeAlias
+import math
+import operator
+from collections.abc import Iterable
+from typing import Any, NamedTuple, TypeAlias
 
 
 class ArrayType(NamedTuple):
@@ -118,3 +121,23 @@ class ConstantNeeded(Exception):
     def __init__(self, path: tuple[int, ...]) -> None:
         super().__init__(path)
         self.path = path  # the argument or capture, then indices into tuples
+
+
+class ArraySpec:
+    """Stands for a C-contiguous array that overlaps no other, wherever nothing is run."""
+
+    def __init__(self, shape: int | Iterable[int], dtype: Any = "float64") -> None:
+        import numpy as np
+
+        extents = shape if isinstance(shape, Iterable) else (shape,)
+        self.shape = tuple(map(operator.index, extents))
+        if any(extent < 0 for extent in self.shape):
+            raise ValueError(f"negative dimensions are not allowed: {self.shape}")
+        self.dtype: np.dtype[Any] = np.dtype(dtype)
+        self.ndim = len(self.shape)
+        self.strides = tuple(
+            self.dtype.itemsize * math.prod(self.shape[axis + 1 :]) for axis in range(self.ndim)
+        )
+
+    def __repr__(self) -> str:
+        return f"ArraySpec({self.shape}, {str(self.dtype)!r})"

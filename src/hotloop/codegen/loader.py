@@ -1,0 +1,58 @@
+"""Links object code into this process."""
+
+from __future__ import annotations
+
+import itertools
+from collections.abc import Iterable, Mapping
+from contextlib import AbstractContextManager
+from functools import cache
+from typing import Any
+
+import llvmlite
+import llvmlite.binding as llvm
+
+from hotloop.errors import InternalError
+
+VERSION = llvmlite.__version__, llvm.llvm_version_info
+
+_numbers = itertools.count()
+
+
+@cache
+def _jit() -> Any:
+    llvm.initialize_native_target()
+    llvm.initialize_native_asmprinter()
+    # JITLink adds stubs for far symbols, where the older linker overflows on AArch64.
+    return llvm.create_lljit_compiler(use_jit_link=True, suppress_errors=True)
+
+
+def llvm_lock() -> AbstractContextManager[None]:
+    """Held during every call into LLVM, by any library in the process."""
+    lock: AbstractContextManager[None] = llvm.ffi.lib._lock
+    return lock
+
+
+class Library:
+    """Machine code, which is unloaded when this object is collected.
+
+    Symbols that `imports` lacks are looked for in the process, as those of the C library are.
+    """
+
+    def __init__(self, code: bytes, imports: Mapping[str, int], exports: Iterable[str]) -> None:
+        builder = llvm.JITLibraryBuilder().add_object_img(code).add_current_process()
+        for name, address in imports.items():
+            builder.import_symbol(name, address)
+        for name in exports:
+            builder.export_symbol(name)
+        try:
+            self._tracker = builder.link(_jit(), f"hotloop{next(_numbers)}")
+        except RuntimeError as error:
+            raise InternalError(f"cannot link generated code: {error}") from None
+
+    def address(self, name: str) -> int:
+        return int(self._tracker[name])
+
+    def keep_forever(self) -> None:
+        """For code that threads may still be running while the interpreter exits."""
+        self._tracker.detach()
+        _jit()._owned = True  # llvmlite then never disposes of it

@@ -1,0 +1,112 @@
+"""The `kernel` decorator and what it returns."""
+
+from __future__ import annotations
+
+import functools
+import os
+import sys
+from collections.abc import Callable
+from types import FunctionType
+from typing import TYPE_CHECKING, Any, Literal, TypeAlias, get_args, overload
+
+from hotloop.runtime.vectorcall import NativeCallable, enable_vectorcall
+
+if TYPE_CHECKING:
+    from hotloop.machine import Machine
+    from hotloop.report import Report
+    from hotloop.runtime.dispatch import Dispatcher
+
+Math: TypeAlias = Literal["exact", "default", "fast"]
+
+
+@enable_vectorcall
+class Kernel(NativeCallable):
+    """A function that is compiled for its arguments' types on first use."""
+
+    __name__: str
+    __qualname__: str
+
+    def __init__(self, function: Callable[..., Any], math: Math = "default") -> None:
+        function = getattr(function, "py_func", function)
+        if not isinstance(function, FunctionType):
+            raise TypeError(f"a kernel is made from a Python function, not from {function!r}")
+        _check_math(math)
+        functools.update_wrapper(self, function)
+        self.py_func = function
+        self.math = math
+
+    def __call__(self, /, *args: Any, **kwargs: Any) -> Any:
+        # Only the first call comes this way: from then on CPython goes straight to machine code.
+        self._dispatcher.attach()
+        return self(*args, **kwargs)
+
+    def source(self, kind: Literal["loops", "llvm", "asm"], /, *args: Any, **kwargs: Any) -> str:
+        """The code for these arguments: the scheduled loops as Python, LLVM IR or assembly."""
+        from hotloop import report
+
+        with self._dispatcher.compilation(args, kwargs) as (compilation, values):
+            return report.source(compilation, kind, values)
+
+    def explain(
+        self, /, *args: Any, machine: Machine | str | os.PathLike[str] | None = None, **kwargs: Any
+    ) -> Report:
+        """What limits the kernel on these arguments, and what was done about it. Runs nothing."""
+        from hotloop import report
+
+        with self._dispatcher.compilation(args, kwargs, machine) as (compilation, values):
+            return report.explain(compilation, values)
+
+    @property
+    def _dispatcher(self) -> Dispatcher:
+        from hotloop.runtime.dispatch import dispatcher_of
+
+        return dispatcher_of(self, self.py_func, self.math)
+
+    def __reduce__(self) -> str | tuple[Any, ...]:
+        """By name where an import would find it. Otherwise the pickler must handle the function."""
+        found: object = sys.modules.get(self.__module__)
+        for name in self.__qualname__.split("."):
+            found = getattr(found, name, None)
+        if found is self and not (self.__module__ == "__main__" and _is_cloudpickling()):
+            return self.__qualname__
+        # The state comes separately because the function's globals may hold this very kernel.
+        return _blank_kernel, (), (self.py_func, self.math)
+
+    def __setstate__(self, state: tuple[FunctionType, Math]) -> None:
+        Kernel.__init__(self, *state)
+
+    def __repr__(self) -> str:
+        return f"<hotloop kernel {self.__module__}.{self.__qualname__}>"
+
+
+def _blank_kernel() -> Kernel:
+    return Kernel.__new__(Kernel)
+
+
+def _is_cloudpickling() -> bool:
+    """Only cloudpickle can send `__main__` by value, and `__reduce__` is not told who asks."""
+    caller = sys._getframe(2).f_globals.get("__name__", "")
+    return "cloudpickle" in caller.split(".")
+
+
+def _check_math(math: object) -> None:
+    if math not in get_args(Math):
+        raise ValueError(f'math is "exact", "default" or "fast", not {math!r}')
+
+
+@overload
+def kernel(function: Callable[..., Any], /, *, math: Math = "default") -> Kernel: ...
+@overload
+def kernel(*, math: Math = "default") -> Callable[[Callable[..., Any]], Kernel]: ...
+def kernel(
+    function: Callable[..., Any] | None = None, /, *, math: Math = "default"
+) -> Kernel | Callable[[Callable[..., Any]], Kernel]:
+    """Compiles a function of loops and NumPy operations when it is first called.
+
+    `math="exact"` keeps floating-point reductions in source order. `math="fast"` allows fused
+    multiply-adds and regrouping everywhere.
+    """
+    if function is None:
+        _check_math(math)
+        return functools.partial(Kernel, math=math)
+    return Kernel(function, math)

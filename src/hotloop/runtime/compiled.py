@@ -1,0 +1,159 @@
+"""One signature of one kernel: its code, from the disk cache or the compiler, and its variants."""
+
+from __future__ import annotations
+
+import builtins
+import ctypes
+import functools
+import importlib
+import weakref
+from collections.abc import Callable
+from types import FunctionType
+from typing import TYPE_CHECKING, Any, NoReturn
+
+from hotloop import machine
+from hotloop.captures import Captures
+from hotloop.codegen.loader import Library
+from hotloop.errors import InternalError
+from hotloop.runtime import cache
+from hotloop.runtime.arguments import Signature, signature_text
+from hotloop.runtime.boxes import Boxes
+from hotloop.runtime.native import layouts
+from hotloop.runtime.process import borrow, lock, pointer, runtime, words
+from hotloop.signature import ConstantNeeded, Interface, SiteKey
+
+if TYPE_CHECKING:
+    from hotloop.compiler import Compilation
+
+# A shape gets code of its own after running this long. The wait grows with each shape that has,
+# up to the time of a compile, so that a program with many shapes cannot lose much.
+FIRST_HOT_NS = 200_000
+LAST_HOT_NS = 30_000_000
+MAX_EXACT_SHAPES = 256
+
+# Kernels that are equal in content, such as closures from one factory, share their code.
+_libraries: weakref.WeakValueDictionary[str, Library] = weakref.WeakValueDictionary()
+
+
+class Compiled:
+    """Raises `ConstantNeeded` and `CompileError` as `Compilation` does."""
+
+    def __init__(
+        self,
+        function: FunctionType,
+        signature: Signature,
+        captures: Captures,
+        math: str,
+        slots: int,
+    ) -> None:
+        self._inputs = function, signature, captures, math
+        self._captures = captures
+        self._slots = slots
+        self._key = cache.key_of(
+            cache.installation(), captures.content, signature_text(signature), math
+        )
+        found = cache.fetch(self._key, self._find_interface)
+        if not isinstance(found, Interface):
+            raise ConstantNeeded(found)
+        self.interface = found
+        self._kept: list[object] = []  # what native structs point at
+        self._exact_counts = [0] * len(found.sites)
+
+    @functools.cached_property
+    def compilation(self) -> Compilation:
+        from hotloop.compiler import Compilation
+
+        return Compilation(*self._inputs, machine.current())
+
+    def _find_interface(self) -> Interface | tuple[int, ...]:
+        try:
+            return self.compilation.interface
+        except ConstantNeeded as needed:
+            return needed.path
+
+    @functools.cached_property
+    def program(self) -> layouts.Program:
+        boxes = Boxes(self.interface.result, self._slots)
+        if any(sum(shape) > layouts.MAX_SITE_KEY for shape in self.interface.sites):
+            raise InternalError("a loop nest has too many trip counts for the runtime")
+        self._sites = (layouts.Site * len(self.interface.sites))()
+        for site, shape in zip(self._sites, self.interface.sites, strict=True):
+            site.extents, site.length, site.hot_ns = shape.extents, sum(shape), FIRST_HOT_NS
+            site.buckets = pointer(self._keep((ctypes.c_void_p * layouts.BUCKETS)()))
+        return layouts.Program(
+            run=self._load("main", lambda: self.compilation.main_llvm()),
+            releases_gil=self.interface.loops_outside_sites,
+            result=pointer(self._keep(boxes).root),
+            sites=pointer(self._sites),
+            load_variant=borrow(self._keep(self._load_variant)),
+            raise_error=borrow(self._keep(self._raise_error)),
+        )
+
+    def _keep(self, value: Any) -> Any:
+        self._kept.append(value)
+        return value
+
+    def _load(self, name: object, make_text: Callable[[], str]) -> int:
+        def make_code() -> bytes:
+            from hotloop.codegen.objects import object_code
+
+            return object_code(make_text(), machine.current().target)
+
+        key = cache.key_of(self._key, name)
+        library = _libraries.get(key) or runtime().link(cache.fetch(key, make_code))
+        _libraries[key] = self._keep(library)
+        return library.address("hotloop_run")
+
+    def _load_variant(self, site: int, codes_address: int, is_exact: int) -> int:
+        """Called by the `variant` service. Returns the address of a `layouts.Variant`."""
+        shape = self.interface.sites[site]
+        codes = list((ctypes.c_int64 * sum(shape)).from_address(codes_address))
+        key = _site_key(codes[: shape.extents], codes[shape.extents :], bool(is_exact))
+        variant = functools.cache(lambda: self.compilation.variant(site, key))
+        with lock:
+            identity = cache.fetch(cache.key_of(self._key, site, key), lambda: variant().identity)
+            run = self._load((site, identity), lambda: variant().llvm())
+            if is_exact:
+                count = self._exact_counts[site] = self._exact_counts[site] + 1
+                hot_ns = min(FIRST_HOT_NS * (1 + count), LAST_HOT_NS)
+                self._sites[site].hot_ns = hot_ns if count < MAX_EXACT_SHAPES else 0
+            loaded = layouts.Variant(key=pointer(self._keep(words(codes))), run=run)
+            return ctypes.addressof(self._keep(loaded))
+
+    def _raise_error(self, text_address: int, values_address: int, count: int) -> NoReturn:
+        """Called by the entry with what the `fail` service was given."""
+        __tracebackhide__ = True
+        if not text_address:
+            raise InternalError("a kernel failed without saying why")
+        name, _, message = ctypes.string_at(text_address).decode().partition("\n")
+        message = message.format(*(ctypes.c_int64 * count).from_address(values_address))
+        error = self._exception_named(name)
+        raise error(message) if message else error()
+
+    def _exception_named(self, name: str) -> Any:
+        module, _, qualified_name = name.rpartition(":")
+        for _, value in self._captures.guards:  # an import could not find a local class
+            if isinstance(value, type) and name == f"{value.__module__}:{value.__qualname__}":
+                return value
+        owner = importlib.import_module(module) if module else builtins
+        return functools.reduce(getattr, qualified_name.split("."), owner)
+
+
+def _site_key(extents: list[int], multipliers: list[int], is_exact: bool) -> SiteKey:
+    """Decodes what the `variant` service made of a site's values."""
+    exact = tuple(code if code <= layouts.SMALL_EXTENT else None for code in extents)
+    return SiteKey(
+        tuple(map(_class_bounds, extents)),
+        tuple(None if code == layouts.OTHER_MULTIPLIER else code for code in multipliers),
+        exact if is_exact else None,
+    )
+
+
+def _class_bounds(code: int) -> tuple[int, int]:
+    low = 0
+    for high in (0, 1, layouts.TINY_EXTENT, layouts.SHORT_EXTENT, layouts.SMALL_EXTENT):
+        if code <= high:
+            return low, high
+        low = high + 1
+    high = 1 << (code - layouts.SMALL_EXTENT)
+    return high // 2 + 1, min(high, 2**63 - 1)
