@@ -12,6 +12,7 @@ import llvmlite
 import llvmlite.binding as llvm
 
 from hotloop.errors import InternalError
+from hotloop.machine.description import Target
 
 VERSION = llvmlite.__version__, llvm.llvm_version_info
 
@@ -26,6 +27,22 @@ def _jit() -> Any:
     return llvm.create_lljit_compiler(use_jit_link=True, suppress_errors=True)
 
 
+def runtime_object(text: str, target: Target, level: int) -> bytes:
+    """Compiles hand-written code, which needs only inlining and its variables put in registers."""
+    from hotloop.codegen.objects import target_machine
+
+    machine = target_machine(target, level)
+    module = llvm.parse_assembly(text)
+    module.triple, module.data_layout = target.triple, str(machine.target_data)
+    module.verify()
+    passes = llvm.create_new_module_pass_manager()
+    passes.add_always_inliner_pass()
+    passes.add_sroa_pass()
+    passes.add_simplify_cfg_pass()
+    passes.run(module, llvm.create_pass_builder(machine, llvm.create_pipeline_tuning_options(0)))
+    return bytes(machine.emit_object(module))
+
+
 def llvm_lock() -> AbstractContextManager[None]:
     """Held during every call into LLVM, by any library in the process."""
     lock: AbstractContextManager[None] = llvm.ffi.lib._lock
@@ -38,8 +55,12 @@ class Library:
     Symbols that `imports` lacks are looked for in the process, as those of the C library are.
     """
 
-    def __init__(self, code: bytes, imports: Mapping[str, int], exports: Iterable[str]) -> None:
-        builder = llvm.JITLibraryBuilder().add_object_img(code).add_current_process()
+    def __init__(
+        self, objects: Iterable[bytes], imports: Mapping[str, int], exports: Iterable[str]
+    ) -> None:
+        builder = llvm.JITLibraryBuilder().add_current_process()
+        for code in objects:
+            builder.add_object_img(code)
         for name, address in imports.items():
             builder.import_symbol(name, address)
         for name in exports:

@@ -13,7 +13,7 @@ from hotloop.signature import ArrayType, ValueType
 
 Relations = dict[tuple[int, int], int]
 
-_MAX_WORK = 10_000  # the exact problem is NP-hard
+_MAX_WORK: Any = 10_000  # the exact problem is NP-hard
 
 
 def assuming_the_best(signature: Signature) -> Signature:

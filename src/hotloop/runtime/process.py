@@ -13,7 +13,7 @@ from typing import Any
 import numpy as np
 
 from hotloop import machine
-from hotloop.codegen.loader import Library, llvm_lock
+from hotloop.codegen.loader import Library, llvm_lock, runtime_object
 from hotloop.errors import HotloopError
 from hotloop.runtime import cache
 from hotloop.runtime.native import layouts
@@ -62,7 +62,7 @@ class Runtime:
         _describe_host()
 
     def link(self, code: bytes) -> Library:
-        return Library(code, self.services, ["hotloop_run"])
+        return Library([code], self.services, ["hotloop_run"])
 
 
 @functools.cache
@@ -71,12 +71,12 @@ def runtime() -> Runtime:
     return Runtime()
 
 
-def _compile_runtime() -> bytes:
-    from hotloop.codegen.objects import object_code
+def _compile_runtime() -> list[bytes]:
     from hotloop.runtime.native.build import runtime_llvm
 
     target = machine.current().target
-    return object_code(runtime_llvm(target.triple), target)
+    hot, rest = runtime_llvm(target.triple)
+    return [runtime_object(hot, target, level=1), runtime_object(rest, target, level=0)]
 
 
 def _numpy_functions() -> dict[str, int]:
@@ -95,7 +95,7 @@ def _describe_host() -> None:
     scalars = words([id(np.dtype(code)) for code in "dflihbLIHB?DFqQ"])
     host.scalar_count = len(scalars)
     host.scalars = pointer(layouts.permanent(type(scalars)))
-    ctypes.memmove(host.scalars, scalars, ctypes.sizeof(scalars))  # type: ignore[arg-type]
+    ctypes.memmove(host.scalars, scalars, ctypes.sizeof(scalars))
     host.heat = pointer(layouts.permanent(c_int64 * (2 * layouts.HEAT_RECORDS)))
     host.main_thread = threading.main_thread().ident or 0
 

@@ -41,10 +41,12 @@ class _Spec(Structure):
     )
 
 
-_members = (_Member * 2)((b"__vectorcalloffset__", _SSIZE_T_MEMBER, _POINTER_OFFSET, _READ_ONLY))
+_members = (_Member * 2)(
+    _Member(b"__vectorcalloffset__", _SSIZE_T_MEMBER, _POINTER_OFFSET, _READ_ONLY)
+)
 _slots = (_Slot * 3)(
-    (_SLOT_CALL, ctypes.cast(ctypes.pythonapi.PyVectorcall_Call, c_void_p)),
-    (_SLOT_MEMBERS, ctypes.addressof(_members)),
+    _Slot(_SLOT_CALL, ctypes.cast(ctypes.pythonapi.PyVectorcall_Call, c_void_p)),
+    _Slot(_SLOT_MEMBERS, ctypes.addressof(_members)),
 )
 _spec = _Spec(
     f"{__name__}.NativeCallable".encode(),

@@ -18,9 +18,7 @@ from hotloop.runtime.native.language import (
     atomic_or,
     atomic_store,
     atomic_xchg,
-    cold,
     compare_and_swap,
-    exported,
     i32,
     inline,
     stack_array,
@@ -57,8 +55,6 @@ class Context(Structure):
     scratch: Pointer
 
 
-@exported
-@cold
 def fail(context: Context, text: Pointer, values: Array[int], count: int) -> None:
     call = context.call
     if compare_and_swap(call.status, 0, FAILED):
@@ -69,8 +65,6 @@ def fail(context: Context, text: Pointer, values: Array[int], count: int) -> Non
         atomic_add(signals.attention, FAILING)  # so that other tasks poll, and stop
 
 
-@exported
-@cold
 def poll(context: Context) -> i32:
     call = context.call
     is_due = atomic_load(signals.attention) & TICK
@@ -83,19 +77,16 @@ def poll(context: Context) -> i32:
     return atomic_load(call.status)
 
 
-@cold
 def enter_python(call: Call) -> None:
     if call.thread_state:
         c.PyEval_RestoreThread(call.thread_state)
 
 
-@cold
 def leave_python(call: Call) -> None:
     if call.thread_state:
         c.PyEval_SaveThread()
 
 
-@cold
 def call_python(function: Object, first: int, second: int, third: int) -> Object:
     args = stack_array(Object, 3)
     args[0] = c.PyLong_FromLongLong(first)
@@ -109,7 +100,6 @@ def call_python(function: Object, first: int, second: int, third: int) -> Object
     return result
 
 
-@cold
 def raise_failure(call: Call) -> None:
     if call.status:
         atomic_add(signals.attention, -FAILING)
@@ -139,7 +129,6 @@ def retake_gil(call: Call) -> None:
             atomic_and(signals.attention, ~TICK)
 
 
-@cold
 def tick(unused: Pointer) -> Pointer:
     """Makes long loops poll. A signal handler of our own would be replaced, as Jupyter does."""
     idle_ticks = 0
@@ -158,7 +147,6 @@ def tick(unused: Pointer) -> Pointer:
                 return NULL
 
 
-@cold
 def start_thread(run: Pointer, data: Pointer) -> bool:
     """The thread blocks every signal, so that they reach Python's threads."""
     blocked = stack_array(int, 32)

@@ -1,3 +1,4 @@
+# mypy: disable-error-code="no-any-return"
 """What CPython calls when a kernel is called: binds, matches an entry, runs it, and returns."""
 
 from __future__ import annotations
@@ -18,8 +19,7 @@ from hotloop.runtime.native.language import (
     address_of,
     at,
     call_pointer,
-    cold,
-    exported,
+    hot,
     inline,
     offset,
     stack,
@@ -47,7 +47,7 @@ COUNT_MASK = 2**63 - 1  # CPython keeps a flag in the top bit
 SPAN_WORDS = MAX_ARRAYS * 3
 
 
-@exported
+@hot
 def vectorcall(kernel: KernelObject, args: Array[Object], flagged: int, names: Object) -> Object:
     table = kernel.table
     c.Py_IncRef(table.owner)
@@ -154,7 +154,6 @@ def read(reader: Reader) -> Object:
     return word[0]
 
 
-@cold
 def read_attribute(reader: Reader) -> Object:
     value = c.PyObject_GetAttr(reader.holder, reader.name)
     if not value:
@@ -198,7 +197,6 @@ def drop_held(flat: Flat) -> None:
     flat.held_count = 0
 
 
-@cold
 def ask_python(table: Table, flat: Flat, args: Array[Object], count: int, names: Object) -> Object:
     """`resolve` returns an entry's address, the values to run it on, and the entry's owner."""
     while True:
@@ -223,6 +221,7 @@ def remove_pinned(entry: Entry, flat: Flat) -> None:
             flat.frame[slot - removed] = flat.frame[slot]
 
 
+@hot
 def run(entry: Entry, flat: Flat) -> Object:
     if entry.pin_count:
         remove_pinned(entry, flat)

@@ -9,8 +9,7 @@ from hotloop.runtime.native.language import (
     address_of,
     as_number,
     at,
-    cold,
-    exported,
+    hot,
     i32,
     inline,
     offset,
@@ -54,6 +53,7 @@ def flatten(flat: Flat, value: Object) -> bool:
     return flatten_other(flat, value)
 
 
+@hot
 def flatten_array(flat: Flat, array: NumpyArray) -> bool:
     ndim = array.ndim
     slot = flat.slots
@@ -149,7 +149,6 @@ def flatten_other(flat: Flat, value: Object) -> bool:
     return True
 
 
-@cold
 def flatten_parts(flat: Flat, payload: Pointer, count: int, part_bytes: int) -> bool:
     for part in range(count):
         flat.frame[flat.slots] = 0
@@ -165,14 +164,12 @@ def flatten_items(flat: Flat, items: Object) -> bool:
     return True
 
 
-@exported
-@cold
 def describe(flat: Flat, values: Object) -> i32:
     flat.slots = flat.words = flat.arrays = 0
     return flatten_items(flat, values)
 
 
-@exported
+@hot
 def relation(first: Span, second: Span) -> int:
     if first.low >= second.high or second.low >= first.high:
         return DISJOINT
@@ -183,7 +180,6 @@ def relation(first: Span, second: Span) -> int:
     return relation_of_views(a, b)
 
 
-@cold
 def relation_of_views(a: NumpyArray, b: NumpyArray) -> int:
     is_same = a.data is b.data and a.ndim == b.ndim and a.descriptor is b.descriptor
     for axis in range(a.ndim):
@@ -204,7 +200,6 @@ def relation_of_views(a: NumpyArray, b: NumpyArray) -> int:
     return UNCLEAR
 
 
-@cold
 def reach(array: NumpyArray, pitch: int, direction: int) -> int:
     """How far elements start from the first, in one direction, but for whole pitches."""
     total = 0
@@ -215,6 +210,5 @@ def reach(array: NumpyArray, pitch: int, direction: int) -> int:
     return total
 
 
-@cold
 def width(array: NumpyArray, pitch: int) -> int:
     return reach(array, pitch, 1) - reach(array, pitch, -1) + array.descriptor.item_bytes

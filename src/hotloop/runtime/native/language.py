@@ -6,6 +6,7 @@ a `float`, a `bool` or a pointer. A `@struct` class used as a type is a pointer 
 `Array[T]` points at consecutive `T`. `i32` and `u8` exist only in memory and in signatures.
 A variable has the type of its first assignment. There are `if`, `while`, `for ... in range`,
 calls with positional arguments, and the intrinsics below. Other global names are constants.
+A function `f` has the symbol `hotloop_f`.
 """
 
 from __future__ import annotations
@@ -24,7 +25,7 @@ Pointer: TypeAlias = Any
 NULL: Pointer = None
 
 STRUCTS: dict[str, type[ctypes.Structure]] = {}
-_NUMBERS = {
+_NUMBERS: dict[str, Any] = {
     "int": ctypes.c_int64,
     "i32": ctypes.c_int32,
     "u8": ctypes.c_uint8,
@@ -46,18 +47,13 @@ def struct(cls: S) -> S:
     return cls
 
 
-def exported(function: F) -> F:
-    """Visible to generated code and to Python as `hotloop_<name>`."""
-    return function
-
-
 def inline(function: F) -> F:
     """Always inlined, so its `stack` memory lasts as long as its caller."""
     return function
 
 
-def cold(function: F) -> F:
-    """Not optimised, which makes it several times quicker to compile."""
+def hot(function: F) -> F:
+    """Optimised. The rest is not, and compiles eight times faster: a cold start waits for both."""
     return function
 
 

@@ -1,3 +1,4 @@
+# mypy: disable-error-code="no-any-return"
 """Reference-counted blocks and scratch buffers."""
 
 from __future__ import annotations
@@ -15,8 +16,6 @@ from hotloop.runtime.native.language import (
     as_number,
     atomic_add,
     atomic_load,
-    cold,
-    exported,
     i32,
     inline,
     offset,
@@ -59,20 +58,16 @@ class Spares(Structure):
     scratch: Block
 
 
-@exported
-@cold
 def prepare_threads() -> i32:
     return c.pthread_key_create(address_of(host.thread_key), free_spares)
 
 
-@cold
 def free_spares(spares: Spares) -> None:
     free_chain(spares.blocks)
     free_chain(spares.scratch)
     c.free(spares)
 
 
-@cold
 def free_chain(block: Block) -> None:
     while block:
         allocation = block.allocation
@@ -80,7 +75,6 @@ def free_chain(block: Block) -> None:
         c.free(allocation)
 
 
-@cold
 def new_spares() -> Spares:
     spares: Spares = c.calloc(1, size_of(Spares))
     if spares and c.pthread_setspecific(host.thread_key, spares):
@@ -108,7 +102,6 @@ def new_block(size_bytes: int, alignment: int, zeroed: int) -> Block:
     return block
 
 
-@cold
 def advise_huge_pages(block: Block) -> None:
     if HUGE_PAGE_ADVICE:
         data = offset(block, HEADER_BYTES)
@@ -116,13 +109,11 @@ def advise_huge_pages(block: Block) -> None:
         c.madvise(offset(data, skipped), block.size_bytes - skipped, HUGE_PAGE_ADVICE)
 
 
-@cold
 def out_of_memory(context: Context, size_bytes: int) -> Pointer:
     fail(context, b"MemoryError\nunable to allocate {} bytes", address_of(size_bytes), 1)
     return NULL
 
 
-@cold
 def large_block(size_bytes: int, zeroed: int) -> Block:
     spares = own_spares()
     if spares:
@@ -141,7 +132,6 @@ def large_block(size_bytes: int, zeroed: int) -> Block:
     return block
 
 
-@cold
 def keep_spare(block: Block) -> None:
     spares = own_spares()
     if not spares or block.size_bytes > SPARE_TOTAL_BYTES:
@@ -173,7 +163,6 @@ def unlink(block: Block) -> None:
         block.next.link = block.link
 
 
-@exported
 def allocate(context: Context, size_bytes: int, zeroed: i32) -> Pointer:
     if size_bytes < SPARE_FROM_BYTES:
         block = new_block(size_bytes, HEADER_BYTES, 0)
@@ -193,14 +182,12 @@ def allocate(context: Context, size_bytes: int, zeroed: i32) -> Pointer:
     return offset(block, HEADER_BYTES)
 
 
-@exported
 def retain(context: Context, data: Pointer) -> None:
     if data:
         block: Block = offset(data, -HEADER_BYTES)
         atomic_add(block.references, 1)
 
 
-@exported
 def release(context: Context, data: Pointer) -> None:
     """Nothing made in a task leaves it, so the last release is on the thread that allocated."""
     if data:
@@ -210,7 +197,6 @@ def release(context: Context, data: Pointer) -> None:
             free_block(block)
 
 
-@exported
 def scratch(context: Context, size_bytes: int) -> Pointer:
     """A context borrows a buffer until it closes, so a task or a signal handler gets another."""
     block: Block = context.scratch
@@ -226,7 +212,6 @@ def scratch(context: Context, size_bytes: int) -> Pointer:
     return grow_scratch(context, size_bytes)
 
 
-@cold
 def grow_scratch(context: Context, size_bytes: int) -> Pointer:
     block: Block = context.scratch
     if block:

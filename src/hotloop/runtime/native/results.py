@@ -1,3 +1,4 @@
+# mypy: disable-error-code="no-any-return"
 """Turns result slots into Python objects."""
 
 from __future__ import annotations
@@ -12,7 +13,6 @@ from hotloop.runtime.native.language import (
     address_of,
     as_number,
     at,
-    cold,
     offset,
 )
 from hotloop.runtime.native.layouts import (
@@ -33,7 +33,6 @@ from hotloop.runtime.native.layouts import (
 from hotloop.runtime.native.memory import HEADER_BYTES, Block, free_block, unlink
 
 
-@cold
 def make_object(box: Box, flat: Flat, context: Context) -> Object:
     """A new reference, or null after an error."""
     slots: Array[int] = address_of(flat.frame[box.slot])
@@ -70,7 +69,6 @@ def make_object(box: Box, flat: Flat, context: Context) -> Object:
     return value
 
 
-@cold
 def make_array(box: Box, slots: Array[Pointer], flat: Flat, context: Context) -> Object:
     data = slots[1]
     shape: Array[int] = address_of(slots[2])
@@ -107,7 +105,6 @@ def make_array(box: Box, slots: Array[Pointer], flat: Flat, context: Context) ->
     return array
 
 
-@cold
 def capsule_of(block: Block) -> Object:
     """Takes a block from the call. Several results may be views of it."""
     if block.capsule:
@@ -119,6 +116,5 @@ def capsule_of(block: Block) -> Object:
     return block.capsule
 
 
-@cold
 def free_capsule(capsule: Object) -> None:
     free_block(c.PyCapsule_GetPointer(capsule, NULL))

@@ -10,7 +10,7 @@ from types import FunctionType, ModuleType
 from typing import Any, NamedTuple
 
 from hotloop.errors import InternalError
-from hotloop.runtime.native import language
+from hotloop.runtime.native import externals, language
 
 _LLVM = {"int": "i64", "i32": "i32", "u8": "i8", "bool": "i1", "float": "double", "None": "void"}
 _ARITHMETIC = {
@@ -21,7 +21,6 @@ _COMPARISONS = {
     ast.Eq: "eq", ast.NotEq: "ne", ast.Is: "eq", ast.IsNot: "ne",
     ast.Lt: "slt", ast.LtE: "sle", ast.Gt: "sgt", ast.GtE: "sge",
 }  # fmt: skip
-_ATTRIBUTES = {"inline": "alwaysinline", "cold": "noinline optnone"}
 
 
 class Value(NamedTuple):
@@ -40,41 +39,50 @@ def _size_bytes(kind: str) -> int:
     return ctypes.sizeof(language.STRUCTS[kind])
 
 
-def translate(modules: Iterable[ModuleType], prelude: str = "") -> str:
-    """Functions that are called but not in `modules` are external, unless `prelude` has them."""
-    trees = [
-        (node, vars(module))
+def translate(modules: Iterable[ModuleType], prelude: str) -> tuple[str, str]:
+    """A module of the `hot` functions and one of the rest. `prelude` defines some externals."""
+    functions = {
+        node.name: _Function(node, vars(module))
         for module in modules
         for node in ast.parse(inspect.getsource(module)).body
         if isinstance(node, ast.FunctionDef)
-    ]
-    symbols = {
-        node.name: f"hotloop_{node.name}" if "exported" in _decorators(node) else node.name
-        for node, _ in trees
     }
-    declarations: dict[str, str] = {}
-    functions = [_Function(names, symbols, declarations).define(node) for node, names in trees]
-    needed = [text for name, text in declarations.items() if f"@{name}(" not in prelude]
-    return "\n".join([prelude, *needed, *functions])
 
+    def module_text(is_hot: bool) -> str:
+        defined = [
+            name
+            for name, function in functions.items()
+            if not function.is_inline and function.is_hot == is_hot
+        ]
+        declarations: dict[str, str] = {}
+        for name in defined:  # grows by the inline functions that are used
+            declarations |= functions[name].declarations
+            defined += [
+                used
+                for used in functions[name].declarations
+                if used in functions and functions[used].is_inline and used not in defined
+            ]
+        needed = [
+            text
+            for name, text in declarations.items()
+            if name not in defined and f"@{name}(" not in prelude
+        ]
+        return "\n".join([prelude, *needed, *(functions[name].text for name in defined)])
 
-def _decorators(node: ast.FunctionDef) -> list[str]:
-    return [ast.unparse(decorator) for decorator in node.decorator_list]
+    return module_text(is_hot=True), module_text(is_hot=False)
 
 
 class _Function:
-    def __init__(
-        self, names: dict[str, Any], symbols: dict[str, str], declarations: dict[str, str]
-    ) -> None:
-        self.names, self.symbols, self.declarations = names, symbols, declarations
+    def __init__(self, node: ast.FunctionDef, names: dict[str, Any]) -> None:
+        self.names = names
+        decorators = [ast.unparse(decorator) for decorator in node.decorator_list]
+        self.is_hot, self.is_inline = "hot" in decorators, "inline" in decorators
+        self.declarations: dict[str, str] = {}
         self.allocations: list[str] = []
         self.lines: list[str] = []
         self.variables: dict[str, Value] = {}
         self.loops: list[tuple[str, str]] = []  # where `continue` and `break` go
         self.count = 0
-        self.returns = "None"
-
-    def define(self, node: ast.FunctionDef) -> str:
         kinds = dict(self.names[node.name].__annotations__)
         self.returns = kinds.pop("return")
         parameters = [Value(kind, f"%{name}") for name, kind in kinds.items()]
@@ -82,13 +90,10 @@ class _Function:
             self.assign(ast.Name(name), self.widened(parameter))
         self.block(node.body)
         self.lines.append("ret void" if self.returns == "None" else "unreachable")
-        decorators = _decorators(node)
-        head = (
-            f"define {'' if 'exported' in decorators else 'internal'} {_llvm(self.returns)} "
-            f"@{self.symbols[node.name]}({', '.join(map(str, parameters))}) nounwind "
-            + " ".join(_ATTRIBUTES.get(decorator, "") for decorator in decorators)
-        )
-        return "\n".join([head + " {", *self.allocations, *self.lines, "}"])
+        linkage, inlining = ("internal", "alwaysinline") if self.is_inline else ("dso_local", "")
+        head = f"{_llvm(self.returns)} @hotloop_{node.name}({', '.join(map(str, parameters))})"
+        body = "\n".join(self.allocations + self.lines)
+        self.text = f"define {linkage} {head} nounwind {inlining} {{\n{body}\n}}"
 
     def fresh(self) -> str:
         self.count += 1
@@ -248,7 +253,7 @@ class _Function:
             case bool() | int() | float():
                 return Value(type(value).__name__, repr(value).lower())
             case FunctionType():
-                return Value("Pointer", f"@{self.symbols[name]}")
+                return Value("Pointer", self.declare(value))
             case bytes():
                 symbol = f"text.{value.hex()}"
                 text = "".join(f"\\{byte:02x}" for byte in value + b"\0")
@@ -276,14 +281,18 @@ class _Function:
             )
         return self.emit(kind, f"{'sext' if source == 'i32' else 'zext'} {value} to {target}")
 
+    def declare(self, function: FunctionType) -> str:
+        *kinds, returns = function.__annotations__.values()
+        is_external = function.__module__ == externals.__name__
+        symbol = f"@{'' if is_external else 'hotloop_'}{function.__name__}"
+        head = f"{_llvm(returns)} {symbol}({', '.join(map(_llvm, kinds))})"
+        self.declarations[function.__name__] = f"declare {head} nounwind"
+        return symbol
+
     def call(self, function: FunctionType, args: list[Value]) -> Value:
         *kinds, returns = function.__annotations__.values()
-        name = function.__name__
-        if name not in self.symbols:
-            types = ", ".join(map(_llvm, kinds))
-            self.declarations[name] = f"declare {_llvm(returns)} @{name}({types}) nonlazybind"
         passed = ", ".join(str(self.convert(*pair)) for pair in zip(args, kinds, strict=True))
-        text = f"call {_llvm(returns)} @{self.symbols.get(name, name)}({passed})"
+        text = f"call {_llvm(returns)} {self.declare(function)}({passed})"
         return self.widened(self.emit(returns, text))
 
     def intrinsic(self, name: str, args: list[ast.expr]) -> Value:

@@ -20,8 +20,7 @@ from hotloop.runtime.native.language import (
     atomic_load,
     atomic_store,
     bit_length,
-    cold,
-    exported,
+    hot,
     inline,
     stack_array,
 )
@@ -71,7 +70,7 @@ def look_up(site: Site, hash: int, key: Array[int]) -> Pointer:
     return NULL
 
 
-@exported
+@hot
 def variant(context: Context, number: int, values: Array[int], iterations: float) -> Pointer:
     call = context.call
     if iterations > GIL_ITERATIONS and not call.thread_state:
@@ -135,7 +134,6 @@ def warm(tag: int, iterations: float) -> int:
     return 0
 
 
-@cold
 def load(context: Context, number: int, hash: int, key: Array[int]) -> Pointer:
     """Asks Python for a `Variant`, and publishes it while the GIL keeps other writers out."""
     call = context.call

@@ -18,9 +18,7 @@ from hotloop.runtime.native.language import (
     atomic_store,
     atomic_xchg,
     call_pointer,
-    cold,
     compare_and_swap,
-    exported,
     i32,
     size_of,
     stack,
@@ -44,12 +42,10 @@ class Worker(Structure):
     alarm: Pointer
 
 
-@exported
 def threads(context: Context) -> int:
     return 1 if context.is_task else atomic_load(settings.threads)
 
 
-@exported
 def parallel_for(context: Context, task: Pointer, frame: Pointer, tasks: int) -> i32:
     call = context.call
     wanted = min(threads(context), tasks)
@@ -108,7 +104,6 @@ def run_claimed(ticket: int) -> None:
     atomic_add(pool.unfinished, -finished)
 
 
-@cold
 def wake_two() -> None:
     """Each woken worker wakes two more, so the caller pays for few system calls."""
     worker: Worker = atomic_load(pool.workers)
@@ -120,7 +115,6 @@ def wake_two() -> None:
         worker = worker.next
 
 
-@cold
 def end_sleep(worker: Worker) -> bool:
     if atomic_load(worker.is_asleep) and atomic_xchg(worker.is_asleep, 0):
         atomic_add(pool.sleepers, -1)
@@ -128,7 +122,6 @@ def end_sleep(worker: Worker) -> bool:
     return False
 
 
-@cold
 def now_ns() -> int:
     time = stack_array(int, 2)
     c.clock_gettime(CLOCK_MONOTONIC, time)
@@ -169,7 +162,6 @@ def spin_for_task(worker: Worker) -> int:
     return 0
 
 
-@cold
 def work(worker: Worker) -> Pointer:
     while True:
         ticket = spin_for_task(worker)
@@ -183,7 +175,6 @@ def work(worker: Worker) -> Pointer:
             c.PyThread_acquire_lock(worker.alarm, 1)
 
 
-@cold
 def add_workers(count: int) -> None:
     """If the system refuses a thread, the loop runs on those that there are."""
     while pool.worker_count < count:
