@@ -1,0 +1,1 @@
+"""hotloop beside its peers: run `python -m benchmarks --help`."""
