@@ -18,6 +18,7 @@ MISSING: Any = object()  # what an undefined name holds
 
 # Attributes of these are plain constants, and their functions are known to the front end.
 _LIBRARIES = ("numpy.", "math.", "cmath.", "builtins.", "numba.", "hotloop.frontend.")
+_MAX_OWNERS = 256  # a mock object has attributes without end
 _PLAIN = (type(None), type(...), bool, int, float, complex, str, bytes, slice, range, np.generic)
 
 
@@ -33,7 +34,7 @@ class Place(NamedTuple):
         name = "cell_contents" if isinstance(self.holder, CellType) else self.name
         try:
             return getattr(self.holder, name)
-        except (AttributeError, ValueError):
+        except Exception:  # an empty cell, or a property that the kernel may never read
             return MISSING
 
 
@@ -148,7 +149,7 @@ class _Search:
         known = -1
         while known != len(self.places):
             known = len(self.places)
-            for owner in list(self.owners):
+            for owner in self.owners[:_MAX_OWNERS]:
                 for name in list(self.attributes):
                     if isinstance(owner, ModuleType):
                         if name in vars(owner):
@@ -184,7 +185,7 @@ class _Search:
             if not _is_library(value.__name__):
                 self.owners.append(value)
             return "module", value.__name__
-        function = getattr(value, "py_func", value)
+        function = value if isinstance(value, FunctionType) else getattr(value, "py_func", None)
         if isinstance(function, FunctionType) and not _is_library(
             function.__globals__.get("__name__")
         ):

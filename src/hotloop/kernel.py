@@ -23,11 +23,15 @@ Math: TypeAlias = Literal["exact", "default", "fast"]
 class Kernel(NativeCallable):
     """A function that is compiled for its arguments' types on first use."""
 
+    # Machine code points into `_dispatch`, so it is kept where `functools.wraps` does not reach.
+    __slots__ = ("__dict__", "__weakref__", "_dispatch")
+
     __name__: str
     __qualname__: str
 
     def __init__(self, function: Callable[..., Any], math: Math = "default") -> None:
-        function = getattr(function, "py_func", function)
+        if not isinstance(function, FunctionType):
+            function = getattr(function, "py_func", function)
         if not isinstance(function, FunctionType):
             raise TypeError(f"a kernel is made from a Python function, not from {function!r}")
         _check_math(math)
@@ -38,7 +42,7 @@ class Kernel(NativeCallable):
     def __call__(self, /, *args: Any, **kwargs: Any) -> Any:
         # Only the first call comes this way: from then on CPython goes straight to machine code.
         self._dispatcher.attach()
-        return self(*args, **kwargs)
+        return super().__call__(*args, **kwargs)
 
     def source(self, kind: Literal["loops", "llvm", "asm"], /, *args: Any, **kwargs: Any) -> str:
         """The code for these arguments: the scheduled loops as Python, LLVM IR or assembly."""

@@ -113,7 +113,7 @@ class Arguments:
         self.signature = tuple(self._type_of(v, (i,), details) for i, v in enumerate(values))
 
     def relation(self, first: int, second: int) -> int:
-        """What the entry can tell of two arrays, by position: DISJOINT, IDENTICAL or UNCLEAR."""
+        """What the entry can tell of two arrays, by position, such as `layouts.DISJOINT`."""
         spans = pointer(self._spans[first]), pointer(self._spans[second])
         return int(runtime().relation(*spans))
 

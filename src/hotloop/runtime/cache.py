@@ -43,13 +43,17 @@ def key_of(*parts: object) -> str:
     return _checksum(ascii(parts).encode()).hex()
 
 
+def installation() -> tuple[str, str]:
+    """All that affects every piece of code: hotloop, its libraries and the machine."""
+    return _software(), machine.fingerprint()
+
+
 @functools.cache
-def installation() -> str:
-    """A key for all that affects every piece of code: hotloop, its libraries and the machine."""
+def _software() -> str:
     from hotloop.codegen.loader import VERSION
 
     stamps = sorted(_stamps(os.path.dirname(os.path.dirname(__file__))))
-    return key_of(stamps, VERSION, np.__version__, sys.version, machine.fingerprint())
+    return key_of(stamps, VERSION, np.__version__, sys.version)
 
 
 def _stamps(path: str) -> Iterator[tuple[str, int, int]]:

@@ -48,6 +48,7 @@ class Compiled:
     ) -> None:
         self._inputs = function, signature, captures, math
         self._captures = captures
+        self._machine = machine.current()
         self._slots = slots
         self._key = cache.key_of(
             cache.installation(), captures.content, signature_text(signature), math
@@ -63,7 +64,7 @@ class Compiled:
     def compilation(self) -> Compilation:
         from hotloop.compiler import Compilation
 
-        return Compilation(*self._inputs, machine.current())
+        return Compilation(*self._inputs, self._machine)
 
     def _find_interface(self) -> Interface | tuple[int, ...]:
         try:
@@ -97,7 +98,7 @@ class Compiled:
         def make_code() -> bytes:
             from hotloop.codegen.objects import object_code
 
-            return object_code(make_text(), machine.current().target)
+            return object_code(make_text(), self._machine.target)
 
         key = cache.key_of(self._key, name)
         library = _libraries.get(key) or runtime().link(cache.fetch(key, make_code))

@@ -4,13 +4,14 @@ from __future__ import annotations
 
 import contextlib
 import inspect
+import linecache
 import warnings
 from collections.abc import Callable, Iterator
 from types import FunctionType
 from typing import TYPE_CHECKING, Any, TypeVar
 
 from hotloop import captures, machine
-from hotloop.errors import CompileError
+from hotloop.errors import CompileError, InternalError
 from hotloop.runtime import overlap
 from hotloop.runtime.arguments import (
     Arguments,
@@ -40,12 +41,11 @@ MAX_SCOPES = 32
 MAX_SIGNATURES = 1024
 
 
-def dispatcher_of(kernel: NativeCallable, function: FunctionType, math: str) -> Dispatcher:
+def dispatcher_of(kernel: Any, function: FunctionType, math: str) -> Dispatcher:
     with lock:
-        # `functools.wraps` copies a kernel's attributes, so check whose dispatcher this is.
-        dispatcher: Dispatcher | None = vars(kernel).get("_dispatch")
-        if dispatcher is None or dispatcher.kernel is not kernel:
-            dispatcher = vars(kernel)["_dispatch"] = Dispatcher(kernel, function, math)
+        if not hasattr(kernel, "_dispatch"):
+            kernel._dispatch = Dispatcher(kernel, function, math)
+        dispatcher: Dispatcher = kernel._dispatch
         return dispatcher
 
 
@@ -162,19 +162,22 @@ class Dispatcher:
                 try:
                     return make(signature, arguments.slot_count - len(pinned))
                 except ConstantNeeded as needed:
+                    if any(needed.path[: len(path)] == path for path in paths):
+                        raise InternalError(f"value {needed.path} is already a constant") from None
                     inside = len(needed.path)
                     paths[:] = [path for path in paths if path[:inside] != needed.path]
                     paths.append(needed.path)
                     pinned.update(arguments.slots[needed.path])
 
-        hopeful = overlap.assuming_the_best(arguments.signature)
-        made = with_constants(hopeful)
-        written = made.interface.written
-        relations = overlap.relations_of(arguments, written)
-        signature = overlap.fitted(arguments, written, relations)
-        if signature != hopeful:
+        signature = overlap.assuming_the_best(arguments.signature)
+        written: frozenset[int] = frozenset()
+        while True:  # a second round can find more stores, behind `if a is b`
             made = with_constants(signature)
-        return made, relations, sorted(pinned)
+            written |= made.interface.written
+            relations = overlap.relations_of(arguments, written)
+            assumed, signature = signature, overlap.fitted(arguments, written, relations)
+            if signature == assumed:
+                return made, relations, sorted(pinned)
 
     def _compiled(self, scope: Scope, signature: Signature, slots: int) -> Compiled:
         text = signature_text(signature)
@@ -208,5 +211,7 @@ class Dispatcher:
 
     def _error(self, message: str) -> CompileError:
         code = self.function.__code__
-        where = f'  File "{code.co_filename}", line {code.co_firstlineno}, in {code.co_name}'
-        return CompileError(f"{message}\n{where}")
+        file, line = code.co_filename, code.co_firstlineno
+        while linecache.getline(file, line).lstrip().startswith("@"):
+            line += 1
+        return CompileError(message, file, line, linecache.getline(file, line).rstrip())

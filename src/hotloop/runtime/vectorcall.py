@@ -4,7 +4,7 @@ from __future__ import annotations
 
 import ctypes
 from ctypes import Structure, c_char_p, c_int, c_ssize_t, c_uint, c_void_p
-from typing import TYPE_CHECKING, TypeVar
+from typing import TYPE_CHECKING, Any, TypeVar
 
 from hotloop.runtime.native.layouts import KernelObject
 
@@ -60,6 +60,8 @@ if TYPE_CHECKING:
 
     class NativeCallable:
         """Laid out as `KernelObject`. While its pointer is null, calls go to `__call__`."""
+
+        def __call__(self, /, *args: Any, **kwargs: Any) -> Any: ...
 
 else:
     _from_spec = ctypes.PYFUNCTYPE(ctypes.py_object, c_void_p)

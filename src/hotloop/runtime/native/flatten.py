@@ -26,6 +26,7 @@ from hotloop.runtime.native.layouts import (
     MAX_VALUES,
     NDIM_SHIFT,
     SELF_OVERLAPPING,
+    SHARED,
     UNCLEAR,
     UNIT_AXIS_SHIFT,
     WRITABLE,
@@ -37,6 +38,7 @@ from hotloop.runtime.native.layouts import (
 )
 
 NUMPY_C_CONTIGUOUS, NUMPY_F_CONTIGUOUS, NUMPY_WRITEABLE = 0x1, 0x2, 0x400
+NUMPY_CONTIGUOUS = NUMPY_C_CONTIGUOUS | NUMPY_F_CONTIGUOUS
 COMPLEX_KIND = ord("c")
 MAX_WORDS = 2 * MAX_VALUES
 
@@ -189,6 +191,8 @@ def relation_of_views(a: NumpyArray, b: NumpyArray) -> int:
             is_same = False
     if is_same:
         return IDENTICAL
+    if a.flags & NUMPY_CONTIGUOUS and b.flags & NUMPY_CONTIGUOUS:
+        return SHARED
     # Columns, colours and side-by-side blocks of one array keep to their own part of each row.
     for axis in range(a.ndim):
         pitch = abs(a.strides[axis])

@@ -17,7 +17,7 @@ MAX_SITE_KEY = 256
 NDIM_SHIFT, UNIT_AXIS_SHIFT = 32, 40  # the axis is counted from one, and zero is none
 C_ORDER, F_ORDER, WRITABLE, SELF_OVERLAPPING = (1 << bit for bit in range(48, 52))
 
-UNCLEAR, DISJOINT, IDENTICAL = range(3)  # how two arrays lie in memory
+UNCLEAR, DISJOINT, IDENTICAL, SHARED = range(4)  # how two arrays lie in memory
 WORD, ITEM, ATTRIBUTE = range(3)  # kinds of `Reader`
 CONSTANT, BOOL, INT, FLOAT, COMPLEX, SCALAR, ARRAY, ARGUMENT, TUPLE, ONE_OF = range(10)  # of `Box`
 
