@@ -17,10 +17,8 @@ def pairwise(options):
     for m, n, k in options.shapes or [(2000, 2000, 64)]:
         for dtype in options.dtypes:
             x, y = rng.standard_normal((m, k), dtype), rng.standard_normal((n, k), dtype)
-            d = np.empty((m, n), dtype)
-            doubles = [
-                array.astype(np.float64) for array in (x, y, d)
-            ]  # all that cdist computes in
+            d = np.zeros((m, n), dtype)
+            doubles = [array.astype(np.float64) for array in (x, y, d)]  # as cdist needs
             with ThreadPoolExecutor(options.threads) as pool:
                 contenders = [
                     calling(OURS, kernel, x, y, d),
