@@ -194,7 +194,9 @@ class _Search:
         module = getattr(named, "__module__", None)
         if not _is_library(module) or not callable(value):
             self.owners.append(value)
-        details = [getattr(value, name, None) for name in ("_fields", "_field_defaults")]
+        details = []
+        if isinstance(value, type) and issubclass(value, tuple):
+            details = [getattr(value, name, None) for name in ("_fields", "_field_defaults")]
         if _is_library(module) and " at 0x" not in repr(value):
             details.append(repr(value))  # np.finfo(...) and Numba's types differ only here
         return module, named.__qualname__, self.describe(tuple(details))

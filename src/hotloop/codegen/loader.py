@@ -3,9 +3,10 @@
 from __future__ import annotations
 
 import itertools
+import weakref
 from collections.abc import Iterable, Mapping
 from contextlib import AbstractContextManager
-from functools import cache
+from functools import lru_cache
 from typing import Any
 
 import llvmlite
@@ -16,11 +17,15 @@ from hotloop.machine.description import Target
 
 VERSION = llvmlite.__version__, llvm.llvm_version_info
 
+# A JIT keeps about 10 KB of each library that it has unloaded, until it is dropped itself.
+_LIBRARIES_PER_JIT = 64
+
 _numbers = itertools.count()
+_unused: list[tuple[Any, Any]] = []  # trackers of code to unload, each with its JIT
 
 
-@cache
-def _jit() -> Any:
+@lru_cache(maxsize=1)
+def _jit(generation: int) -> Any:
     llvm.initialize_native_target()
     llvm.initialize_native_asmprinter()
     # JITLink adds stubs for far symbols, where the older linker overflows on AArch64.
@@ -50,7 +55,7 @@ def llvm_lock() -> AbstractContextManager[None]:
 
 
 class Library:
-    """Machine code, which is unloaded when this object is collected.
+    """Machine code, which is unloaded some time after this object is collected.
 
     Symbols that `imports` lacks are looked for in the process, as those of the C library are.
     """
@@ -58,6 +63,9 @@ class Library:
     def __init__(
         self, objects: Iterable[bytes], imports: Mapping[str, int], exports: Iterable[str]
     ) -> None:
+        while _unused:
+            _unused[-1][0].close()
+            _unused.pop()
         builder = llvm.JITLibraryBuilder().add_current_process()
         for code in objects:
             builder.add_object_img(code)
@@ -65,15 +73,14 @@ class Library:
             builder.import_symbol(name, address)
         for name in exports:
             builder.export_symbol(name)
+        number = next(_numbers)
+        jit = _jit(number // _LIBRARIES_PER_JIT)
         try:
-            self._tracker = builder.link(_jit(), f"hotloop{next(_numbers)}")
+            self._tracker = builder.link(jit, f"hotloop{number}")
         except RuntimeError as error:
             raise InternalError(f"cannot link generated code: {error}") from None
+        # Not at once, because other finalizers of the same collection may still call the code.
+        weakref.finalize(self, _unused.append, (self._tracker, jit))
 
     def address(self, name: str) -> int:
         return int(self._tracker[name])
-
-    def keep_forever(self) -> None:
-        """For code that threads may still be running while the interpreter exits."""
-        self._tracker.detach()
-        _jit()._owned = True  # llvmlite then never disposes of it

@@ -49,8 +49,7 @@ class Runtime:
         code = cache.fetch(cache.key_of(cache.installation(), "runtime"), _compile_runtime)
         imports = {f"hotloop_{name}": pointer(getattr(layouts, name)) for name in _SHARED}
         exports = [f"hotloop_{name}" for name in _SERVICES + _HELPERS]
-        library = Library(code, imports | _numpy_functions(), exports)
-        library.keep_forever()
+        library = self._library = Library(code, imports | _numpy_functions(), exports)
         address = {name: library.address(f"hotloop_{name}") for name in _SERVICES + _HELPERS}
         self.services = {f"hotloop_{name}": address[name] for name in _SERVICES}
         self.services["hotloop_attention"] = pointer(layouts.signals)
