@@ -15,6 +15,7 @@ if TYPE_CHECKING:
     from hotloop.machine import Machine
     from hotloop.report import Report
     from hotloop.runtime.dispatch import Dispatcher
+    from hotloop.runtime.sources import Sources
 
 Math: TypeAlias = Literal["exact", "default", "fast"]
 
@@ -68,16 +69,24 @@ class Kernel(NativeCallable):
 
     def __reduce__(self) -> str | tuple[Any, ...]:
         """By name where an import would find it. Otherwise the pickler must handle the function."""
+        from hotloop.runtime import sources
+
         found: object = sys.modules.get(self.__module__)
         for name in self.__qualname__.split("."):
             found = getattr(found, name, None)
-        if found is self and not (self.__module__ == "__main__" and _is_cloudpickling()):
+        is_by_value = _is_cloudpickling()
+        if found is self and not (is_by_value and self.__module__ == "__main__"):
             return self.__qualname__
         # The state comes separately because the function's globals may hold this very kernel.
-        return _blank_kernel, (), (self.py_func, self.math)
+        texts = sources.pack(self.py_func) if is_by_value else []
+        return _blank_kernel, (), (self.py_func, self.math, texts)
 
-    def __setstate__(self, state: tuple[FunctionType, Math]) -> None:
-        Kernel.__init__(self, *state)
+    def __setstate__(self, state: tuple[FunctionType, Math, Sources]) -> None:
+        from hotloop.runtime import sources
+
+        function, math, texts = state
+        sources.unpack(texts)
+        Kernel.__init__(self, function, math)
 
     def __repr__(self) -> str:
         return f"<hotloop kernel {self.__module__}.{self.__qualname__}>"

@@ -34,6 +34,7 @@ if TYPE_CHECKING:
     from hotloop.compiler import Compilation
 
 T = TypeVar("T", "Compiled", "Compilation")
+Resolution = tuple[int, tuple[Any, ...], Entry]  # as `native.entry.ask_python` reads it
 
 # Beyond these the oldest are forgotten, so that a new lambda on each call uses bounded memory.
 MAX_ENTRIES = 256
@@ -67,8 +68,15 @@ class Dispatcher:
         # One statement with no call in it, so no interrupt can leave the pointer without an owner.
         self._native.table, self._table = pointer(table.native), table
 
-    def resolve(self, /, *args: Any, **kwargs: Any) -> tuple[int, tuple[Any, ...], Entry]:
+    def resolve(self, /, *args: Any, **kwargs: Any) -> Resolution:
         """Called by the native entry when none of its table's entries matches."""
+        try:
+            return self._resolve(args, kwargs)
+        except CompileError as error:
+            # The error has the user's own line. The compiler's frames would only bury it.
+            raise error.with_traceback(None) from None
+
+    def _resolve(self, args: tuple[Any, ...], kwargs: dict[str, Any]) -> Resolution:
         with lock:
             scope, arguments = self._gather(args, kwargs, allows_specs=False)
             compiled, relations, pinned = self._specialise(
