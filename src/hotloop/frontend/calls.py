@@ -1,0 +1,195 @@
+"""Calls: to primitives and ufuncs, and to Python functions, which are inlined."""
+
+import ast
+import inspect
+from types import FunctionType
+from typing import Any
+
+import numpy as np
+
+from hotloop.errors import CompileError
+from hotloop.frontend import arrays, casts, joins, names, operators, registry, statements
+from hotloop.frontend.builder import Builder, DeadEnd
+from hotloop.frontend.frames import RESULT, Arrival, Closure, Frame, Junction, Variables
+from hotloop.frontend.source import Source, source_of
+from hotloop.frontend.values import (
+    ARRAYS,
+    Method,
+    Value,
+    describe,
+    is_constant,
+    is_number,
+    type_of,
+)
+
+DEEPEST_INLINING = 32
+_PURE = (np.dtype, np.finfo, np.iinfo, np.issubdtype, np.promote_types, np.can_cast, str)
+_FOREIGN = ("numpy", "scipy", "numba", "math", "cmath", "builtins", "random", "time")
+
+
+def call(b: Builder, function: Value, args: tuple[Value, ...], keywords: Variables) -> Value:
+    if isinstance(function, Method):
+        return call(b, function.function, (function.receiver, *args), keywords)
+    if isinstance(function, Closure):
+        return _call_closure(b, function, args, keywords)
+    if isinstance(function, np.ufunc) and function.signature is None and function.nout == 1:
+        if getattr(np, function.__name__, None) is function:
+            return _call_ufunc(b, function, args, keywords)
+    inner = getattr(function, "py_func", function)
+    package = str(getattr(inner, "__module__", None)).partition(".")[0]
+    name = getattr(inner, "__name__", "")
+    is_python = isinstance(inner, FunctionType) and package not in _FOREIGN
+    if package == "numba":
+        inner = _from_numba(inner, name)
+    if found := registry.find(inner, load=not is_python):
+        inner, is_primitive = found
+        if is_primitive:
+            return _call_primitive(b, inner, name, args, keywords)
+        is_python = True
+    if is_python:
+        return _call_python(b, inner, args, keywords)
+    if isinstance(inner, type) and issubclass(inner, (np.number, np.bool_)):
+        return call(b, np.generic, (inner, *args), keywords)
+    if isinstance(inner, type) and issubclass(inner, tuple) and hasattr(inner, "_fields"):
+        return operators.fold(b, inner, *args, **keywords)
+    if any(inner is pure for pure in _PURE) and is_constant(args):
+        return operators.fold(b, inner, *args, **keywords)
+    raise _unknown(b, function, package, name)
+
+
+def _from_numba(function: Value, name: str) -> Value:
+    if name == "prange":
+        return range
+    return getattr(np, str(function).replace("boolean", "bool"), function)
+
+
+def _unknown(b: Builder, function: Value, package: str, name: str) -> CompileError:
+    import difflib
+
+    if not callable(function):
+        return b.refuse(f"{describe(function)} cannot be called")
+    hint = "Call it outside the kernel and pass the result in, or write it as a Python function."
+    if close := difflib.get_close_matches(name, set(registry.names()) - {name}, 1, 0.7):
+        hint += f" The nearest that compiles is {close[0]}()."
+    prefix = "" if package in ("builtins", "None") else f"{package}."
+    return b.refuse(f"{prefix}{name or describe(function)}() is not supported in a kernel", hint)
+
+
+def _call_ufunc(b: Builder, ufunc: np.ufunc, args: tuple[Value, ...], keywords: Variables) -> Value:
+    options = dict(keywords)
+    out = args[ufunc.nin] if len(args) == ufunc.nin + 1 else options.pop("out", None)
+    dtype = options.pop("dtype", None)
+    if options or not ufunc.nin <= len(args) <= ufunc.nin + 1:
+        message = f"np.{ufunc.__name__} takes {ufunc.nin} inputs, `out` and `dtype` in a kernel"
+        raise b.refuse(message, "For `where=`, use np.where.")
+    dtype = None if dtype is None else casts.supported(b, dtype)
+    result = arrays.apply(b, ufunc, args[: ufunc.nin], dtype)
+    if out is None:
+        return result
+    return arrays.write_result(b, out[0] if isinstance(out, tuple) else out, result, ufunc.__name__)
+
+
+def _call_primitive(
+    b: Builder, primitive: Any, name: str, args: tuple[Value, ...], keywords: Variables
+) -> Value:
+    try:
+        return primitive(b, *args, **keywords)
+    except TypeError as error:
+        if error.__traceback__ is None or error.__traceback__.tb_next is not None:
+            raise
+        taken = list(inspect.signature(primitive).parameters)[1:]
+        hint = f"In a kernel it takes ({', '.join(taken)})."
+        raise b.refuse(f"these arguments to {name}() are not supported", hint) from None
+
+
+def _call_python(
+    b: Builder, function: FunctionType, args: tuple[Value, ...], keywords: Variables
+) -> Value:
+    try:
+        source = source_of(function)
+    except CompileError as error:
+        raise b.refuse(error.message, error.hint) from None
+    code = function.__code__
+    positional = reversed(code.co_varnames[: code.co_argcount])
+    defaults = dict(zip(positional, reversed(function.__defaults__ or ()), strict=False))
+    defaults |= function.__kwdefaults__ or {}
+    defaults = {name: names.outside(b, function, name, x) for name, x in defaults.items()}
+    frame = Frame(source, function, b.frame, Junction(b.name(f"{source.name} returns"), []))
+    return _inline(b, frame, _match(b, source, defaults, args, keywords))
+
+
+def _call_closure(
+    b: Builder, closure: Closure, args: tuple[Value, ...], keywords: Variables
+) -> Value:
+    source, outer = closure.source, closure.frame
+    frame = Frame(source, outer.function, b.frame, Junction(b.name("returns"), []), outer)
+    return _inline(b, frame, _match(b, source, closure.defaults, args, keywords))
+
+
+def _match(
+    b: Builder, source: Source, defaults: Variables, args: tuple[Value, ...], keywords: Variables
+) -> Variables:
+    """Binds arguments to parameters."""
+    spec: ast.arguments = source.node.args
+    positional = [arg.arg for arg in (*spec.posonlyargs, *spec.args)]
+    parameters = positional + [arg.arg for arg in spec.kwonlyargs]
+    bound = dict(zip(positional, args, strict=False))
+    problems = [f"does not take `{name}`" for name in keywords if name not in parameters]
+    problems += [f"got `{name}` twice" for name in keywords if name in bound]
+    if spec.vararg:
+        bound[spec.vararg.arg] = args[len(positional) :]
+    elif len(args) > len(positional):
+        problems.append(f"takes at most {len(positional)} positional arguments")
+    bound = defaults | bound | keywords
+    problems += [f"needs `{name}`" for name in parameters if name not in bound]
+    if problems:
+        hint = f"In a kernel it takes ({', '.join(parameters)})."
+        raise b.refuse(f"{source.name.strip('_')}() {problems[0]}", hint)
+    return bound
+
+
+def kind_of(value: Value) -> object:
+    if isinstance(value, (tuple, list)):
+        return tuple(map(kind_of, value))
+    if isinstance(value, ARRAYS):
+        return value.dtype, len(value.shape), "array"
+    return type_of(value) if is_number(value) else id(value)
+
+
+def _inline(b: Builder, frame: Frame, variables: Variables) -> Value:
+    lazy = frame.source.is_library
+    frame.variables = {name: arrays.settle(b, x, name, not lazy) for name, x in variables.items()}
+    frame.kinds = kind_of(tuple(frame.variables.values()))
+    frame.path = (*frame.path, frame.kinds)
+    active = frame.caller
+    while active is not None and not lazy:
+        if (active.source, active.kinds) == (frame.source, frame.kinds):
+            from hotloop.frontend import recursion
+
+            return recursion.call(b, frame, run_body)
+        active = active.caller
+    if frame.depth > DEEPEST_INLINING:
+        raise b.refuse("calls are nested too deeply", "Give a recursive call the same types.")
+    arrivals = run_body(b, frame)
+    if not arrivals:
+        raise DeadEnd
+    return joins.merge(b, arrivals, [RESULT])[RESULT]
+
+
+def run_body(b: Builder, frame: Frame) -> list[Arrival]:
+    """Translates a function's body, and gives each path on which it returns."""
+    caller, at, start = b.frame, b.at, b.mark()
+    b.frame = frame
+    try:
+        statements.run(b, frame.source.body)
+        frame.returns.arrivals.append(joins.arrive(b, {RESULT: None}))
+    except DeadEnd:
+        pass
+    finally:
+        b.frame, b.at = caller, at
+    arrivals = frame.returns.arrivals
+    if len(arrivals) == 1 and len(b.block) > 1 and b.block[-2] is arrivals[0].gap:
+        b.block.pop()  # the exit of a lone trailing return
+    elif len(arrivals) != 1 or b.block[-1] is not arrivals[0].gap:
+        b.enclose(start, frame.returns.label)
+    return arrivals

@@ -1,0 +1,288 @@
+"""Evaluates Python expressions to values, emitting whatever statements they need."""
+
+import ast
+from collections.abc import Callable, Sequence
+from typing import Any
+
+from hotloop.frontend import arrays, casts, iteration, joins, names, operators, scalars, subscripts
+from hotloop.frontend.builder import Block, Builder, DeadEnd
+from hotloop.frontend.finish import freeze
+from hotloop.frontend.frames import RESULT, Arrival, Closure
+from hotloop.frontend.values import UNBOUND, Value, is_number, python_bool
+from hotloop.ir import build, walk
+from hotloop.ir.nodes import Assign, Expr, If, Load, Op, Var
+
+_UNSUPPORTED: dict[type, tuple[str, str]] = {
+    ast.Dict: ("a dict", "Use arrays or a named tuple."),
+    ast.DictComp: ("a dict", "Use arrays or a named tuple."),
+    ast.Set: ("a set", "Use a tuple, or an array of flags."),
+    ast.SetComp: ("a set", "Use an array of flags."),
+    ast.JoinedStr: ("an f-string", "Return the numbers and format them outside the kernel."),
+    ast.Yield: ("`yield`", "Fill an array and return it."),
+    ast.YieldFrom: ("`yield from`", "Fill an array and return it."),
+}
+
+
+def evaluate(b: Builder, node: ast.expr) -> Value:
+    frame = b.frame
+    outer, frame.node = frame.node, node
+    try:
+        rule = _RULES.get(type(node))
+        if rule is None:
+            what, hint = _UNSUPPORTED.get(type(node), ("this kind of expression", ""))
+            raise b.refuse(f"{what} is not supported in a kernel", hint)
+        return rule(b, node)
+    finally:
+        frame.node = outer
+
+
+def evaluate_all(b: Builder, nodes: Sequence[ast.expr], earlier: Sequence[Value] = ()) -> list[Any]:
+    """Left to right. A value is read before a later operand can overwrite what it reads."""
+    values = list(earlier)
+    for node in nodes:
+        inner = node.value if isinstance(node, ast.Starred) else node
+        if isinstance(inner, (ast.Name, ast.Constant)) or not values:
+            value = evaluate(b, inner)
+        else:
+            mark, stores, variables = b.mark(), len(b.stored), dict(b.frame.variables)
+            old = b.allocations
+            value = evaluate(b, inner)
+            new = {f"new {n + 1}" for n in range(old, b.allocations)}
+            rebinds = b.frame.source.has_walrus
+            if rebinds or any(not storage <= new for storage in b.stored[stores:]):
+                b.rewind(mark)
+                b.frame.variables = variables
+                values = arrays.settle(b, values)
+                value = evaluate(b, inner)
+        values += iteration.items(b, value) if inner is not node else [value]
+    return values
+
+
+def condition(b: Builder, node: ast.expr) -> Expr:
+    """Whether `node` is true."""
+    if isinstance(node, ast.BoolOp):
+        tests = [lambda part=part: python_bool(condition(b, part)) for part in node.values]
+        return casts.truth(b, _short_circuit(b, isinstance(node.op, ast.And), tests))
+    value = evaluate(b, node)
+    outer, b.frame.node = b.frame.node, node
+    result = casts.truth(b, value)
+    b.frame.node = outer
+    return result
+
+
+def _short_circuit(b: Builder, is_and: bool, operands: Sequence[Callable[..., Value]]) -> Value:
+    first = operands[0]()
+    if len(operands) == 1:
+        return first
+    is_bool = is_number(first) and casts.scalar(b, first).dtype == bool
+    first = first if is_bool else arrays.settle(b, first)
+    test = casts.truth(b, first)
+    known = not is_and if is_bool else first
+
+    def stop() -> Value:
+        return casts.cast(b, known, first.dtype, first.weak) if hasattr(first, "weak") else first
+
+    def go_on() -> Value:
+        return _short_circuit(b, is_and, operands[1:])
+
+    return choose(b, test, go_on, stop) if is_and else choose(b, test, stop, go_on)
+
+
+def choose(b: Builder, test: Expr, then: Callable[[], Value], other: Callable[[], Value]) -> Value:
+    """`then() if test else other()`, without a branch where both are harmless to evaluate."""
+    known = build.integer_value(test)
+    if known is not None:
+        return then() if known else other()
+    frame = b.frame
+    before = frame.variables
+    blocks: list[Block] = [[], []]
+    arrivals: list[Arrival] = []
+    frame.branches += 1
+    for block, side in zip(blocks, (then, other), strict=True):
+        frame.variables = dict(before)
+        with b.into(block):
+            try:
+                value = side()
+                arrivals.append(joins.arrive(b, {**frame.variables, RESULT: value}))
+            except DeadEnd:
+                continue
+    frame.branches -= 1
+    values = [arrival.variables[RESULT] for arrival in arrivals]
+    if len(values) == 2 and all(map(is_number, values)) and not frame.source.has_walrus:
+        common = joins.opened(joins.join(*values))
+        converted = []
+        for arrival, value in zip(arrivals, values, strict=True):
+            with b.into(arrival.gap):
+                converted.append(casts.convert(b, value, common.dtype, common.weak))
+            arrival.variables[RESULT] = converted[-1]
+        setup = freeze(blocks)
+        parts = [part for value in converted for part in value.parts]
+        if all(isinstance(stmt, Assign) for stmt in setup):
+            roots = parts + [root for stmt in setup for root in walk.expressions(stmt)]
+            if all(_is_harmless(b, root, common.dtype == bool) for root in roots):
+                b.emit(list(setup))
+                frame.variables = before
+                return _select(test, *converted)
+    b.emit(If(test, blocks[0], blocks[1], at=b.at))
+    if not arrivals:
+        raise DeadEnd
+    live = frame.source.liveness.locals if frame.source.has_walrus else ()
+    frame.variables = dict(joins.merge(b, arrivals, [RESULT, *live]))
+    return frame.variables.pop(RESULT)
+
+
+def _select(test: Expr, x: Value, y: Value) -> Value:
+    result = scalars.select(test, x, y)
+    if y.expr == build.FALSE:
+        result.expr = build.op("and", test, x.expr)
+    elif x.expr == build.TRUE:
+        result.expr = build.op("or", test, y.expr)
+    return result
+
+
+def _is_harmless(b: Builder, expr: Expr, is_test: bool) -> bool:
+    """In a test, arithmetic on counters, shapes and arguments is taken not to overflow."""
+    for part in walk.subexpressions(expr):
+        if isinstance(part, Load) or (isinstance(part, Op) and part.name == "index"):
+            return False
+    if not build.may_raise(expr):
+        return True
+    risky = (x for x in walk.subexpressions(expr) if x.type.kind == "pyint" and isinstance(x, Op))
+    leaves = (leaf for part in risky for leaf in b.leaves(part))
+    return is_test and all(isinstance(leaf, Var) and leaf in b.inputs for leaf in leaves)
+
+
+def _bool_op(b: Builder, node: ast.BoolOp) -> Value:
+    operands = [lambda part=part: evaluate(b, part) for part in node.values]
+    return _short_circuit(b, isinstance(node.op, ast.And), operands)
+
+
+def _compare(b: Builder, node: ast.Compare) -> Value:
+    left = [evaluate(b, node.left)]
+
+    def step(n: int) -> Value:
+        x, y = evaluate_all(b, [node.comparators[n]], left[-1:])
+        left.append(arrays.settle(b, y) if n + 1 < len(node.ops) else y)
+        return operators.compare(b, type(node.ops[n]), x, left[-1])
+
+    return _short_circuit(b, True, [lambda n=n: step(n) for n in range(len(node.ops))])
+
+
+def _unary(b: Builder, node: ast.UnaryOp) -> Value:
+    if isinstance(node.op, ast.Not):
+        return python_bool(casts.negate(condition(b, node.operand)))
+    return operators.apply(b, type(node.op), evaluate(b, node.operand))
+
+
+def _binary(b: Builder, node: ast.BinOp) -> Value:
+    return operators.apply(b, type(node.op), *evaluate_all(b, [node.left, node.right]))
+
+
+def _conditional(b: Builder, node: ast.IfExp) -> Value:
+    test = condition(b, node.test)
+    return choose(b, test, lambda: evaluate(b, node.body), lambda: evaluate(b, node.orelse))
+
+
+def _slice(b: Builder, node: ast.Slice) -> Value:
+    bounds = [part or ast.Constant(None) for part in (node.lower, node.upper, node.step)]
+    return slice(*evaluate_all(b, bounds))
+
+
+def _call(b: Builder, node: ast.Call) -> Value:
+    function = evaluate(b, node.func)
+    keywords = [keyword.arg or "" for keyword in node.keywords]
+    if "" in keywords:
+        raise b.refuse("`**` in a call is not supported", "Name each keyword argument.")
+    values = evaluate_all(b, [*node.args, *(keyword.value for keyword in node.keywords)])
+    count = len(values) - len(keywords)
+    return b.call(function, *values[:count], **dict(zip(keywords, values[count:], strict=True)))
+
+
+def _walrus(b: Builder, node: ast.NamedExpr) -> Value:
+    names.bind(b, node.target.id, evaluate(b, node.value))
+    return names.read(b, node.target.id)
+
+
+def closure(b: Builder, node: ast.Lambda | ast.FunctionDef) -> Closure:
+    spec = node.args
+    positional = [*spec.posonlyargs, *spec.args]
+    given = [*zip(reversed(positional), reversed(spec.defaults), strict=False)]
+    given += [(arg, x) for arg, x in zip(spec.kwonlyargs, spec.kw_defaults, strict=True) if x]
+    defaults = {arg.arg: arrays.settle(b, evaluate(b, value)) for arg, value in given}
+    return Closure(b.frame.source.inner(node), b.frame, defaults)
+
+
+def _comprehension(b: Builder, node: ast.ListComp | ast.GeneratorExp) -> Value:
+    """Unrolled, so its length must be known when compiling."""
+    frame, results = b.frame, []
+    targets = frame.source.liveness.assigned(part.target for part in node.generators)
+    shadowed = {name: frame.variables.get(name, UNBOUND) for name in targets}
+    homes, path = frame.homes, frame.path
+    frame.homes = {name: home for name, home in homes.items() if name not in targets}
+
+    def unroll(generators: list[ast.comprehension]) -> None:
+        if not generators:
+            frame.path = (*path, len(results))
+            results.append(arrays.settle(b, evaluate(b, node.elt), arrays=False))
+            return
+        for item in iteration.items(b, evaluate(b, generators[0].iter)):
+            assign(b, generators[0].target, item)
+            tests = (python_bool(condition(b, test)) for test in generators[0].ifs)
+            if all(casts.constant(b, test, "a comprehension's condition") for test in tests):
+                unroll(generators[1:])
+
+    try:
+        unroll(node.generators)
+    finally:
+        frame.variables.update(shadowed)
+        frame.homes, frame.path = homes, path
+    return results
+
+
+def assign(b: Builder, target: ast.expr, value: Value, reduces: bool = False) -> None:
+    outer, b.frame.node = b.frame.node, target
+    if isinstance(target, ast.Name):
+        names.bind(b, target.id, value, reduces)
+    elif isinstance(target, ast.Subscript):
+        value, container, key = evaluate_all(b, [target.value, target.slice], [value])
+        subscripts.put(b, container, key, value, reduces)
+    elif isinstance(target, (ast.Tuple, ast.List)):
+        stars = [n for n, part in enumerate(target.elts) if isinstance(part, ast.Starred)]
+        items = iteration.items(b, value, None if stars else len(target.elts))
+        labels = [getattr(part, "id", "t") for part in target.elts] + ["t"] * len(items)
+        lazy = b.frame.source.is_library
+        items = [arrays.settle(b, x, n, not lazy) for x, n in zip(items, labels, strict=False)]
+        if stars:
+            stop = len(items) - (len(target.elts) - stars[0] - 1)
+            if stop < stars[0]:
+                b.fail("ValueError", "not enough values to unpack")
+            items[stars[0] : stop] = [items[stars[0] : stop]]
+        for part, item in zip(target.elts, items, strict=True):
+            assign(b, part.value if isinstance(part, ast.Starred) else part, item)
+    elif isinstance(target, ast.Attribute) and target.attr in ("real", "imag"):
+        subscripts.put(b, names.attribute(b, evaluate(b, target.value), target.attr), ..., value)
+    else:
+        hint = "Store into an array or return the value; for .shape, use reshape."
+        raise b.refuse("assigning to an attribute is not supported", hint)
+    b.frame.node = outer
+
+
+_RULES: dict[type, Callable[[Builder, Any], Value]] = {
+    ast.Constant: lambda b, node: node.value,
+    ast.Name: lambda b, node: names.read(b, node.id),
+    ast.Attribute: lambda b, node: names.attribute(b, evaluate(b, node.value), node.attr),
+    ast.Subscript: lambda b, node: subscripts.get(b, *evaluate_all(b, [node.value, node.slice])),
+    ast.Tuple: lambda b, node: tuple(evaluate_all(b, node.elts)),
+    ast.List: lambda b, node: evaluate_all(b, node.elts),
+    ast.Slice: _slice,
+    ast.BinOp: _binary,
+    ast.UnaryOp: _unary,
+    ast.BoolOp: _bool_op,
+    ast.Compare: _compare,
+    ast.IfExp: _conditional,
+    ast.Call: _call,
+    ast.NamedExpr: _walrus,
+    ast.Lambda: closure,
+    ast.ListComp: _comprehension,
+    ast.GeneratorExp: _comprehension,
+}

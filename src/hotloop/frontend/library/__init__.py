@@ -1,0 +1,1 @@
+"""NumPy functions written in the kernel language. They are inlined, never run by Python."""

@@ -1,0 +1,255 @@
+"""Translates Python statements. One that control cannot get past raises `DeadEnd`."""
+
+import ast
+import importlib
+from collections.abc import Callable
+from typing import Any
+
+from hotloop.frontend import arrays, casts, expressions, joins, loops, names, operators, subscripts
+from hotloop.frontend.builder import Block, Builder, DeadEnd
+from hotloop.frontend.expressions import assign, condition, evaluate, evaluate_all
+from hotloop.frontend.frames import RESULT, Junction
+from hotloop.frontend.values import ARRAYS, Scalar, Value, is_constant, is_number, type_of
+from hotloop.ir import build, walk
+from hotloop.ir.nodes import Exit, Expr, If, Op, Position
+
+_UNSUPPORTED: dict[type, tuple[str, str]] = {
+    ast.Try: ("`try`", "Test for the condition with `if`, or catch outside the kernel."),
+    ast.Global: ("`global`", "Keep the value in an array, or return it."),
+    ast.Nonlocal: ("`nonlocal`", "Keep the value in an array, or return it."),
+    ast.ClassDef: ("`class`", "Use tuples or arrays."),
+    ast.Match: ("`match`", "Use `if` and `elif`."),
+}
+_REDUCING = (ast.Add, ast.Sub, ast.Mult)
+
+
+def run(b: Builder, body: list[ast.stmt]) -> None:
+    frame = b.frame
+    for node in body:
+        frame.node = node
+        if not frame.source.is_library or frame.caller is None:
+            b.at = Position(frame.source.file, node.lineno)
+        rule = _RULES.get(type(node))
+        if rule is None:
+            what, hint = _UNSUPPORTED.get(type(node), ("this kind of statement", ""))
+            raise b.refuse(f"{what} is not supported in a kernel", hint)
+        rule(b, node)
+
+
+def _assign(b: Builder, node: ast.Assign | ast.AnnAssign) -> None:
+    if node.value is None:
+        return
+    targets = node.targets if isinstance(node, ast.Assign) else [node.target]
+    value, source = evaluate(b, node.value), node.value
+    if len(targets) > 1:
+        value = arrays.settle(b, value)
+    reduces = isinstance(source, ast.BinOp) and isinstance(source.op, ast.Add)
+    if isinstance(source, ast.BinOp) and reduces and isinstance(value, Scalar):
+        if type(source.left) is type(targets[0]) and _text(source.left) == _text(targets[0]):
+            _warn_if_narrow(b, value)
+    for target in targets:
+        assign(b, target, value, reduces)
+
+
+def _text(node: ast.expr) -> str:
+    return node.id if isinstance(node, ast.Name) else ast.unparse(node)
+
+
+def _augmented(b: Builder, node: ast.AugAssign) -> None:
+    target, kind = node.target, type(node.op)
+    if isinstance(target, ast.Subscript):
+        container, key = evaluate_all(b, [target.value, target.slice])
+        old = subscripts.get(b, container, key)
+        stores = len(b.stored)
+        mark = b.mark()
+        old, value = evaluate_all(b, [node.value], [old])
+        if len(b.stored) > stores and not is_constant(key):  # the key may read what was stored
+            b.rewind(mark)
+            key = arrays.settle(b, key)
+            old, value = evaluate_all(b, [node.value], [subscripts.get(b, container, key)])
+    elif isinstance(target, ast.Name):
+        old, value = evaluate_all(b, [node.value], [names.read(b, target.id)])
+    else:
+        old, value = evaluate_all(b, [target, node.value])
+    if isinstance(old, ARRAYS):
+        new: Value = arrays.materialise(b, old)
+        if kind is ast.MatMult:
+            arrays.write_result(b, new, operators.apply(b, kind, new, value), "matmul")
+        else:
+            arrays.update(b, new, operators.OPERATORS[kind][0], value)
+        if isinstance(target, ast.Attribute):
+            return
+        if isinstance(target, ast.Subscript) and not subscripts.is_advanced(key):
+            return
+    else:
+        new = operators.apply(b, kind, old, value)
+        if kind in _REDUCING and isinstance(new, Scalar) and not is_constant(value):
+            _warn_if_narrow(b, new)
+        elif kind in _REDUCING and isinstance(target, ast.Name) and isinstance(new, Scalar):
+            _warn_if_narrow(b, new)
+    if isinstance(target, ast.Subscript):
+        subscripts.put(b, container, key, new, kind in _REDUCING)
+    else:
+        assign(b, target, new, kind in _REDUCING)
+
+
+def _warn_if_narrow(b: Builder, total: Scalar) -> None:
+    pending: list[Expr] = [total.expr]
+    while pending and b.frame.branches:
+        part = pending.pop()
+        if isinstance(part, Op) and part.name in ("add", "sub", "mul", "cast"):
+            wraps = part.name == "mul" or part is total.expr
+            if wraps and part.name != "cast" and part.type.is_integer and part.type.bits <= 16:
+                what = "sum" if part.name != "mul" else "product"
+                b.warn(
+                    f"this {what} has type {part.type} and wraps around, as in NumPy; "
+                    "to widen it, cast an operand, as in np.int64(x)"
+                )
+                return
+            pending += walk.operands(part)
+
+
+def _if(b: Builder, node: ast.If) -> None:
+    test = condition(b, node.test)
+    _branch(b, node, test, lambda: run(b, node.body), lambda: run(b, node.orelse))
+
+
+def _branch(b: Builder, node: ast.stmt, test: Expr, *sides: Callable[[], None]) -> None:
+    known = build.integer_value(test)
+    if known is not None:
+        sides[0 if known else 1]()
+        return
+    frame, at = b.frame, b.at
+    before, arrivals = frame.variables, []
+    blocks: list[Block] = [[], []]
+    b.emit(If(test, blocks[0], blocks[1], at=at))
+    frame.branches += 1
+    for block, side in zip(blocks, sides, strict=True):
+        frame.variables = dict(before)
+        with b.into(block):
+            try:
+                side()
+                arrivals.append(joins.arrive(b))
+            except DeadEnd:
+                continue
+    frame.branches -= 1
+    b.at, frame.node = at, node
+    if not arrivals:
+        raise DeadEnd
+    frame.variables = joins.merge(b, arrivals, frame.source.liveness.after[node])
+
+
+def _jump(b: Builder, junction: Junction, variables: dict[str, Value] | None = None) -> None:
+    junction.arrivals.append(joins.arrive(b, variables))
+    b.emit(Exit(junction.label, at=b.at))
+    raise DeadEnd
+
+
+def _return(b: Builder, node: ast.Return) -> None:
+    value = None if node.value is None else evaluate(b, node.value)
+    _jump(b, b.frame.returns, {RESULT: value})
+
+
+def _raise(b: Builder, node: ast.Raise) -> None:
+    call = node.exc
+    error = call and evaluate(b, call.func if isinstance(call, ast.Call) else call)
+    if not (isinstance(error, type) and issubclass(error, BaseException)):
+        raise b.refuse("`raise` needs an exception class", 'Write `raise ValueError("why")`.')
+    _throw(b, error, call.args if isinstance(call, ast.Call) else [])
+
+
+def _throw(b: Builder, error: type, arguments: list[ast.expr]) -> None:
+    """The message has the values of integers, and the source text of other run-time values."""
+    values: list[Expr] = []
+
+    def text(node: ast.expr) -> str:
+        if isinstance(node, ast.JoinedStr):
+            return "".join(map(text, node.values))
+        inner = node.value if isinstance(node, ast.FormattedValue) else node
+        if isinstance(inner, ast.BinOp) or getattr(getattr(inner, "func", 0), "attr", 0) == "format":
+            if any(isinstance(getattr(part, "value", 0), str) for part in ast.walk(inner)):
+                return ast.unparse(inner).replace("{", "{{").replace("}", "}}")
+        return shown(evaluate(b, inner), ast.unparse(inner))
+
+    def shown(value: Value, source: str) -> str:
+        if is_constant(value):
+            return str(value).replace("{", "{{").replace("}", "}}")
+        if isinstance(value, tuple):
+            return f"({', '.join(shown(x, source) for x in value)}{',' * (len(value) == 1)})"
+        if is_number(value) and type_of(value)[0].kind in "iu":
+            values.append(casts.index(b, value))
+            return "{}"
+        return f"<{source}>".replace("{", "{{").replace("}", "}}")
+
+    message = ", ".join(map(text, arguments))
+    name = error.__qualname__
+    name = name if error.__module__ == "builtins" else f"{error.__module__}:{name}"
+    b.check(build.TRUE, name, message, *values)
+    raise DeadEnd
+
+
+def _assert(b: Builder, node: ast.Assert) -> None:
+    if __debug__:
+        message = [node.msg] if node.msg else []
+        failed = casts.negate(condition(b, node.test))
+        _branch(b, node, failed, lambda: _throw(b, AssertionError, message), lambda: None)
+
+
+def _with(b: Builder, node: ast.With) -> None:
+    for item in node.items:
+        call = item.context_expr
+        manager = evaluate(b, call.func) if isinstance(call, ast.Call) else None
+        package = str(getattr(manager, "__module__", "")).partition(".")[0]
+        known = (package, getattr(manager, "__name__", ""))
+        if known not in (("hotloop", "counter"), ("numpy", "errstate")) or item.optional_vars:
+            raise b.refuse("`with` is supported only for hotloop.counter and np.errstate", "", call)
+    run(b, node.body)
+
+
+def _discard(b: Builder, node: ast.Expr) -> None:
+    arrays.settle(b, evaluate(b, node.value), arrays=False)
+
+
+def _delete(b: Builder, node: ast.Delete) -> None:
+    for target in node.targets:
+        if not isinstance(target, ast.Name):
+            raise b.refuse("only names can be deleted", "", target)
+        b.frame.variables.pop(target.id, None)
+
+
+def _define(b: Builder, node: ast.FunctionDef) -> None:
+    if node.decorator_list:
+        raise b.refuse("a function within a kernel cannot be decorated", "Remove the decorator.")
+    b.frame.variables[node.name] = expressions.closure(b, node)
+
+
+def _import(b: Builder, node: ast.Import | ast.ImportFrom) -> None:
+    for alias in node.names:
+        module = (node.module or "") if isinstance(node, ast.ImportFrom) else alias.name
+        if module not in ("math", "cmath", "numpy"):
+            raise b.refuse(f"cannot import {module} here", "Import it at the top of the file.")
+        value = importlib.import_module(module)
+        found = value if isinstance(node, ast.Import) else names.attribute(b, value, alias.name)
+        b.frame.variables[alias.asname or alias.name] = found
+
+
+_RULES: dict[type, Callable[[Builder, Any], None]] = {
+    ast.Assign: _assign,
+    ast.AnnAssign: _assign,
+    ast.AugAssign: _augmented,
+    ast.If: _if,
+    ast.For: lambda b, node: loops.translate(b, node, run),
+    ast.While: lambda b, node: loops.translate(b, node, run),
+    ast.Break: lambda b, node: _jump(b, b.frame.loops[-1][0]),
+    ast.Continue: lambda b, node: _jump(b, b.frame.loops[-1][1]),
+    ast.Return: _return,
+    ast.Raise: _raise,
+    ast.Assert: _assert,
+    ast.With: _with,
+    ast.Expr: _discard,
+    ast.Pass: lambda b, node: None,
+    ast.Delete: _delete,
+    ast.FunctionDef: _define,
+    ast.Import: _import,
+    ast.ImportFrom: _import,
+}
