@@ -12,7 +12,7 @@ from hotloop.runtime.native.calls import (
     release_gil,
     retake_gil,
 )
-from hotloop.runtime.native.flatten import MAX_WORDS, describe, flatten, relation
+from hotloop.runtime.native.flatten import MAX_WORDS, compare_spans, describe, flatten
 from hotloop.runtime.native.language import (
     NULL,
     Array,
@@ -50,7 +50,8 @@ SPAN_WORDS = MAX_ARRAYS * 3
 @hot
 def vectorcall(kernel: KernelObject, args: Array[Object], flagged: int, names: Object) -> Object:
     table = kernel.table
-    c.Py_IncRef(table.owner)
+    owner = table.owner
+    owner.references += 1
     flat = stack(Flat)
     flat.slots = flat.words = flat.arrays = flat.held_count = 0
     flat.frame = stack_array(int, MAX_SLOTS)
@@ -72,7 +73,10 @@ def vectorcall(kernel: KernelObject, args: Array[Object], flagged: int, names: O
         result = ask_python(table, flat, args, count, names)
     if flat.held_count:
         drop_held(flat)
-    c.Py_DecRef(table.owner)
+    if owner.references > 1:
+        owner.references -= 1
+    else:
+        c.Py_DecRef(owner)
     return result
 
 
@@ -140,7 +144,7 @@ def meets_conditions(flat: Flat, entry: Entry) -> bool:
             return False
     for index in range(entry.pair_count):
         pair: Array[int] = address_of(entry.pairs[3 * index])
-        if relation(at(flat.spans, pair[0]), at(flat.spans, pair[1])) != pair[2]:
+        if compare_spans(at(flat.spans, pair[0]), at(flat.spans, pair[1])) != pair[2]:
             return False
     return True
 

@@ -117,6 +117,7 @@ def measure_strided(span: Span) -> int:
     return unit_axis << UNIT_AXIS_SHIFT | overlap
 
 
+@hot
 def flatten_other(flat: Flat, value: Object) -> bool:
     kind = value.type
     detail: Array[int] = address_of(flat.key[flat.words - 1])
@@ -134,6 +135,11 @@ def flatten_other(flat: Flat, value: Object) -> bool:
         slots[0] = payload[0] if kind is host.float_type else value is host.true
         flat.slots += 1
         return True
+    return flatten_rare(flat, value, payload, detail)
+
+
+def flatten_rare(flat: Flat, value: Object, payload: Pointer, detail: Array[int]) -> bool:
+    kind = value.type
     if kind is host.complex_type:
         return flatten_parts(flat, payload, 2, 8)
     for index in range(host.scalar_count):
@@ -171,8 +177,12 @@ def describe(flat: Flat, values: Object) -> i32:
     return flatten_items(flat, values)
 
 
-@hot
 def relation(first: Span, second: Span) -> int:
+    return compare_spans(first, second)
+
+
+@inline
+def compare_spans(first: Span, second: Span) -> int:
     if first.low >= second.high or second.low >= first.high:
         return DISJOINT
     a = first.array

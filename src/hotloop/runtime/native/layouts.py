@@ -31,7 +31,7 @@ HEAT_RECORDS = 4096
 
 @struct
 class Object(Structure):
-    references: int
+    references: i32  # newer versions of CPython keep flags in the other half
     type: Object
 
 

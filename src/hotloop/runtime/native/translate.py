@@ -284,9 +284,10 @@ class _Function:
     def declare(self, function: FunctionType) -> str:
         *kinds, returns = function.__annotations__.values()
         is_external = function.__module__ == externals.__name__
+        linking = "nonlazybind" if is_external else ""  # saves the jump through a stub
         symbol = f"@{'' if is_external else 'hotloop_'}{function.__name__}"
         head = f"{_llvm(returns)} {symbol}({', '.join(map(_llvm, kinds))})"
-        self.declarations[function.__name__] = f"declare {head} nounwind"
+        self.declarations[function.__name__] = f"declare {head} {linking}"
         return symbol
 
     def call(self, function: FunctionType, args: list[Value]) -> Value:
