@@ -163,7 +163,7 @@ def apply(
     if not any(isinstance(arg, ARRAYS) for arg in args):
         return scalars.apply(b, ufunc, args, types)
     pairs = zip(args, types, strict=False)
-    args = [x if isinstance(x, ARRAYS) else casts.convert(b, x, type) for x, type in pairs]
+    args = [casts.convert(b, x, type) if isinstance(x, Scalar) else x for x, type in pairs]
     costly = scalars.is_costly(ufunc)
     return elementwise(b, lambda xs: scalars.apply(b, ufunc, xs, types), args, types[-1], costly)
 

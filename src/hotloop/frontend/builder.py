@@ -41,6 +41,7 @@ class Builder:
         self.at: Position | None = None
         self.captured: list[Value] = []  # the hidden arguments
         self.captured_slots: tuple[Var, ...] = ()
+        self.label = "array"  # what to call the next allocation
         self.block: Block = []
         self.mutable: set[Var] = set()  # may be assigned again while a value refers to them
         self.nonnegative: set[Expr] = set()
@@ -142,10 +143,10 @@ class Builder:
                     yield part
 
     @contextmanager
-    def into(self, block: Block) -> Iterator[Block]:
-        """Emits into `block`, which may not run."""
+    def into(self, block: Block, afresh: bool = False) -> Iterator[Block]:
+        """Emits into `block`, which may not run; `afresh` if it is another function's."""
         outer, known = self.block, self._known
-        self.block, self._known = block, dict(known)
+        self.block, self._known = block, {} if afresh else dict(known)
         try:
             yield block
         finally:

@@ -153,6 +153,8 @@ def kind_of(value: Value) -> object:
         return tuple(map(kind_of, value))
     if isinstance(value, ARRAYS):
         return value.dtype, len(value.shape), "array"
+    if isinstance(value, Closure):
+        return value.source
     return type_of(value) if is_number(value) else id(value)
 
 

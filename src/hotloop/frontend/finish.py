@@ -133,7 +133,8 @@ class _Lifetimes:
         self._shared = {
             stmt.args[0] for stmt in statements if isinstance(stmt, Call) and stmt.function == "retain"
         }
-        self._shared |= {s.value for s in statements if isinstance(s, Assign) and s.target.name.startswith("next ")}
+        copies = (s for s in statements if isinstance(s, Assign) and s.target in self._shared)
+        self._shared |= {stmt.value for stmt in copies}
         self._held = [var for var in b.references if var in self._total]
 
     def _count(self, body: Body) -> Counter[Expr]:
@@ -150,7 +151,11 @@ class _Lifetimes:
 
     def place(self) -> Body:
         body = self._place(self._body, in_loop=False)
-        return (*(Assign(var, NULL, at=body[0].at) for var in self._held), *body)
+        if not self._held:
+            return body
+        at = body[0].at
+        cleared = [Assign(var, NULL, at=at) for var in self._held]
+        return (*cleared, *body, *(Call("release", (var,), at=at) for var in self._held))
 
     def _place(self, body: Body, in_loop: bool) -> Body:
         result: list[Stmt] = []

@@ -14,10 +14,11 @@ F = TypeVar("F", bound=Callable[..., Any])
 # Imported in this order, and only until the function is found.
 _MODULES = [
     "primitives.python",
-    "primitives.shapes",
     "primitives.maths",
-    "primitives.intrinsics",
+    "primitives.memory",
+    "primitives.shapes",
     "library.creation",
+    "library.reshaping",
     "library.reductions",
     "library.products",
     "library.elementwise",
@@ -30,15 +31,19 @@ _imported: set[str] = set()
 
 def _registers(keys: tuple[object, ...], is_primitive: bool) -> Callable[[F], F]:
     def register(function: F) -> F:
-        _found.update(dict.fromkeys(keys or (function,), (function, is_primitive)))
+        _found.update(dict.fromkeys(keys, (function, is_primitive)))
         return function
 
     return register
 
 
 def primitive(*keys: object) -> Callable[[F], F]:
-    """With no keys the function is an intrinsic, which library code calls by its own name."""
     return _registers(keys, True)
+
+
+def intrinsic(function: Callable[..., Any]) -> Any:
+    """A primitive that library code calls by its own name, without the builder."""
+    return _registers((function,), True)(function)
 
 
 def implements(*keys: object) -> Callable[[F], F]:

@@ -17,7 +17,6 @@ from hotloop.frontend.values import (
     DType,
     Scalar,
     Value,
-    ir_type,
     promote,
     type_of,
 )
@@ -111,6 +110,9 @@ def apply(b: Builder, ufunc: np.ufunc, args: Sequence[Value], types: Sequence[DT
     if name == "power" and isinstance(exprs[1], Const) and kind != "c":
         if (simple := _small_power(b, exprs[0], exprs[1].value)) is not None:
             return Scalar(result, False, simple)
+    if name == "power" and kind == "c" and type(args[1]) in (int, float) and args[1] == 2:
+        base = casts.pin(b, xs[0])
+        return apply(b, np.multiply, [base, base], types)
     if name in _OPERATIONS[kind]:
         return Scalar(result, False, build.op(_OPERATIONS[kind][name], *exprs))
     if kind == "c" and name in ("add", "subtract", "negative"):
@@ -163,10 +165,11 @@ def operate(b: Builder, ufunc: np.ufunc, args: Sequence[Value]) -> Scalar:
         dtype = FLOAT64
     if name == "power":
         args = _check_power(b, args, dtype)
-    if dtype.kind == "c" and name in ("less", "less_equal", "greater", "greater_equal"):
-        b.fail("TypeError", "complex numbers have no order")
-    xs = [casts.convert(b, arg, dtype) for arg in args]
-    result = apply(b, ufunc, xs, loop_types(b, ufunc, xs))
+    ordered = ("less", "less_equal", "greater", "greater_equal", "floor_divide", "remainder")
+    bitwise = name in _BITS or name.endswith("_shift")
+    if (dtype.kind == "c" and name in ordered) or (dtype.kind in "fc" and bitwise):
+        b.fail("TypeError", f"unsupported operand type: {PYTHON_TYPES[dtype.kind].__name__}")
+    result = apply(b, ufunc, args, _resolve(ufunc, ((dtype, False),) * len(args), None))
     return casts.cast(b, result, result.dtype, weak=True)
 
 
@@ -222,11 +225,8 @@ def select(condition: Expr, x: Scalar, y: Scalar) -> Scalar:
 
 def accumulates(b: Builder, target: Expr, value: Expr) -> bool:
     """Whether `target = value` is a step of a reduction that may be regrouped."""
-    if not (isinstance(value, Op) and value.name in ("add", "sub", "mul")):
-        return False
-    return value.args[0] == target and (b.math != "exact" or b.frame.source.is_library)
+    return is_accumulation(target, value) and (b.math != "exact" or b.frame.source.is_library)
 
 
-def zero(dtype: DType) -> Scalar:
-    nothing = build.const(0, ir_type(dtype))
-    return Scalar(dtype, False, nothing, nothing if dtype.kind == "c" else None)
+def is_accumulation(target: Expr, value: Expr) -> bool:
+    return isinstance(value, Op) and value.name in ("add", "sub", "mul") and value.args[0] == target

@@ -40,7 +40,11 @@ def _assign(b: Builder, node: ast.Assign | ast.AnnAssign) -> None:
     if node.value is None:
         return
     targets = node.targets if isinstance(node, ast.Assign) else [node.target]
+    if not b.frame.source.is_library:
+        b.label = getattr(targets[0], "id", "array")
     value, source = evaluate(b, node.value), node.value
+    if not b.frame.source.is_library:
+        b.label = "array"
     if len(targets) > 1:
         value = arrays.settle(b, value)
     reduces = isinstance(source, ast.BinOp) and isinstance(source.op, ast.Add)
@@ -83,9 +87,7 @@ def _augmented(b: Builder, node: ast.AugAssign) -> None:
             return
     else:
         new = operators.apply(b, kind, old, value)
-        if kind in _REDUCING and isinstance(new, Scalar) and not is_constant(value):
-            _warn_if_narrow(b, new)
-        elif kind in _REDUCING and isinstance(target, ast.Name) and isinstance(new, Scalar):
+        if kind in _REDUCING and isinstance(new, Scalar):
             _warn_if_narrow(b, new)
     if isinstance(target, ast.Subscript):
         subscripts.put(b, container, key, new, kind in _REDUCING)

@@ -1,1 +1,162 @@
-"""."""
+"""The ufunc loops that are more than one IR operation, for numbers of the loop's own dtype."""
+
+import math
+from typing import Any
+
+import numpy as np
+
+from hotloop.frontend.primitives.intrinsics import constant, deliver
+from hotloop.frontend.registry import implements
+
+
+@implements((np.remainder, "f"))
+def remainder(x: Any, y: Any) -> Any:
+    rest = np.fmod(x, y)
+    adjusted = rest + y if (y < 0) != (rest < 0) else rest
+    return np.copysign(0, y) if rest == 0 else adjusted
+
+
+@implements((np.floor_divide, "f"))
+def floor_divide(x: Any, y: Any) -> Any:
+    rest = np.fmod(x, y)
+    quotient = (x - rest) / y
+    quotient = quotient - 1 if rest != 0 and (y < 0) != (rest < 0) else quotient
+    whole = np.floor(quotient)
+    whole = whole + 1 if quotient - whole > 0.5 else whole
+    whole = np.copysign(0, x / y) if quotient == 0 else whole
+    return x / y if y == 0 else whole
+
+
+@implements((np.fmod, "iu"))
+def integer_fmod(x: Any, y: Any) -> Any:
+    rest = x % y
+    return rest - y if rest != 0 and (x < 0) != (y < 0) else rest
+
+
+@implements((np.power, "iu"), (pow, "i"))
+def integer_power(base: Any, exponent: Any) -> Any:
+    if exponent < 0:
+        raise ValueError("Integers to negative integer powers are not allowed.")
+    result = type(base)(1)
+    while True:
+        if exponent & 1:
+            result = result * base
+        exponent >>= 1
+        if exponent == 0:
+            return result
+        base = base * base
+
+
+@implements((np.square, "iufc"))
+def square(x: Any) -> Any:
+    return x * x
+
+
+@implements((np.reciprocal, "fc"))
+def reciprocal(x: Any) -> Any:
+    return 1 / x
+
+
+@implements((np.sign, "iuf"))
+def sign(x: Any) -> Any:
+    unsigned = x if x != x else 0
+    return 1 if x > 0 else (np.int8(-1).astype(x.dtype) if x < 0 else unsigned)
+
+
+@implements((np.signbit, "f"))
+def signbit(x: Any) -> Any:
+    return np.copysign(1, x) < 0
+
+
+@implements((np.isnan, "biufc"))
+def isnan(x: Any) -> Any:
+    return x != x
+
+
+@implements((np.isinf, "biufc"))
+def isinf(x: Any) -> Any:
+    return (abs(x.real) == np.inf) | (abs(x.imag) == np.inf)
+
+
+@implements((np.isfinite, "biufc"))
+def isfinite(x: Any) -> Any:
+    return (abs(x.real) < np.inf) & (abs(x.imag) < np.inf)
+
+
+@implements((np.fmin, "f"))
+def fmin(x: Any, y: Any) -> Any:
+    return x if x <= y or y != y else y
+
+
+@implements((np.fmax, "f"))
+def fmax(x: Any, y: Any) -> Any:
+    return x if x >= y or y != y else y
+
+
+@implements((np.radians, "f"), (np.deg2rad, "f"))
+def radians(x: Any) -> Any:
+    return x * (x.dtype.type(np.pi) / 180)
+
+
+@implements((np.degrees, "f"), (np.rad2deg, "f"))
+def degrees(x: Any) -> Any:
+    return x * (180 / x.dtype.type(np.pi))
+
+
+@implements((np.heaviside, "f"))
+def heaviside(x: Any, at_zero: Any) -> Any:
+    return at_zero if x == 0 else (0 if x < 0 else (1 if x > 0 else x))
+
+
+@implements((np.logaddexp, "f"))
+def logaddexp(x: Any, y: Any) -> Any:
+    larger = np.maximum(x, y)
+    return x + 0.6931471805599453 if x == y else larger + np.log1p(np.exp(-abs(x - y)))
+
+
+@implements((np.gcd, "iu"))
+def gcd(x: Any, y: Any) -> Any:
+    while y != 0:
+        x, y = y, x % y
+    return abs(x)
+
+
+@implements((np.lcm, "iu"))
+def lcm(x: Any, y: Any) -> Any:
+    return abs(x) // np.gcd(x, y) * abs(y)
+
+
+@implements(math.gcd)
+def python_gcd(x: Any, y: Any) -> Any:
+    return gcd(int(x), int(y))
+
+
+@implements(np.clip)
+def clip(a: Any, a_min: Any = None, a_max: Any = None, out: Any = None) -> Any:
+    a = np.asarray(a)
+    # A Python integer beyond the dtype's range is no bound at all.
+    if a.dtype.kind in "iu" and type(a_min) is int:
+        a_min = max(a_min, np.iinfo(a.dtype).min)
+    if a.dtype.kind in "iu" and type(a_max) is int:
+        a_max = min(a_max, np.iinfo(a.dtype).max, 2**63 - 1)
+    dtype = np.result_type(*[x for x in (a, a_min, a_max) if x is not None])
+    result = a.astype(dtype)
+    result = result if a_min is None else np.maximum(result, a_min)
+    return deliver(result if a_max is None else np.minimum(result, a_max), out)
+
+
+@implements(np.ndarray.clip)
+def clip_method(a: Any, min: Any = None, max: Any = None, out: Any = None) -> Any:
+    return np.clip(a, min, max, out)
+
+
+@implements(np.round, np.around, np.ndarray.round)
+def round_(a: Any, decimals: Any = 0, out: Any = None) -> Any:
+    a, digits = np.asarray(a), constant(decimals, "`decimals`")
+    if a.dtype.kind in "iu" and digits >= 0:
+        return deliver(+a, out)
+    if digits == 0:
+        return deliver(np.rint(a), out)
+    scale = 10.0 ** abs(digits)
+    rounded = np.rint(a * scale) / scale if digits > 0 else np.rint(a / scale) * scale
+    return deliver(rounded.astype(a.dtype), out)

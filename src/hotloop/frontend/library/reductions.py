@@ -1,1 +1,130 @@
-"""."""
+"""Sums, extremes and their kin, along any axes."""
+
+import math
+from typing import Any
+
+import numpy as np
+
+from hotloop.frontend.primitives.intrinsics import axes, deliver, element, reduce_axes, refuse
+from hotloop.frontend.registry import implements
+
+
+def sum_type(a: Any, dtype: Any) -> Any:
+    if dtype is not None:
+        return np.dtype(dtype).type
+    if a.dtype.kind in "bi":
+        return np.int64
+    return np.uint64 if a.dtype.kind == "u" else a.dtype.type
+
+
+def count_along(a: Any, axis: Any) -> Any:
+    return math.prod([a.shape[n] for n in axes(axis, a.ndim)])
+
+
+@implements(np.sum, np.ndarray.sum)
+def sum_(a: Any, axis: Any = None, dtype: Any = None, out: Any = None, keepdims: Any = False) -> Any:
+    a = np.asarray(a)
+    kind = sum_type(a, out.dtype if dtype is None and out is not None else dtype)
+    return deliver(reduce_axes(a, axis, keepdims, kind(0), np.add), out)
+
+
+@implements(np.prod, np.ndarray.prod)
+def prod(a: Any, axis: Any = None, dtype: Any = None, out: Any = None, keepdims: Any = False) -> Any:
+    a = np.asarray(a)
+    kind = sum_type(a, out.dtype if dtype is None and out is not None else dtype)
+    return deliver(reduce_axes(a, axis, keepdims, kind(1), np.multiply), out)
+
+
+@implements(np.mean, np.ndarray.mean)
+def mean(a: Any, axis: Any = None, dtype: Any = None, out: Any = None, keepdims: Any = False) -> Any:
+    a = np.asarray(a)
+    total = np.sum(a, axis, float if dtype is None and a.dtype.kind in "biu" else dtype, None, keepdims)
+    return deliver((total / np.int64(count_along(a, axis))).astype(total.dtype), out)
+
+
+def extreme(a: Any, axis: Any, keepdims: Any, step: Any) -> Any:
+    if count_along(a, axis) == 0:
+        raise ValueError("zero-size array to a reduction operation which has no identity")
+    is_minimum = step is np.minimum
+    if a.dtype.kind == "c":
+        refuse("complex numbers have no order here", "Compare np.abs(a) or a.real.")
+    if a.dtype.kind == "f":
+        start = np.inf if is_minimum else -np.inf
+    elif a.dtype.kind == "b":
+        start = is_minimum
+    else:
+        start = np.iinfo(a.dtype).max if is_minimum else np.iinfo(a.dtype).min
+    return reduce_axes(a, axis, keepdims, a.dtype.type(start), step)
+
+
+@implements(np.min, np.amin, np.ndarray.min)
+def min_(a: Any, axis: Any = None, out: Any = None, keepdims: Any = False) -> Any:
+    return deliver(extreme(np.asarray(a), axis, keepdims, np.minimum), out)
+
+
+@implements(np.max, np.amax, np.ndarray.max)
+def max_(a: Any, axis: Any = None, out: Any = None, keepdims: Any = False) -> Any:
+    return deliver(extreme(np.asarray(a), axis, keepdims, np.maximum), out)
+
+
+@implements(np.any, np.ndarray.any)
+def any_(a: Any, axis: Any = None, out: Any = None, keepdims: Any = False) -> Any:
+    return deliver(reduce_axes(a, axis, keepdims, np.False_, np.logical_or), out)
+
+
+@implements(np.all, np.ndarray.all)
+def all_(a: Any, axis: Any = None, out: Any = None, keepdims: Any = False) -> Any:
+    return deliver(reduce_axes(a, axis, keepdims, np.True_, np.logical_and), out)
+
+
+@implements(sum)
+def python_sum(iterable: Any, start: Any = 0) -> Any:
+    total = start
+    for item in iterable:
+        total = total + item
+    return total
+
+
+@implements(math.prod)
+def python_prod(iterable: Any, *, start: Any = 1) -> Any:
+    total = start
+    for item in iterable:
+        total = total * item
+    return total
+
+
+@implements(any)
+def python_any(iterable: Any) -> Any:
+    for item in iterable:  # noqa: SIM110
+        if item:
+            return True
+    return False
+
+
+@implements(all)
+def python_all(iterable: Any) -> Any:
+    for item in iterable:  # noqa: SIM110
+        if not item:
+            return False
+    return True
+
+
+def python_extreme(items: Any, pick: Any) -> Any:
+    if not isinstance(items, np.ndarray) or items.ndim != 1:
+        refuse("min() and max() take numbers, a tuple or a 1-d array", "Use np.min or np.max.")
+    if len(items) == 0:
+        raise ValueError("min() or max() of an empty sequence")
+    best = element(items, (0,))
+    for n in range(1, len(items)):
+        best = pick(best, element(items, (n,)))
+    return best
+
+
+@implements("min of items")
+def python_min(items: Any) -> Any:
+    return python_extreme(items, min)
+
+
+@implements("max of items")
+def python_max(items: Any) -> Any:
+    return python_extreme(items, max)

@@ -6,7 +6,7 @@ from typing import Any
 
 import numpy as np
 
-from hotloop.frontend import arrays, casts, iteration, joins, operators, scalars
+from hotloop.frontend import arrays, casts, iteration, joins, operators, scalars, subscripts
 from hotloop.frontend.builder import Builder
 from hotloop.frontend.registry import primitive
 from hotloop.frontend.values import (
@@ -63,7 +63,7 @@ def _ndim(b: Builder, a: Value) -> int:
 def _size(b: Builder, a: Value, axis: Value = None) -> Value:
     shape = _shape(b, a)
     if axis is not None:
-        return b.call(np.ndarray.__getitem__, shape, axis)
+        return subscripts.get(b, shape, axis)
     return reduce(lambda x, y: operators.apply(b, ast.Mult, x, y), shape, 1)
 
 

@@ -1,0 +1,178 @@
+"""Allocating arrays, converting them, and seeing their bytes another way."""
+
+from dataclasses import replace
+
+import numpy as np
+
+from hotloop.frontend import arrays, casts, views
+from hotloop.frontend.builder import Builder
+from hotloop.frontend.registry import primitive
+from hotloop.frontend.values import (
+    ARRAYS,
+    INT64,
+    Indices,
+    Lazy,
+    Scalar,
+    Value,
+    View,
+    ir_type,
+    is_number,
+    python_int,
+    real_dtype,
+    type_of,
+)
+from hotloop.ir import build
+from hotloop.ir.build import ONE, ZERO, op
+
+
+def sizes(b: Builder, shape: Value) -> Indices:
+    """A shape as the user gave it, checked."""
+    given = [casts.index(b, n) for n in (shape if isinstance(shape, (tuple, list)) else (shape,))]
+    given = [b.named(size, "size") for size in given]
+    negative = build.any_of(op("lt", n, 0) for n in given if not b.is_nonnegative(n))
+    b.check(negative, "ValueError", "negative dimensions are not allowed")
+    return tuple(views.extent(b, n if b.is_nonnegative(n) else op("max", n, 0)) for n in given)
+
+
+def _order(b: Builder, order: Value, model: Value = None) -> str:
+    if order not in ("C", "F", "K", "A", None):
+        b.fail("ValueError", "order must be one of 'C', 'F', 'A', or 'K'")
+    keeps = order != "C" and isinstance(model, View) and model.order == "F"
+    return "F" if order == "F" or keeps else "C"
+
+
+def _allocate(b: Builder, shape: Value, dtype: Value, order: str, zeroed: bool) -> View:
+    return views.allocate(b, sizes(b, shape), casts.supported(b, dtype), b.label, zeroed, order)
+
+
+@primitive(np.empty, np.ndarray)
+def _empty(b: Builder, shape: Value, dtype: Value = None, order: Value = "C") -> View:
+    return _allocate(b, shape, dtype, _order(b, order), zeroed=False)
+
+
+@primitive(np.zeros)
+def _zeros(b: Builder, shape: Value, dtype: Value = None, order: Value = "C") -> View:
+    return _allocate(b, shape, dtype, _order(b, order), zeroed=True)
+
+
+def _like(b: Builder, a: Value, dtype: Value, order: Value, shape: Value, zeroed: bool) -> View:
+    a = arrays.as_array(b, a)
+    shape = tuple(map(python_int, a.shape)) if shape is None else shape
+    return _allocate(b, shape, a.dtype if dtype is None else dtype, _order(b, order, a), zeroed)
+
+
+@primitive(np.empty_like)
+def _empty_like(
+    b: Builder, a: Value, dtype: Value = None, order: Value = "K", *, shape: Value = None
+) -> View:
+    return _like(b, a, dtype, order, shape, zeroed=False)
+
+
+@primitive(np.zeros_like)
+def _zeros_like(
+    b: Builder, a: Value, dtype: Value = None, order: Value = "K", *, shape: Value = None
+) -> View:
+    return _like(b, a, dtype, order, shape, zeroed=True)
+
+
+@primitive(np.ndarray.astype, np.astype)
+def _astype(b: Builder, a: Value, dtype: Value, *, copy: Value = True) -> Value:
+    dtype = casts.supported(b, dtype)
+    if is_number(a):
+        return casts.cast(b, a, dtype)
+    if a.dtype == dtype and not casts.constant(b, copy, "`copy`"):
+        return a
+    return arrays.elementwise(b, lambda xs: casts.cast(b, xs[0], dtype), [a], dtype)
+
+
+@primitive(np.asarray, np.asanyarray)
+def _asarray(b: Builder, a: Value, dtype: Value = None) -> Value:
+    dtype = None if dtype is None else casts.supported(b, dtype)
+    if isinstance(a, (tuple, list)):
+        return arrays.from_items(b, a, dtype)
+    if dtype is not None and is_number(a):
+        a = casts.convert(b, a, dtype)
+    a = arrays.as_array(b, a)
+    return a if dtype is None else _astype(b, a, dtype, copy=False)
+
+
+@primitive(np.array)
+def _array(b: Builder, a: Value, dtype: Value = None, *, order: Value = "K") -> Value:
+    result = _asarray(b, a, dtype)
+    return result if isinstance(a, (tuple, list)) and order != "F" else _copy(b, result, order)
+
+
+@primitive(np.copy)
+def _copy(b: Builder, a: Value, order: Value = "K") -> View:
+    return arrays.copy(b, arrays.as_array(b, a), b.label, _order(b, order, a))
+
+
+@primitive(np.ndarray.copy)
+def _copy_method(b: Builder, a: Value, order: Value = "C") -> Value:
+    return a if is_number(a) else _copy(b, a, order)
+
+
+@primitive(np.ndarray.itemsize)
+def _itemsize(b: Builder, a: Value) -> int:
+    return type_of(a)[0].itemsize
+
+
+@primitive(np.ndarray.strides)
+def _strides(b: Builder, a: Value) -> Value:
+    return tuple(map(python_int, views.strides(arrays.materialise(b, arrays.as_array(b, a)))))
+
+
+def _half(b: Builder, a: Value, which: int) -> Value:
+    a = arrays.operand(b, a)
+    dtype, weak = type_of(a)
+    if dtype.kind != "c":
+        if which == 0:
+            return a
+        if is_number(a):
+            return casts.cast(b, 0, INT64 if weak and dtype.kind == "b" else dtype, weak)
+        return replace(_zeros_like(b, a), writable=False)
+    real = real_dtype(dtype)
+    if isinstance(a, View):
+        offsets = (*a.offsets[:-1], build.const(which))
+        return replace(a, dtype=real, offsets=offsets, order="", position=None)
+    if isinstance(a, Lazy):
+        return replace(a, dtype=real, element=lambda at: _half(b, a.element(at), which))
+    return Scalar(real, weak, casts.scalar(b, a).parts[which])
+
+
+@primitive(np.ndarray.real, np.real)
+def _real(b: Builder, a: Value) -> Value:
+    return _half(b, a, 0)
+
+
+@primitive(np.ndarray.imag, np.imag)
+def _imag(b: Builder, a: Value) -> Value:
+    return _half(b, a, 1)
+
+
+@primitive(np.ndarray.view)
+def _view(b: Builder, a: Value, dtype: Value = None) -> Value:
+    old = type_of(a)[0]
+    new = old if dtype is None else casts.supported(b, dtype)
+    if not isinstance(a, ARRAYS):
+        if old.itemsize != new.itemsize or {old.kind, new.kind} & {"b", "c"}:
+            raise b.refuse(f"cannot view a {old} number as {new}", "Use a real type of equal size.")
+        return Scalar(new, False, build.bitcast(casts.cast(b, a, old).expr, ir_type(new)))
+    view = arrays.materialise(b, a)
+    if dtype is None or (new == old and not view.base.swapped):
+        return replace(view, position=None)
+    shape, steps = view.shape, views.strides(view)
+    if new.itemsize != old.itemsize:
+        if not shape:
+            b.fail("ValueError", "a 0-d array can only be viewed as a dtype of the same size")
+        gaps = [arrays.differ(steps[-1], build.const(old.itemsize)), op("ne", shape[-1], ONE)]
+        gaps += [op("ne", size, ZERO) for size in shape]
+        message = "To change to a dtype of a different size, the last axis must be contiguous"
+        b.check(build.all_of(gaps), "ValueError", message)
+        row_bytes = build.mul(shape[-1], old.itemsize)
+        message = "the last axis's size in bytes must be a multiple of the new dtype's"
+        b.check(op("ne", op("mod", row_bytes, new.itemsize), 0), "ValueError", message)
+        shape = (*shape[:-1], views.extent(b, op("floordiv", row_bytes, new.itemsize)))
+        steps = (*steps[:-1], build.const(new.itemsize))
+    native = replace(view, base=view.base._replace(swapped=False))
+    return views.restride(b, native, shape, steps, new, view.order.strip("F"))

@@ -1,0 +1,104 @@
+"""Recursive functions, which become IR functions instead of being inlined."""
+
+from collections.abc import Callable
+from dataclasses import dataclass, replace
+from typing import Any
+
+from hotloop.frontend import arrays, joins
+from hotloop.frontend.builder import Builder, DeadEnd
+from hotloop.frontend.finish import finish
+from hotloop.frontend.frames import RESULT, Arrival, Frame, Junction
+from hotloop.frontend.values import NULL, UNBOUND, Scalar, Value, View, like, same
+from hotloop.ir.nodes import Call, Function, Var
+
+
+@dataclass
+class Routine:
+    """`parameters` and `result` are patterns, which widen until the body agrees with them."""
+
+    name: str
+    parameters: Value
+    result: Value = UNBOUND
+    function: Function | None = None
+    is_open: bool = False
+    has_widened: bool = False
+
+
+def call(b: Builder, frame: Frame, run: Callable[[Builder, Frame], list[Arrival]]) -> Value:
+    if frame.enclosing is not None:
+        raise b.refuse("a function within a kernel cannot be recursive", "Move it to the module.")
+    values = _borrowed(tuple(frame.variables.values()))
+    key = frame.function, frame.kinds
+    if key not in b.routines:
+        b.routines[key] = Routine(f"recursive_{len(b.routines)}", joins.opened(values))
+    routine: Routine = b.routines[key]
+    wider = joins.join_named(b, "an argument", [routine.parameters, values])
+    if not same(wider, routine.parameters):
+        if routine.function is not None and not routine.is_open:
+            del b.routines[key]  # earlier calls keep the narrower copy
+            b.routines[key, routine.name] = routine
+            routine = b.routines[key] = Routine(f"recursive_{len(b.routines)}", wider)
+        routine.parameters, routine.has_widened = wider, True
+    if routine.function is None and not routine.is_open:
+        _define(b, routine, frame, run)
+    if routine.result is UNBOUND and routine.is_open:
+        raise DeadEnd  # the paths that do not recurse come first
+    slots = joins.instantiate(b, routine.parameters, "argument")
+    joins.move(b, [slots], [values])
+    result = joins.instantiate(b, routine.result, frame.source.name)
+    arguments = (*_variables(slots), *b.captured_slots)
+    b.emit(Call(routine.name, arguments, _variables(result), at=b.at))
+    b.stored += [view.base.storage for view in _leaves(values + (*b.captured,)) if isinstance(view, View)]
+    if routine.result is UNBOUND:
+        raise DeadEnd
+    return result
+
+
+def _define(
+    b: Builder, routine: Routine, model: Frame, run: Callable[[Builder, Frame], list[Arrival]]
+) -> None:
+    routine.is_open = routine.has_widened = True
+    while routine.has_widened:
+        routine.has_widened = False
+        frame = Frame(model.source, model.function, model.caller, Junction(b.name("return"), []))
+        frame.kinds = model.kinds
+        pairs = zip(model.variables, routine.parameters, strict=True)
+        frame.variables = {name: joins.instantiate(b, pattern, name) for name, pattern in pairs}
+        parameters = (*_variables(tuple(frame.variables.values())), *b.captured_slots)
+        with b.into([], afresh=True) as block:
+            arrivals = run(b, frame)
+        values = [arrival.variables[RESULT] for arrival in arrivals]
+        if any(arrays.shape_of(leaf) or isinstance(leaf, View) for leaf in _leaves((*values,))):
+            hint = "Pass in an array for it to fill."
+            raise b.refuse("a recursive function cannot return an array", hint)
+        known = [x for x in (routine.result, *map(joins.opened, values)) if x is not UNBOUND]
+        if known and not same(wider := joins.join_named(b, RESULT, known), routine.result):
+            routine.result, routine.has_widened = wider, True
+    result = joins.instantiate(b, routine.result, "result")
+    for arrival, value in zip(arrivals, values, strict=True):
+        with b.into(arrival.gap):
+            joins.move(b, [result], [value])
+    results = _variables(result)
+    routine.function = Function(routine.name, parameters, results, finish(b, block, results))
+    routine.is_open = False
+
+
+def _borrowed(value: Value) -> Value:
+    """The caller keeps an array alive throughout the call, so the callee counts no references."""
+    if isinstance(value, tuple):
+        return like(value, map(_borrowed, value))
+    return replace(value, owner=NULL, position=None) if isinstance(value, View) else value
+
+
+def _leaves(value: Value) -> list[Value]:
+    return [x for item in value for x in _leaves(item)] if isinstance(value, tuple) else [value]
+
+
+def _variables(value: Value) -> tuple[Var, ...]:
+    found: list[Any] = []
+    for leaf in _leaves(value):
+        if isinstance(leaf, Scalar):
+            found += leaf.parts
+        elif isinstance(leaf, View):
+            found += (leaf.base.data, *leaf.base.shape, *leaf.base.strides)
+    return tuple(part for part in found if isinstance(part, Var))
