@@ -52,7 +52,9 @@ def as_array(b: Builder, value: Value) -> ArrayValue:
 
 
 def from_items(b: Builder, items: Sequence[Value], dtype: "DType | None" = None) -> View:
-    parts = [from_items(b, x, dtype) if isinstance(x, (tuple, list)) else operand(b, x) for x in items]
+    parts = [
+        from_items(b, x, dtype) if isinstance(x, (tuple, list)) else operand(b, x) for x in items
+    ]
     if dtype is None:
         dtype = promote(*((type_of(x)[0], False) for x in parts or [0.0]))[0]
     shapes = [shape_of(part) for part in parts] or [()]
@@ -243,7 +245,9 @@ def fit(b: Builder, value: ArrayValue, shape: Indices) -> ArrayValue:
     pairs = zip(reversed(value.shape), reversed((ONE,) * extra + shape), strict=False)
     failed = build.any_of(op("and", differ(own, size), op("ne", own, 1)) for own, size in pairs)
     message = f"from shape {shape_text(value.shape)} into shape {shape_text(shape)}"
-    b.check(failed, "ValueError", f"could not broadcast input array {message}", *value.shape, *shape)
+    b.check(
+        failed, "ValueError", f"could not broadcast input array {message}", *value.shape, *shape
+    )
     if not extra:
         return value
     return Lazy(value.dtype, value.shape[extra:], lambda at: element(value, (ZERO,) * extra + at))

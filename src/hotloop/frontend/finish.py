@@ -131,10 +131,10 @@ class _Lifetimes:
         self._total = self._count(body)
         statements = list(walk.statements(body))
         self._shared = {
-            stmt.args[0] for stmt in statements if isinstance(stmt, Call) and stmt.function == "retain"
+            stmt.args[0]
+            for stmt in statements
+            if isinstance(stmt, Call) and stmt.function == "retain"
         }
-        copies = (s for s in statements if isinstance(s, Assign) and s.target in self._shared)
-        self._shared |= {stmt.value for stmt in copies}
         self._held = [var for var in b.references if var in self._total]
 
     def _count(self, body: Body) -> Counter[Expr]:

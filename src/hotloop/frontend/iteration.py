@@ -21,7 +21,9 @@ def count(b: Builder, start: Expr, stop: Expr, step: Expr) -> Sequence:
     low, high = build.select(upwards, start, stop), build.select(upwards, stop, start)
     if build.integer_value(step) is None:
         # Unsigned, since the distance between two integers may need all 64 bits.
-        span, size = (build.cast(x, U64) for x in (build.sub(build.sub(high, low), 1), op("abs", step)))
+        span, size = (
+            build.cast(x, U64) for x in (build.sub(build.sub(high, low), 1), op("abs", step))
+        )
         trips = build.add(build.cast(op("floordiv", span, size), I64), 1)
         trips = build.select(op("lt", low, high), trips, ZERO)
     else:

@@ -110,7 +110,9 @@ def instantiate(b: Builder, pattern: Value, name: str) -> Value:
         return pattern
     data = b.fresh(name, POINTER)
     shape, strides = (
-        tuple(b.fresh(f"{data.name}.{field}[{n}]", I64) if x == HOLE else x for n, x in enumerate(xs))
+        tuple(
+            b.fresh(f"{data.name}.{field}[{n}]", I64) if x == HOLE else x for n, x in enumerate(xs)
+        )
         for field, xs in (("shape", pattern.base.shape), ("strides", pattern.base.strides))
     )
     b.nonnegative.update(shape)
@@ -131,7 +133,9 @@ def pairs(b: Builder, home: Value, value: Value) -> Iterator[tuple[Any, Expr]]:
         if value.value is not UNBOUND:
             yield from pairs(b, home.value, value.value)
     elif isinstance(home, Scalar):
-        yield from zip(home.parts, casts.convert(b, value, home.dtype, home.weak).parts, strict=True)
+        yield from zip(
+            home.parts, casts.convert(b, value, home.dtype, home.weak).parts, strict=True
+        )
     elif isinstance(home, tuple):
         for inner, item in zip(home, value, strict=True):
             yield from pairs(b, inner, item)
@@ -142,7 +146,9 @@ def pairs(b: Builder, home: Value, value: Value) -> Iterator[tuple[Any, Expr]]:
         yield from zip(views.strides(home), views.strides(value), strict=True)
 
 
-def move(b: Builder, homes: Iterable[Value], values: Iterable[Value], at_once: bool = False) -> None:
+def move(
+    b: Builder, homes: Iterable[Value], values: Iterable[Value], at_once: bool = False
+) -> None:
     """Assigns values to their homes; `at_once` if the values may refer to those homes."""
     moves = [
         (var, expr)
@@ -150,17 +156,17 @@ def move(b: Builder, homes: Iterable[Value], values: Iterable[Value], at_once: b
         for var, expr in pairs(b, home, value)
         if var != expr
     ]
+    for var, expr in moves:
+        if var in b.references and expr != NULL:
+            b.emit(Call("retain", (expr,), at=b.at))
+    for var, _ in moves:
+        if var in b.references:
+            b.emit(Call("release", (var,), at=b.at))
     if at_once and len(moves) > 1:
         saved = [(b.fresh(f"next {var.name}", var.type), expr) for var, expr in moves]
         for var, expr in saved:
             b.assign(var, expr)
         moves = [(var, copy) for (var, _), (copy, _) in zip(moves, saved, strict=True)]
-    counted = [(var, expr) for var, expr in moves if var in b.references]
-    for _, expr in counted:
-        if expr != NULL:
-            b.emit(Call("retain", (expr,), at=b.at))
-    for var, _ in counted:
-        b.emit(Call("release", (var,), at=b.at))
     for var, expr in moves:
         b.assign(var, expr)
 

@@ -80,7 +80,9 @@ def _repeat(b: Builder, node: Loop, walked: Sequence | None, broken: Junction, r
     assigned = liveness.assigned([node])
     carried = sorted(assigned & liveness.at_head[node])
     entry = {
-        name: arrays.settle(b, value, name) if name in carried and name not in frame.homes else value
+        name: arrays.settle(b, value, name)
+        if name in carried and name not in frame.homes
+        else value
         for name, value in frame.variables.items()
         if name in carried or name not in assigned
     }

@@ -65,7 +65,9 @@ def translate(
         message = f"{source.name}() is nested too deeply to compile"
         raise CompileError(message, source.file, source.node.lineno, hint=hint) from None
     functions = tuple(f for routine in b.routines.values() if (f := routine.function))
-    stored = [array for f in (body, *(f.body for f in functions)) for array in walk.arrays_written(f)]
+    stored = [
+        array for f in (body, *(f.body for f in functions)) for array in walk.arrays_written(f)
+    ]
     storage = {name for array in stored for name in array.storage}
     written = frozenset(n for n, view in inputs.arrays.items() if view.base.storage & storage)
     interface = types.Interface(result, written, tuple(dict.fromkeys(b.warnings)))

@@ -48,7 +48,9 @@ def call(b: Builder, frame: Frame, run: Callable[[Builder, Frame], list[Arrival]
     result = joins.instantiate(b, routine.result, frame.source.name)
     arguments = (*_variables(slots), *b.captured_slots)
     b.emit(Call(routine.name, arguments, _variables(result), at=b.at))
-    b.stored += [view.base.storage for view in _leaves(values + (*b.captured,)) if isinstance(view, View)]
+    b.stored += [
+        view.base.storage for view in _leaves(values + (*b.captured,)) if isinstance(view, View)
+    ]
     if routine.result is UNBOUND:
         raise DeadEnd
     return result

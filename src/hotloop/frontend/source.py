@@ -80,7 +80,10 @@ def _candidates(code: CodeType, lines: list[str]) -> Iterator[Definition]:
             if isinstance(node, ast.FunctionDef) and node.name == code.co_name:
                 if min(part.lineno for part in (node, *node.decorator_list)) == first:
                     yield node
-            elif isinstance(node, ast.Lambda) and (code.co_name, node.lineno) == ("<lambda>", first):
+            elif isinstance(node, ast.Lambda) and (code.co_name, node.lineno) == (
+                "<lambda>",
+                first,
+            ):
                 yield node
 
 

@@ -3,6 +3,7 @@
 import ast
 import importlib
 from collections.abc import Callable
+from functools import partial
 from typing import Any
 
 from hotloop.frontend import arrays, casts, expressions, joins, loops, names, operators, subscripts
@@ -148,6 +149,10 @@ def _jump(b: Builder, junction: Junction, variables: dict[str, Value] | None = N
 
 
 def _return(b: Builder, node: ast.Return) -> None:
+    if isinstance(choice := node.value, ast.IfExp) and b.frame.caller is None:
+        # The kernel itself may return values of different kinds.
+        sides = [ast.copy_location(ast.Return(side), node) for side in (choice.body, choice.orelse)]
+        _branch(b, node, condition(b, choice.test), *(partial(_return, b, side) for side in sides))
     value = None if node.value is None else evaluate(b, node.value)
     _jump(b, b.frame.returns, {RESULT: value})
 
@@ -168,7 +173,10 @@ def _throw(b: Builder, error: type, arguments: list[ast.expr]) -> None:
         if isinstance(node, ast.JoinedStr):
             return "".join(map(text, node.values))
         inner = node.value if isinstance(node, ast.FormattedValue) else node
-        if isinstance(inner, ast.BinOp) or getattr(getattr(inner, "func", 0), "attr", 0) == "format":
+        if (
+            isinstance(inner, ast.BinOp)
+            or getattr(getattr(inner, "func", 0), "attr", 0) == "format"
+        ):
             if any(isinstance(getattr(part, "value", 0), str) for part in ast.walk(inner)):
                 return ast.unparse(inner).replace("{", "{{").replace("}", "}}")
         return shown(evaluate(b, inner), ast.unparse(inner))

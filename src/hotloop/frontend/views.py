@@ -98,7 +98,9 @@ def restride(
     b.assign(data, address(view))
     b.owners[data] = view.owner
     named = tuple(b.named(step, f"{data.name}.strides[{n}]") for n, step in enumerate(steps))
-    repeats = any(not step and size != ONE for size, (_, step) in zip(view.shape, view.axes, strict=True))
+    repeats = any(
+        not step and size != ONE for size, (_, step) in zip(view.shape, view.axes, strict=True)
+    )
     base = view.base._replace(name=data.name, element=ir_type(dtype), data=data, shape=shape)
     base = base._replace(strides=named, self_overlapping=base.self_overlapping or repeats)
     return replace(whole(dtype, base, view.owner, order), writable=view.writable)

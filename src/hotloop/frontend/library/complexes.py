@@ -91,7 +91,9 @@ def sqrt(x: Any) -> Any:
     if abs(x.imag) == np.inf:
         large = small = abs(x.imag)
     is_right = x.real >= 0
-    return make_complex(large if is_right else small, np.copysign(small if is_right else large, x.imag))
+    return make_complex(
+        large if is_right else small, np.copysign(small if is_right else large, x.imag)
+    )
 
 
 @implements((np.power, "c"))

@@ -17,7 +17,9 @@ def full(shape: Any, fill_value: Any, dtype: Any = None, order: Any = "C") -> An
 
 
 @implements(np.full_like)
-def full_like(a: Any, fill_value: Any, dtype: Any = None, order: Any = "K", *, shape: Any = None) -> Any:
+def full_like(
+    a: Any, fill_value: Any, dtype: Any = None, order: Any = "K", *, shape: Any = None
+) -> Any:
     result = np.empty_like(a, dtype, order, shape=shape)
     copy_unsafely(result, fill_value)
     return result
@@ -50,7 +52,7 @@ def copyto(dst: Any, src: Any) -> None:
 
 
 @implements(np.eye)
-def eye(N: Any, M: Any = None, k: Any = 0, dtype: Any = float) -> Any:  # noqa: N803
+def eye(N: Any, M: Any = None, k: Any = 0, dtype: Any = float) -> Any:
     return from_function((N, N if M is None else M), dtype, lambda at: at[1] - at[0] == k)
 
 
@@ -83,7 +85,9 @@ def arange(start: Any, stop: Any = None, step: Any = 1, dtype: Any = None) -> An
 
 
 @implements(np.linspace)
-def linspace(start: Any, stop: Any, num: Any = 50, endpoint: Any = True, *, dtype: Any = None) -> Any:
+def linspace(
+    start: Any, stop: Any, num: Any = 50, endpoint: Any = True, *, dtype: Any = None
+) -> Any:
     natural = np.result_type(start, stop, 1.0)
     first, last = natural.type(start), natural.type(stop)
     gaps = int(num) - 1 if constant(endpoint, "`endpoint`") else int(num)

@@ -33,7 +33,9 @@ def contract(a: Any, b: Any, shape: Any, a_index: Any, b_index: Any) -> Any:
 
 def operands(a: Any, b: Any) -> Any:
     """Stores a side if each of its elements is used more than once."""
-    return stored(a) if np.ndim(b) > 1 else reusable(a), stored(b) if np.ndim(a) > 1 else reusable(b)
+    return stored(a) if np.ndim(b) > 1 else reusable(a), stored(b) if np.ndim(a) > 1 else reusable(
+        b
+    )
 
 
 @implements(np.matmul)

@@ -22,23 +22,31 @@ def count_along(a: Any, axis: Any) -> Any:
 
 
 @implements(np.sum, np.ndarray.sum)
-def sum_(a: Any, axis: Any = None, dtype: Any = None, out: Any = None, keepdims: Any = False) -> Any:
+def sum_(
+    a: Any, axis: Any = None, dtype: Any = None, out: Any = None, keepdims: Any = False
+) -> Any:
     a = np.asarray(a)
     kind = sum_type(a, out.dtype if dtype is None and out is not None else dtype)
     return deliver(reduce_axes(a, axis, keepdims, kind(0), np.add), out)
 
 
 @implements(np.prod, np.ndarray.prod)
-def prod(a: Any, axis: Any = None, dtype: Any = None, out: Any = None, keepdims: Any = False) -> Any:
+def prod(
+    a: Any, axis: Any = None, dtype: Any = None, out: Any = None, keepdims: Any = False
+) -> Any:
     a = np.asarray(a)
     kind = sum_type(a, out.dtype if dtype is None and out is not None else dtype)
     return deliver(reduce_axes(a, axis, keepdims, kind(1), np.multiply), out)
 
 
 @implements(np.mean, np.ndarray.mean)
-def mean(a: Any, axis: Any = None, dtype: Any = None, out: Any = None, keepdims: Any = False) -> Any:
+def mean(
+    a: Any, axis: Any = None, dtype: Any = None, out: Any = None, keepdims: Any = False
+) -> Any:
     a = np.asarray(a)
-    total = np.sum(a, axis, float if dtype is None and a.dtype.kind in "biu" else dtype, None, keepdims)
+    total = np.sum(
+        a, axis, float if dtype is None and a.dtype.kind in "biu" else dtype, None, keepdims
+    )
     return deliver((total / np.int64(count_along(a, axis))).astype(total.dtype), out)
 
 
@@ -95,7 +103,7 @@ def python_prod(iterable: Any, *, start: Any = 1) -> Any:
 
 @implements(any)
 def python_any(iterable: Any) -> Any:
-    for item in iterable:  # noqa: SIM110
+    for item in iterable:
         if item:
             return True
     return False
@@ -103,7 +111,7 @@ def python_any(iterable: Any) -> Any:
 
 @implements(all)
 def python_all(iterable: Any) -> Any:
-    for item in iterable:  # noqa: SIM110
+    for item in iterable:
         if not item:
             return False
     return True

@@ -81,7 +81,9 @@ def _enumerate(b: Builder, iterable: Value, start: Value = 0) -> Value:
 
     def item(n: Expr) -> Value:
         position = python_int(build.sub(n, walked.start))
-        return operators.apply(b, ast.Add, position, python_int(casts.index(b, start))), walked.item(n)
+        return operators.apply(
+            b, ast.Add, position, python_int(casts.index(b, start))
+        ), walked.item(n)
 
     return Sequence(walked.start, walked.stop, item)
 

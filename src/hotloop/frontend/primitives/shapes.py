@@ -56,7 +56,9 @@ def _transpose_method(b: Builder, a: Value, *given: Value) -> Value:
         return views.permute(array, order)
     back = [order.index(axis) for axis in range(ndim)]
     shape = tuple(array.shape[axis] for axis in order)
-    return Lazy(array.dtype, shape, lambda at: array.element((*(at[n] for n in back),)), array.costly)
+    return Lazy(
+        array.dtype, shape, lambda at: array.element((*(at[n] for n in back),)), array.costly
+    )
 
 
 @primitive(np.swapaxes, np.ndarray.swapaxes)
@@ -122,7 +124,9 @@ def _broadcast_to(b: Builder, array: Value, shape: Value) -> View:
     arrays.fit(b, view, wanted)
     pairs = list(zip(view.shape, wanted[added:], strict=True))
     if all(own in (size, ONE) for own, size in pairs):
-        moves = [(0, 0) if own == ONE else axis for own, axis in zip(view.shape, view.axes, strict=True)]
+        moves = [
+            (0, 0) if own == ONE else axis for own, axis in zip(view.shape, view.axes, strict=True)
+        ]
         spread = (*[(0, 0)] * added, *moves)
         return replace(view, shape=wanted, axes=spread, writable=False, order="", position=None)
     own_steps = zip(view.shape, views.strides(view), strict=True)
