@@ -175,7 +175,41 @@ def returns_of_several_kinds(a, n):
     return (a[::2], n) if n == 1 else a.sum()
 
 
+def first_above(a, n):
+    for i, row in enumerate(a.reshape(6, 2)):
+        if row[0] > n:
+            return i, row, np.ones(i)
+    raise LookupError
+
+
+def counters_outlive_their_loops(a, n):
+    for i in range(n, 2**63 - 1, 2):
+        if a[i] > 0:
+            break
+    else:
+        raise LookupError
+    return i, first_above(a, n)
+
+
+def buffers_trade_places(a, n):
+    b, c = a * 2, a * 3
+    for _ in range(n + 1):
+        b[1:] = a[:-1] + c[1:]
+        a, b, c = b, c, a
+    a[1:] = b[:-1]
+    return a, b, c
+
+
+def a_traded_buffer_has_another_name(a, n):
+    old, new = a, a * 2
+    for _ in range(n + 1):
+        new[1:] = old[:-1] + a[:-1]
+        old, new = new, old
+    return old
+
+
 PROGRAMS = [
+    *(counters_outlive_their_loops, buffers_trade_places, a_traded_buffer_has_another_name),
     *(early_exits, collatz, search, swaps, old_value_survives, set_in_an_earlier_iteration),
     *(maybe_unbound, guarded_reads, order_of_effects, inlined, tuples, recursion, raises),
     *(rebinding_arrays, kept_across_iterations, returns_of_several_kinds),

@@ -139,3 +139,10 @@ def test_narrow_sums_wrap_and_warn():
 
     with pytest.warns(Warning, match="cast"):
         assert hotloop.kernel(total)(np.ones(300, "u1")) == 44
+
+
+def test_wide_python_integers_are_not_rounded_first():
+    values = [2**53 + 1, 2**63 - 1, -(2**63), 3, -(10**17) - 7, 0, 123456789012345679]
+    for x, y in itertools.product(values, repeat=2):
+        agree(lambda x, y, z: (x == z, x < z, z <= x, x != z), x, y, float(y))
+        agree(lambda x, y: x / y, x, y)

@@ -13,6 +13,7 @@ from hotloop.frontend.values import (
     DType,
     Indices,
     Lazy,
+    Method,
     Scalar,
     Value,
     View,
@@ -188,6 +189,8 @@ def settle(b: Builder, value: Value, name: str = "t", arrays: bool = True) -> Va
         return copy(b, value, "temporary" if name == "t" else name)
     if isinstance(value, (tuple, list)):
         return like(value, [settle(b, x, f"{name}[{n}]", arrays) for n, x in enumerate(value)])
+    if isinstance(value, Method):
+        return Method(value.function, settle(b, value.receiver, name, arrays))
     if isinstance(value, slice):
         return slice(*settle(b, (value.start, value.stop, value.step), name))
     return value

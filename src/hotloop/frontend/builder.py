@@ -44,6 +44,7 @@ class Builder:
         self.label = "array"  # what to call the next allocation
         self.block: Block = []
         self.mutable: set[Var] = set()  # may be assigned again while a value refers to them
+        self.counters: set[Expr] = set()
         self.nonnegative: set[Expr] = set()
         self.definitions: dict[Var, Expr] = {}
         self.inputs: dict[Var, tuple[int, ...] | None] = {}  # with the path of a number argument
@@ -52,6 +53,7 @@ class Builder:
         self.flags: dict[Expr, Expr] = {}  # the size that each broadcast flag belongs to
         self.allocations = 0
         self.stored: list[frozenset[str]] = []
+        self.exchanged: list[frozenset[str]] = []  # storage that changes places in a loop
         self.loop_types: dict[object, dict[str, Value]] = {}
         self.warnings: list[tuple[str, str, int]] = []
         self.routines: dict[object, Any] = {}
@@ -73,6 +75,7 @@ class Builder:
         var = Var(self.name(hint), type)
         # A name is used again after `rewind`.
         self.mutable.discard(var)
+        self.counters.discard(var)
         self.nonnegative.discard(var)
         for facts in (self.definitions, self.inputs, self.owners, self.references, self.flags):
             facts.pop(var, None)
@@ -155,6 +158,7 @@ class Builder:
     def counter(self, hint: str, start: Expr) -> Var:
         var = self.fresh(hint, I64)
         self.inputs[var] = None
+        self.counters.add(var)
         if self.is_nonnegative(start):
             self.nonnegative.add(var)
         return var

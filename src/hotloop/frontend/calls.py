@@ -33,9 +33,9 @@ def call(b: Builder, function: Value, args: tuple[Value, ...], keywords: Variabl
     if isinstance(function, Closure):
         return _call_closure(b, function, args, keywords)
     if isinstance(function, np.ufunc) and function.signature is None and function.nout == 1:
-        if getattr(np, function.__name__, None) is function:
+        if vars(np).get(function.__name__) == function:
             return _call_ufunc(b, function, args, keywords)
-    inner = getattr(function, "py_func", function)
+    inner: Any = getattr(function, "py_func", function)
     package = str(getattr(inner, "__module__", None)).partition(".")[0]
     name = getattr(inner, "__name__", "")
     is_python = isinstance(inner, FunctionType) and package not in _FOREIGN
@@ -47,7 +47,7 @@ def call(b: Builder, function: Value, args: tuple[Value, ...], keywords: Variabl
             return _call_primitive(b, inner, name, args, keywords)
         is_python = True
     if is_python:
-        return _call_python(b, inner, args, keywords)
+        return _call_python(b, inner, args, keywords, getattr(function, "math", b.math))
     if isinstance(inner, type) and issubclass(inner, (np.number, np.bool_)):
         return call(b, np.generic, (inner, *args), keywords)
     if isinstance(inner, type) and issubclass(inner, tuple) and hasattr(inner, "_fields"):
@@ -103,7 +103,7 @@ def _call_primitive(
 
 
 def _call_python(
-    b: Builder, function: FunctionType, args: tuple[Value, ...], keywords: Variables
+    b: Builder, function: FunctionType, args: tuple[Value, ...], keywords: Variables, math: str
 ) -> Value:
     try:
         source = source_of(function)
@@ -115,7 +115,11 @@ def _call_python(
     defaults |= function.__kwdefaults__ or {}
     defaults = {name: names.outside(b, function, name, x) for name, x in defaults.items()}
     frame = Frame(source, function, b.frame, Junction(b.name(f"{source.name} returns"), []))
-    return _inline(b, frame, _match(b, source, defaults, args, keywords))
+    outer, b.math = b.math, "exact" if math == "exact" else b.math
+    try:
+        return _inline(b, frame, _match(b, source, defaults, args, keywords))
+    finally:
+        b.math = outer
 
 
 def _call_closure(

@@ -16,6 +16,7 @@ from hotloop.frontend.values import (
     View,
     describe,
     ir_type,
+    is_constant,
     is_supported,
     like,
     type_of,
@@ -31,7 +32,7 @@ _OPPOSITES = {"lt": "ge", "le": "gt", "gt": "le", "ge": "lt", "eq": "ne", "ne": 
 def supported(b: Builder, dtype: Any) -> DType:
     """The dtype that `dtype` names, if kernels can compute in it."""
     try:
-        result: DType = np.dtype(dtype)
+        result: DType = np.dtype(dtype if is_constant(dtype) else "not a dtype")
     except (TypeError, ValueError):
         raise b.refuse(f"{describe(dtype)} is not a dtype", "Write one like np.float64.") from None
     if not is_supported(result) or not result.isnative:
@@ -73,14 +74,14 @@ def pin(b: Builder, value: Scalar, hint: str = "t") -> Scalar:
 
 def cast(b: Builder, value: Value, dtype: DType, weak: bool = False) -> Scalar:
     """Converts as `astype` does, without checks."""
-    value = scalar(b, value)
-    if value.dtype == dtype and value.weak == weak:
-        return value
+    number = scalar(b, value)
+    if number.dtype == dtype and number.weak == weak:
+        return number
     if dtype.kind == "b":
-        return Scalar(dtype, weak, truth(b, value))
+        return Scalar(dtype, weak, truth(b, number))
     type = ir_type(dtype, weak)
     parts = []
-    for part in value.parts:
+    for part in number.parts:
         if type.is_float and part.type.kind == "pyint":
             part = build.cast(part, F64)  # Python's integers pass through a double
         if isinstance(part, Const) and type.is_float and type.bits == 32:
@@ -144,10 +145,10 @@ def truth(b: Builder, value: Value) -> Expr:
         return truth(b, b.call(np.ndarray.__bool__, value))
     if not isinstance(value, (Scalar, View, Lazy)):
         return build.const(bool(value), BOOL)
-    value = scalar(b, value)
-    if value.dtype == BOOL_:
-        return value.expr
-    return build.any_of(build.op("ne", part, 0) for part in value.parts)
+    number = scalar(b, value)
+    if number.dtype == BOOL_:
+        return number.expr
+    return build.any_of(build.op("ne", part, 0) for part in number.parts)
 
 
 def negate(condition: Expr) -> Expr:

@@ -8,7 +8,7 @@ from hotloop.frontend import arrays, casts, iteration, joins, names, operators, 
 from hotloop.frontend.builder import Block, Builder, DeadEnd
 from hotloop.frontend.finish import freeze
 from hotloop.frontend.frames import RESULT, Arrival, Closure
-from hotloop.frontend.values import UNBOUND, Value, is_number, python_bool
+from hotloop.frontend.values import UNBOUND, Value, is_constant, is_number, python_bool
 from hotloop.ir import build, walk
 from hotloop.ir.nodes import Assign, Expr, If, Load, Op, Var
 
@@ -41,7 +41,7 @@ def evaluate_all(b: Builder, nodes: Sequence[ast.expr], earlier: Sequence[Value]
     values = list(earlier)
     for node in nodes:
         inner = node.value if isinstance(node, ast.Starred) else node
-        if isinstance(inner, (ast.Name, ast.Constant)) or not values:
+        if isinstance(inner, (ast.Name, ast.Constant)) or is_constant(values):
             value = evaluate(b, inner)
         else:
             mark, stores, variables = b.mark(), len(b.stored), dict(b.frame.variables)
@@ -193,7 +193,8 @@ def _call(b: Builder, node: ast.Call) -> Value:
     keywords = [keyword.arg or "" for keyword in node.keywords]
     if "" in keywords:
         raise b.refuse("`**` in a call is not supported", "Name each keyword argument.")
-    values = evaluate_all(b, [*node.args, *(keyword.value for keyword in node.keywords)])
+    operands = [*node.args, *(keyword.value for keyword in node.keywords)]
+    function, *values = evaluate_all(b, operands, [function])
     count = len(values) - len(keywords)
     return b.call(function, *values[:count], **dict(zip(keywords, values[count:], strict=True)))
 
@@ -214,7 +215,8 @@ def closure(b: Builder, node: ast.Lambda | ast.FunctionDef) -> Closure:
 
 def _comprehension(b: Builder, node: ast.ListComp | ast.GeneratorExp) -> Value:
     """Unrolled, so its length must be known when compiling."""
-    frame, results = b.frame, []
+    frame = b.frame
+    results: list[Value] = []
     targets = frame.source.liveness.assigned(part.target for part in node.generators)
     shadowed = {name: frame.variables.get(name, UNBOUND) for name in targets}
     homes, path = frame.homes, frame.path

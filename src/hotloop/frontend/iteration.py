@@ -27,7 +27,9 @@ def count(b: Builder, start: Expr, stop: Expr, step: Expr) -> Sequence:
         trips = build.add(build.cast(op("floordiv", span, size), I64), 1)
         trips = build.select(op("lt", low, high), trips, ZERO)
     else:
-        trips = build.ceil_div(build.sub(high, low), op("abs", step))
+        trips = build.sub(high, low)
+        if step != build.const(-1):  # rounded up in a way that cannot overflow
+            trips = build.add(op("floordiv", build.sub(trips, 1), op("abs", step)), 1)
     return Sequence(ZERO, trips, lambda n: python_int(build.add(start, build.mul(step, n))))
 
 

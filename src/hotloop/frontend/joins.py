@@ -32,7 +32,7 @@ from hotloop.frontend.values import (
     type_of,
 )
 from hotloop.ir import build
-from hotloop.ir.nodes import Call, Expr, Var
+from hotloop.ir.nodes import Call, Const, Expr, Var
 from hotloop.ir.types import I64, POINTER
 
 HOLE = Var("?", I64)
@@ -216,6 +216,25 @@ def merge(b: Builder, arrivals: Sequence[Arrival], live: Iterable[str]) -> Varia
                 with b.into(arrival.gap):
                     move(b, [merged[name]], [value])
     return merged
+
+
+def detach(b: Builder, value: Value) -> Value:
+    """`value` without any loop's counter in it, as a counter cannot be read after its loop."""
+
+    def copy(expr: Expr) -> Expr:
+        if isinstance(expr, Const):
+            return expr
+        var = b.fresh("kept", expr.type)
+        b.assign(var, expr)
+        return var
+
+    if isinstance(value, Scalar):
+        return Scalar(value.dtype, value.weak, *map(copy, value.parts))
+    if isinstance(value, View) and value.position is None:
+        return replace(value, offsets=tuple(map(copy, value.offsets)))
+    if isinstance(value, (tuple, list)):
+        return like(value, [detach(b, item) for item in value])
+    return arrays.settle(b, value)
 
 
 def arrive(b: Builder, variables: Variables | None = None) -> Arrival:

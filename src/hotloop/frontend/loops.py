@@ -2,13 +2,15 @@
 
 import ast
 from collections.abc import Callable
+from dataclasses import replace
 
 from hotloop.frontend import arrays, expressions, iteration, joins
 from hotloop.frontend.builder import Block, Builder, DeadEnd
 from hotloop.frontend.casts import negate
+from hotloop.frontend.finish import freeze
 from hotloop.frontend.frames import Arrival, Junction, Variables
-from hotloop.frontend.values import UNBOUND, MaybeUnbound, Scalar, Sequence, Value, same
-from hotloop.ir import build
+from hotloop.frontend.values import UNBOUND, MaybeUnbound, Scalar, Sequence, Value, View, same
+from hotloop.ir import build, walk
 from hotloop.ir.nodes import Exit, For, Forever, Var
 
 Loop = ast.For | ast.While
@@ -33,7 +35,11 @@ def translate(b: Builder, node: Loop, run: Runner) -> None:
         run(b, node.orelse)
         broken.arrivals.append(joins.arrive(b))
     except DeadEnd:
-        pass
+        liveness = frame.source.liveness
+        for gap, variables in broken.arrivals:
+            with b.into(gap):
+                for name in sorted(liveness.after[node] & liveness.assigned([node])):
+                    variables[name] = joins.detach(b, variables.get(name, UNBOUND))
     frame.branches -= 1
     b.at, frame.node = at, node
     b.enclose(start, broken.label)
@@ -89,6 +95,7 @@ def _repeat(b: Builder, node: Loop, walked: Sequence | None, broken: Junction, r
     learnt = b.loop_types.setdefault((frame.path, node), {})
     junctions = [frame.returns, broken, *(each for pair in frame.loops for each in pair)]
     mark, counts, outer = b.mark(), [len(j.arrivals) for j in junctions], frame.homes
+    apart: dict[str, frozenset[str]] = {}
     while True:
         patterns = {name: _pattern(b, name, entry.get(name, UNBOUND), learnt) for name in carried}
         head = _enter(b, patterns, entry)
@@ -100,11 +107,15 @@ def _repeat(b: Builder, node: Loop, walked: Sequence | None, broken: Junction, r
         }
         b.mutable |= own
         block: Block = []
-        frame.variables = dict(head)
+        inside = head | {name: _with_storage(head[name], apart[name]) for name in apart}
+        frame.variables = dict(inside)
         try:
             finished = _one_pass(b, node, walked, block, broken, run)
             with b.into(block):
-                is_stable = _close(b, patterns, head, learnt)
+                is_stable = _close(b, patterns, inside, learnt)
+            if is_stable and not apart and counts == [len(j.arrivals) for j in junctions]:
+                apart = _exchanged(b, entry, head, block)
+                is_stable = not apart
         except _NoRepeat as ended:
             finished, is_stable = ended.finished, True
         finally:
@@ -118,6 +129,37 @@ def _repeat(b: Builder, node: Loop, walked: Sequence | None, broken: Junction, r
     if walked is None and finished is None:
         raise DeadEnd
     frame.variables = head if finished is None else finished.variables
+    frame.variables.update({name: head[name] for name in apart})
+
+
+def _with_storage(view: View, storage: frozenset[str]) -> View:
+    return replace(view, base=view.base._replace(storage=storage))
+
+
+def _exchanged(
+    b: Builder, entry: Variables, head: Variables, block: Block
+) -> dict[str, frozenset[str]]:
+    """The storage that arrays may claim within one iteration if they only trade places.
+
+    After `old, new = new, old` either name may be either buffer, but never the same as the other.
+    """
+    ends = b.frame.variables
+    names = [n for n, x in head.items() if isinstance(x, View) and ends.get(n, x) is not x]
+    if not names or sorted(id(head[n]) for n in names) != sorted(id(ends[n]) for n in names):
+        return {}
+    own = {name: entry[name].base.storage for name in names}
+    shared: frozenset[str] = frozenset().union(*own.values())
+    body, bases = freeze(block), [head[name].base for name in names]
+    if len(shared) < sum(map(len, own.values())) or b.routines:
+        return {}
+    if any(array.storage & shared and array not in bases for array in walk.arrays(body)):
+        return {}
+    # What else the loop carries must not take the narrower claim out of it.
+    if any(isinstance(x, (tuple, MaybeUnbound)) and ends.get(n) is not x for n, x in head.items()):
+        return {}
+    b.exchanged.append(shared)
+    b.stored.append(shared)
+    return own
 
 
 class _NoRepeat(Exception):

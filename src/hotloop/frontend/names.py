@@ -24,12 +24,12 @@ from hotloop.ir import walk
 def read(b: Builder, name: str) -> Value:
     frame: Frame | None = b.frame
     while frame is not None:
-        value = frame.variables.get(name, UNBOUND)
+        value: Value = frame.variables.get(name, UNBOUND)
         if value is not UNBOUND and not isinstance(value, MaybeUnbound):
             return value
         if name in frame.source.liveness.locals:
             message = f"cannot access local variable '{name}' where it has no value"
-            if value is UNBOUND:
+            if not isinstance(value, MaybeUnbound):
                 b.fail("UnboundLocalError", message)
             b.check(casts.negate(casts.truth(b, value.bound)), "UnboundLocalError", message)
             return value.value

@@ -21,6 +21,7 @@ from hotloop.frontend.values import (
     type_of,
 )
 from hotloop.ir import build
+from hotloop.ir.nodes import Expr
 
 OPERATORS: dict[type, tuple[np.ufunc, Callable[..., Any]]] = {
     ast.Add: (np.add, operator.add),
@@ -82,7 +83,7 @@ def apply(b: Builder, kind: type, *args: Value) -> Value:
     if all(map(is_constant, args)) or (kind is ast.Add and all(sequences)):
         return fold(b, function, *args)
     if kind in (ast.Eq, ast.NotEq):
-        equal = build.FALSE
+        equal: Expr = build.FALSE
         if all(sequences) and len(args[0]) == len(args[1]):
             each = [apply(b, ast.Eq, *pair) for pair in zip(*args, strict=True)]
             equal = build.all_of(casts.truth(b, result) for result in each)

@@ -69,6 +69,8 @@ def translate(
         array for f in (body, *(f.body for f in functions)) for array in walk.arrays_written(f)
     ]
     storage = {name for array in stored for name in array.storage}
+    for group in reversed(b.exchanged):
+        storage |= group if group & storage else set()
     written = frozenset(n for n, view in inputs.arrays.items() if view.base.storage & storage)
     interface = types.Interface(result, written, tuple(dict.fromkeys(b.warnings)))
     return Program(Function("main", tuple(inputs.slots), slots, body), functions, interface)

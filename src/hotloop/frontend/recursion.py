@@ -49,7 +49,7 @@ def call(b: Builder, frame: Frame, run: Callable[[Builder, Frame], list[Arrival]
     arguments = (*_variables(slots), *b.captured_slots)
     b.emit(Call(routine.name, arguments, _variables(result), at=b.at))
     b.stored += [
-        view.base.storage for view in _leaves(values + (*b.captured,)) if isinstance(view, View)
+        view.base.storage for view in _leaves((*values, *b.captured)) if isinstance(view, View)
     ]
     if routine.result is UNBOUND:
         raise DeadEnd

@@ -1,5 +1,6 @@
 """Arithmetic on single numbers: NumPy's ufunc loops, and Python's rules where all are weak."""
 
+import operator
 from collections.abc import Sequence
 from functools import cache
 from typing import Any
@@ -20,10 +21,10 @@ from hotloop.frontend.values import (
     promote,
     type_of,
 )
-from hotloop.ir import build
-from hotloop.ir.nodes import Const, Expr, Op
+from hotloop.ir import build, walk
+from hotloop.ir.nodes import Const, Expr, Op, Var
 from hotloop.ir.operations import SPECIAL
-from hotloop.ir.types import I64, PYINT, U8, U64
+from hotloop.ir.types import F64, I64, PYINT, U8, U64
 
 COMPARISONS = {
     **{"less": "lt", "less_equal": "le", "greater": "gt", "greater_equal": "ge"},
@@ -128,7 +129,7 @@ def apply(b: Builder, ufunc: np.ufunc, args: Sequence[Value], types: Sequence[DT
 def _small_power(b: Builder, x: Expr, exponent: object) -> Expr | None:
     if exponent in (1, 2) or exponent == 3 or (exponent == 4 and x.type.is_integer):
         x = b.share(x)
-        return build.fold("mul", [x] * int(exponent))  # type: ignore[call-overload]
+        return build.fold("mul", [x] * int(exponent))
     return build.op("div", 1, x) if exponent == -1 and x.type.is_float else None
 
 
@@ -161,6 +162,11 @@ def operate(b: Builder, ufunc: np.ufunc, args: Sequence[Value]) -> Scalar:
         dtype = FLOAT64
     if dtype == INT64 and name != "divide":
         return _python_integers(b, name, args)
+    wide = [
+        kind == INT64 and not _fits_a_double(b, x) for x, (kind, _) in zip(args, types, strict=True)
+    ]
+    if any(wide) and (dtype == INT64 or (dtype == FLOAT64 and name in COMPARISONS)):
+        return _beyond_doubles(b, name, args)
     if dtype == INT64:
         dtype = FLOAT64
     if name == "power":
@@ -171,6 +177,35 @@ def operate(b: Builder, ufunc: np.ufunc, args: Sequence[Value]) -> Scalar:
         b.fail("TypeError", f"unsupported operand type: {PYTHON_TYPES[dtype.kind].__name__}")
     result = apply(b, ufunc, args, _resolve(ufunc, ((dtype, False),) * len(args), None))
     return casts.cast(b, result, result.dtype, weak=True)
+
+
+def _fits_a_double(b: Builder, value: Value) -> bool:
+    """Whether an integer is a small constant, or a counter or extent give or take one."""
+    if not isinstance(value, Scalar):
+        return not 2**53 < abs(value) < 2**63
+    small = (b.inputs.get(x, ()) is None for x in b.leaves(value.expr) if isinstance(x, Var))
+    parts = list(walk.subexpressions(value.expr))
+    return all(small) and all(
+        (isinstance(x, Var) and x not in b.definitions)
+        or (isinstance(x, Op) and x.name in ("cast", "add", "sub"))
+        or (isinstance(x, Const) and abs(build.integer_value(x) or 0) < 2**32)
+        for x in parts
+    )
+
+
+def _beyond_doubles(b: Builder, name: str, args: Sequence[Value]) -> Scalar:
+    """Python divides integers, and compares one with a float, without rounding it first."""
+    x, y = (casts.pin(b, casts.scalar(b, arg)) for arg in args)
+    if name == "divide":
+        return casts.cast(b, b.call((operator.truediv, "i"), x, y), FLOAT64, weak=True)
+    test = COMPARISONS[name]
+    rounded = [build.cast(side.expr, F64) for side in (x, y)]
+    is_beyond = build.op("ge", rounded[0], 2.0**63)
+    if_beyond = build.op(test, *((0, 1) if x.dtype == INT64 else (1, 0)))
+    whole = build.op(test, build.cast(x.expr, I64), build.cast(y.expr, I64))
+    if_tied = build.select(is_beyond, if_beyond, whole)
+    result = build.select(build.op("eq", *rounded), if_tied, build.op(test, *rounded))
+    return Scalar(BOOL_, True, result)
 
 
 def _check_power(b: Builder, args: Sequence[Value], dtype: DType) -> Sequence[Value]:

@@ -78,7 +78,7 @@ def _candidates(code: CodeType, lines: list[str]) -> Iterator[Definition]:
             continue
         for node in ast.walk(tree):
             if isinstance(node, ast.FunctionDef) and node.name == code.co_name:
-                if min(part.lineno for part in (node, *node.decorator_list)) == first:
+                if min([node.lineno, *(part.lineno for part in node.decorator_list)]) == first:
                     yield node
             elif isinstance(node, ast.Lambda) and (code.co_name, node.lineno) == (
                 "<lambda>",

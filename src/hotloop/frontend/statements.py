@@ -34,7 +34,11 @@ def run(b: Builder, body: list[ast.stmt]) -> None:
         if rule is None:
             what, hint = _UNSUPPORTED.get(type(node), ("this kind of statement", ""))
             raise b.refuse(f"{what} is not supported in a kernel", hint)
-        rule(b, node)
+        try:
+            rule(b, node)
+        except (ArithmeticError, AttributeError, LookupError, TypeError, ValueError) as error:
+            hint = "Check the types of the values here against docs/language.md."
+            raise b.refuse(f"this statement cannot be compiled ({error})", hint) from error
 
 
 def _assign(b: Builder, node: ast.Assign | ast.AnnAssign) -> None:
@@ -154,7 +158,7 @@ def _return(b: Builder, node: ast.Return) -> None:
         sides = [ast.copy_location(ast.Return(side), node) for side in (choice.body, choice.orelse)]
         _branch(b, node, condition(b, choice.test), *(partial(_return, b, side) for side in sides))
     value = None if node.value is None else evaluate(b, node.value)
-    _jump(b, b.frame.returns, {RESULT: value})
+    _jump(b, b.frame.returns, {RESULT: joins.detach(b, value) if b.frame.loops else value})
 
 
 def _raise(b: Builder, node: ast.Raise) -> None:

@@ -2,6 +2,7 @@
 
 import numpy as np
 
+from hotloop.errors import InternalError
 from hotloop.frontend import arrays, casts, joins, registry, scalars, views
 from hotloop.frontend.builder import Builder
 from hotloop.frontend.values import (
@@ -27,7 +28,8 @@ def _items(key: Value) -> tuple[Value, ...]:
 
 def is_advanced(key: Value) -> bool:
     return any(
-        isinstance(item, (*ARRAYS, list, tuple)) or (is_number(item) and type_of(item)[0] == bool)
+        isinstance(item, (*ARRAYS, list, tuple))
+        or (is_number(item) and type_of(item)[0].kind == "b")
         for item in _items(key)
     )
 
@@ -94,6 +96,8 @@ def put(b: Builder, container: Value, key: Value, value: Value, reduces: bool = 
     if not isinstance(container, ARRAYS):
         hint = "Use an array (np.empty, np.array) for values that change."
         raise b.refuse(f"cannot assign to an item of {describe(container)}", hint)
+    if not isinstance(container, View) and b.frame.source.is_library:
+        raise InternalError("library code stores to a lazy array: it needs `stored`")
     view = arrays.materialise(b, container)
     arrays.require_writable(b, view)
     if is_advanced(key):

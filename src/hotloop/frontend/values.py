@@ -101,7 +101,7 @@ class Sequence:
 ArrayValue: TypeAlias = View | Lazy
 ARRAYS = (View, Lazy)
 RUN_TIME = (Scalar, View, Lazy, Sequence, Method)
-UNBOUND = object()
+UNBOUND: Any = object()
 
 
 @cache

@@ -36,7 +36,7 @@ def dense_strides(b: Builder, name: str, shape: Indices, item_bytes: int, order:
 def extent(b: Builder, size: Expr, hint: str = "size") -> Expr:
     """A variable or constant for a size that is not negative."""
     result = b.named(size, hint)
-    if isinstance(result, Op):  # a cast, which `named` leaves as it is
+    if isinstance(result, Op) or result in b.counters:  # which `named` leaves as they are
         result = b.named(Op("max", (size, ZERO), size.type), hint)
     b.nonnegative.add(result)
     return result

@@ -1,6 +1,7 @@
 """The ufunc loops that are more than one IR operation, for numbers of the loop's own dtype."""
 
 import math
+import operator
 from typing import Any
 
 import numpy as np
@@ -45,6 +46,20 @@ def integer_power(base: Any, exponent: Any) -> Any:
         if exponent == 0:
             return result
         base = base * base
+
+
+@implements((operator.truediv, "i"))
+def python_divide(x: Any, y: Any) -> Any:
+    """Long division to 55 bits and a last one for any remainder, so that it is rounded once."""
+    if max(abs(float(x)), abs(float(y))) < 2.0**53 or x == 0:
+        return float(x) / float(y)
+    top, bottom = abs(np.int64(x)).astype(np.uint64), abs(np.int64(y)).astype(np.uint64)
+    quotient, rest, scale = top // bottom, top % bottom, 1.0
+    while quotient < 2**55:
+        carry = rest >= bottom - rest
+        rest = rest - (bottom - rest) if carry else rest * 2
+        quotient, scale = quotient * 2 + carry, scale / 2
+    return float(quotient | (rest != 0)) * (scale if (x < 0) == (y < 0) else -scale)
 
 
 @implements((np.square, "iufc"))

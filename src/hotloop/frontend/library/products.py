@@ -16,7 +16,7 @@ from hotloop.frontend.registry import implements
 
 
 def contract(a: Any, b: Any, shape: Any, a_index: Any, b_index: Any) -> Any:
-    """The array whose element `at` sums `a[a_index(at, k)] * b[b_index(at, k)]` over a's last axis."""
+    """Element `at` is the sum over `k` of `a[a_index(at, k)] * b[b_index(at, k)]`."""
     depth, other = a.shape[-1], b.shape[-2 if b.ndim > 1 else 0]
     if depth != other:
         raise ValueError(f"shapes {a.shape} and {b.shape} not aligned: {depth} != {other}")
