@@ -1,23 +1,104 @@
-"""The pipeline, from a Python function to LLVM text."""
+"""The pipeline, from a Python function to LLVM text.
 
-from collections.abc import Callable
+    translate -> find regions -> emit the function, with a call in place of each region
+    for a region and a class of sizes:  analyse -> schedule -> lower -> emit
+"""
+
+from collections.abc import Callable, Sequence
+from dataclasses import dataclass, replace
+from functools import cached_property
+from hashlib import sha256
 from typing import Any
 
 from hotloop import frontend
+from hotloop.analysis.region import Nest
+from hotloop.captures import Captures
 from hotloop.codegen.emit import module_text
+from hotloop.ir import walk
+from hotloop.ir.nodes import Function
 from hotloop.ir.verify import verify
+from hotloop.lower.reductions import fused_everywhere
+from hotloop.lower.variant import lower
+from hotloop.machine.description import Machine
+from hotloop.plan.tree import outline
+from hotloop.schedule.search import Schedule, schedule
+from hotloop.signature import SiteKey, ValueType
+from hotloop.sites import Site, Sites
 
 
 class Compilation:
+    """One function, for one signature, on one machine."""
+
     def __init__(
-        self, function: Callable[..., Any], signature: Any, captures: Any, math: str, machine: Any
+        self,
+        function: Callable[..., Any],
+        signature: tuple[ValueType, ...],
+        captures: Captures,
+        math: str,
+        machine: Machine,
     ) -> None:
+        self.name = function.__name__
+        self.signature = signature
+        self.math = math
         self.machine = machine
         self.program = frontend.translate(function, signature, captures, math)
-        self.interface = self.program.interface._replace(loops_outside_sites=True)
+        found = Sites(loops_outside=bool(self.program.functions))
+        self.functions = [
+            found.outline(each, is_called_once=each is self.program.main)
+            for each in (self.program.main, *self.program.functions)
+        ]
+        self.sites = found.sites
+        self.interface = self.program.interface._replace(
+            sites=tuple(site.shape for site in self.sites), loops_outside_sites=found.loops_outside
+        )
 
     def main_llvm(self) -> str:
-        functions = [self.program.main, *self.program.functions]
+        return self.llvm(self.functions)
+
+    def variant(self, site: int, key: SiteKey) -> "Variant":
+        return Variant(self, self.sites[site], key)
+
+    def llvm(self, functions: Sequence[Function]) -> str:
+        if self.math == "fast" and self.machine.has_fma:
+            functions = [replace(f, body=walk.rewrite(f.body, fused_everywhere)) for f in functions]
         for function in functions:
             verify(function)
         return module_text(functions, self.machine.has_fma)
+
+
+@dataclass(frozen=True)
+class Variant:
+    """The code for the calls to a site that have one key."""
+
+    compilation: Compilation
+    site: Site
+    key: SiteKey
+
+    @property
+    def nest(self) -> Nest:
+        return self.site.region.nest(self.key.multipliers)
+
+    @cached_property
+    def schedule(self) -> Schedule | None:
+        """None for the loops as written."""
+        if self.site.is_fallback:
+            return None
+        return schedule(self.nest, self.key, self.compilation.machine)
+
+    @property
+    def identity(self) -> str:
+        """Equal for keys that share their code."""
+        chosen = self.schedule
+        plan = chosen and (outline(chosen.plan), [(var.name, str(value)) for var, value in chosen.fixed.items()])
+        number = self.compilation.sites.index(self.site)
+        return sha256(repr((number, self.key.multipliers, plan)).encode()).hexdigest()[:32]
+
+    def function(self) -> Function:
+        region, chosen = self.site.region, self.schedule
+        body = region.body
+        if chosen is not None:
+            body = lower(self.nest, chosen.plan, chosen.fixed, self.compilation.machine.has_fma)
+        return Function(self.compilation.program.main.name, region.args, region.results, body)
+
+    def llvm(self) -> str:
+        return self.compilation.llvm([self.function()])

@@ -115,6 +115,21 @@ class SiteKey(NamedTuple):
     exact: tuple[int | None, ...] | None = None
 
 
+def size_class(trip_count: int) -> tuple[int, int]:
+    low = 0
+    for high in (0, 1, 4, 16, 128):
+        if trip_count <= high:
+            return low, high
+        low = high + 1
+    high = 1 << (trip_count - 1).bit_length()
+    return high // 2 + 1, min(high, 2**63 - 1)
+
+
+def site_key(trip_counts: list[int], multipliers: list[int]) -> SiteKey:
+    small = (value if abs(value) <= 8 else None for value in multipliers)
+    return SiteKey(tuple(map(size_class, trip_counts)), tuple(small))
+
+
 class ConstantNeeded(Exception):
     """The front end needs a number's value, as for an `axis`: retry with a `ConstantType` there."""
 

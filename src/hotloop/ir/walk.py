@@ -10,6 +10,7 @@ from hotloop.ir.nodes import (
     Assign,
     Body,
     Call,
+    Exit,
     Expr,
     For,
     Forever,
@@ -181,14 +182,15 @@ def map_bodies(stmt: Stmt, rule: Callable[[Body], Body]) -> Stmt:
 
 def rewrite(body: Body, rule: Rule) -> Body:
     """Applies `rule` to the root expressions of every statement, and drops decided branches."""
-    result: list[Stmt] = []
-    for original in body:
-        stmt = map_bodies(map_expressions(original, rule), lambda inner: rewrite(inner, rule))
-        if isinstance(stmt, If) and build.integer_value(stmt.condition) is not None:
-            result += build.when(stmt.condition, stmt.then, stmt.otherwise)
-        else:
-            result.append(stmt)
-    return tuple(result)
+    rewritten = (map_expressions(stmt, rule) for stmt in body)
+    return tuple(s for stmt in rewritten for s in decided(stmt, lambda inner: rewrite(inner, rule)))
+
+
+def decided(stmt: Stmt, rule: Callable[[Body], Body]) -> Body:
+    """As `map_bodies`, but an `If` on a constant gives way to the branch that it takes."""
+    if isinstance(stmt, If) and (known := build.integer_value(stmt.condition)) is not None:
+        return rule(stmt.then if known else stmt.otherwise)
+    return (map_bodies(stmt, rule),)
 
 
 def substitution(values: Mapping[Expr, Expr] | Mapping[Var, Expr]) -> Rule:
@@ -207,3 +209,10 @@ def arrays(body: Iterable[Stmt]) -> list[Array]:
 
 def arrays_written(body: Iterable[Stmt]) -> list[Array]:
     return list(dict.fromkeys(s.target.array for s in statements(body) if isinstance(s, Store)))
+
+
+def escapes(body: Body) -> bool:
+    """Whether some `Exit` leaves for a scope outside `body`."""
+    inner = list(statements(body))
+    labels = {stmt.label for stmt in inner if isinstance(stmt, Scope)}
+    return any(isinstance(stmt, Exit) and stmt.label not in labels for stmt in inner)

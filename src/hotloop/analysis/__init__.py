@@ -1,0 +1,1 @@
+"""Finds the affine parts of a function, and their accesses, guards and dependences."""

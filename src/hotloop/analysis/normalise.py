@@ -1,0 +1,180 @@
+"""Rewrites a nest so that different spellings of one computation look alike."""
+
+from collections.abc import Collection, Mapping
+from dataclasses import replace
+from typing import NamedTuple
+
+from hotloop.analysis import scalars
+from hotloop.analysis.affine import Affine, parse
+from hotloop.analysis.symbols import SYMBOL_LIMIT, Symbols
+from hotloop.ir import build, walk
+from hotloop.ir.nodes import Assign, Body, Const, Expr, For, If, Load, Op, Stmt, Store, Var
+from hotloop.ir.operations import SPECIAL
+from hotloop.ir.types import I64, PYINT
+
+MAX_SUBSTITUTED_NODES = 40
+MAX_COUNTER_STEP = 1024  # a count in such steps needs more than 2**52 of them to overflow
+_COSTLY = SPECIAL | {"div", "sqrt", "fmod"}
+
+
+class Normalised(NamedTuple):
+    """Where the `assumptions` hold after `prelude`, `body` and `postlude` do what the nest does."""
+
+    prelude: Body
+    assumptions: tuple[Expr, ...]
+    body: Body
+    postlude: Body
+    live_out: tuple[Var, ...]  # of the body
+    symbols: Symbols
+
+
+def normalise(body: Body, live_out: Collection[Var], known: Mapping[Var, Affine], earlier: Mapping[Var, Expr]) -> Normalised:
+    counts = {var: Var(var.name, I64) for var in _counts(body)}
+    inputs = scalars.exposed(body)
+    entering = {var: twin for var, twin in counts.items() if var in inputs or var in live_out}
+    body = _with_unchecked_counts(body, counts)
+    outputs = tuple(counts.get(var, var) for var in live_out)
+    written = frozenset(name for array in walk.arrays_written(body) for name in array.storage)
+    symbols = Symbols(set(walk.variables_set(body)), written, known, earlier)
+    body = _Normaliser(symbols, scalars.named_values(body, outputs)).body(body)
+    return Normalised(
+        (*(Assign(twin, build.cast(var, I64)) for var, twin in entering.items()), *symbols.prelude()),
+        (
+            *symbols.assumptions(),
+            *(build.op("lt", twin, SYMBOL_LIMIT) for twin in entering.values()),
+            *(build.op("gt", twin, -SYMBOL_LIMIT) for twin in entering.values()),
+        ),
+        body,
+        tuple(Assign(var, build.cast(counts[var], PYINT)) for var in live_out if var in counts),
+        outputs,
+        symbols,
+    )
+
+
+def _is_small(expr: Expr) -> bool:
+    if isinstance(expr, Op) and expr.name == "cast":
+        return expr.args[0].type.kind == "bool"
+    if isinstance(expr, Op) and expr.name == "select":
+        return all(map(_is_small, expr.args[1:]))
+    value = build.integer_value(expr)
+    return value is not None and abs(value) <= MAX_COUNTER_STEP
+
+
+def _steps(stmt: Stmt) -> bool:
+    if not isinstance(stmt, Assign) or not isinstance(stmt.value, Op):
+        return False
+    value = stmt.value
+    return value.name in ("add", "sub") and value.args[0] == stmt.target and _is_small(value.args[1])
+
+
+def _counts(body: Body) -> list[Var]:
+    """Python integers that only move in small steps, and so cannot overflow."""
+    everything = list(walk.statements(body))
+    stepped = [s.target for s in everything if isinstance(s, Assign) and _steps(s)]
+    jumped = {
+        var
+        for stmt in everything
+        if not (_steps(stmt) or (isinstance(stmt, Assign) and _is_small(stmt.value)))
+        for var in walk.targets(stmt)
+    }
+    return [var for var in dict.fromkeys(stepped) if var.type == PYINT and var not in jumped]
+
+
+def _with_unchecked_counts(body: Body, twins: Mapping[Var, Var]) -> Body:
+    read = walk.substitution({var: build.cast(twin, PYINT) for var, twin in twins.items()})
+
+    def converted(stmt: Stmt) -> Stmt:
+        if not isinstance(stmt, Assign) or stmt.target not in twins:
+            inner = walk.map_bodies(stmt, lambda b: tuple(map(converted, b)))
+            return walk.map_expressions(inner, read)
+        twin, value = twins[stmt.target], stmt.value
+        if isinstance(value, Op) and _steps(stmt):
+            step = build.cast(read(value.args[1]), I64)
+            return Assign(twin, build.op(value.name, twin, step), at=stmt.at)
+        return Assign(twin, build.cast(read(value), I64), at=stmt.at)
+
+    return tuple(map(converted, body)) if twins else body
+
+
+class _Normaliser:
+    def __init__(self, symbols: Symbols, named: set[Var]) -> None:
+        self.symbols = symbols
+        self.named = named
+        self.values: dict[Var, Expr] = {}
+
+    def expr(self, expr: Expr, is_position: bool = False) -> Expr:
+        return self.symbols.rewrite(self.substituted(expr), is_position)
+
+    def substituted(self, expr: Expr) -> Expr:
+        if isinstance(expr, Var):
+            return self.values.get(expr, expr)
+        return walk.map_operands(expr, self.substituted)
+
+    def body(self, body: Body) -> Body:
+        result: list[Stmt] = []
+        for position, stmt in enumerate(body):
+            if isinstance(stmt, For):
+                start, stop = self.expr(stmt.start, True), self.expr(stmt.stop, True)
+                if not walk.escapes(stmt.body):
+                    self.symbols.admit_counter(stmt.var, start, stop)
+                result.append(replace(stmt, start=start, stop=stop, body=self.body(stmt.body)))
+            elif isinstance(stmt, If):
+                condition = self.expr(stmt.condition)
+                for branch in build.when(condition, self.body(stmt.then), self.body(stmt.otherwise)):
+                    result.append(_without_branch(branch, stmt) if isinstance(branch, If) else branch)
+            else:
+                stmt = walk.map_bodies(walk.map_expressions(stmt, self.expr), self.body)
+                # The assignment stays for the exception it may raise, and goes once it is dead.
+                if isinstance(stmt, Assign) and self.is_worth_repeating(stmt, body[position + 1 :]):
+                    self.values[stmt.target] = stmt.value
+                result.append(stmt)
+        return tuple(result)
+
+    def is_worth_repeating(self, stmt: Assign, rest: Body) -> bool:
+        """Subscript arithmetic goes to where it is used. So does a cheap value that is read in an
+        inner loop (`aik = a[i, k]`), which would otherwise pin that loop in place."""
+        parts = list(walk.subexpressions(stmt.value))
+        if stmt.target not in self.named or len(parts) > MAX_SUBSTITUTED_NODES:
+            return False
+        symbols = self.symbols
+        if any(v in symbols.changing and v not in symbols.counters for v in walk.variables(*parts)):
+            return False
+        loads = [part for part in parts if isinstance(part, Load)]
+        if any(load.array.storage & symbols.written for load in loads):
+            return False
+        if isinstance(stmt.value, (Const, Var)) or (not loads and not stmt.target.type.is_float):
+            return True
+        if any(isinstance(part, Op) and part.name in _COSTLY for part in parts):
+            return False
+        subscripts = [_unchecked(index) for load in loads for index in load.indices]
+        inner = [s for s in walk.statements(rest) if isinstance(s, For)]
+        return all(parse(s, symbols) for s in subscripts) and stmt.target in walk.variables_read(inner)
+
+
+def _unchecked(index: Expr) -> Expr:
+    return index.args[0] if isinstance(index, Op) and index.name == "index" else index
+
+
+def _without_branch(branch: If, source: If) -> Stmt:
+    """`if x > m: m = x` becomes a maximum, and two stores to one element become one."""
+    condition, arms = branch.condition, (*branch.then, *branch.otherwise)
+    updates = [stmt for stmt in arms if isinstance(stmt, (Assign, Store))]
+    if len(branch.then) == 1 and len(updates) == len(arms) == 1 and isinstance(condition, Op):
+        (update,) = updates
+        pair = (update.value, update.target)
+        if condition.name in ("lt", "gt") and condition.args in (pair, pair[::-1]):
+            larger = (condition.name == "gt") == (condition.args == pair)
+            value = build.op("max" if larger else "min", update.target, update.value)
+            return walk.assign(update.target, value, update)
+    if len(branch.then) == 1 and len(updates) == len(arms) == 2:
+        first, second = updates
+        already_read = set(walk.subexpressions(condition))
+        reads = [e for e in walk.subexpressions(first.value, second.value) if isinstance(e, Op | Load)]
+        plain = not any(
+            (isinstance(e, Load) or e.type == PYINT or e.name in _COSTLY) and e not in already_read
+            for e in reads
+        )
+        if first.target == second.target and plain:
+            value = build.select(condition, first.value, second.value)
+            return replace(walk.assign(first.target, value, first), regroup=False)
+    return replace(branch, at=source.at)

@@ -1,0 +1,144 @@
+"""A region is a run of loops that is scheduled as a whole; a nest is its analysis."""
+
+from __future__ import annotations
+
+from collections.abc import Collection, Iterable, Mapping, Sequence
+from dataclasses import dataclass, replace
+from functools import cached_property
+
+from hotloop.analysis import affine, checks, dependences, scalars, sizes
+from hotloop.analysis.affine import Affine
+from hotloop.analysis.dependences import Dependence
+from hotloop.analysis.normalise import Normalised, normalise
+from hotloop.analysis.statements import Statement, extract
+from hotloop.ir import build, walk
+from hotloop.ir.nodes import Allocate, Assign, Body, Call, Expr, For, Stmt, Store, Var
+
+
+@dataclass(frozen=True, eq=False)
+class Nest:
+    """After `prelude`, unless `refused` or a hazard holds, the statements and `postlude` do what
+    the region does."""
+
+    prelude: Body
+    refused: Expr
+    hazards: checks.Hazards
+    statements: tuple[Statement, ...]
+    dependences: tuple[Dependence, ...]
+    postlude: Body
+    extents: tuple[Affine, ...]
+    symbols: frozenset[Var]
+    shapes: frozenset[Var]
+
+    def sample(self, trip_counts: Iterable[int]) -> dict[Var, int]:
+        """Values for the symbols that give each extent that trip count."""
+        return sizes.sample(zip(self.extents, trip_counts, strict=False), self.symbols, self.shapes)
+
+
+def is_candidate(loop: For) -> bool:
+    """Whether the loop keeps to itself, on arrays that stay where they are."""
+    body = (loop,)
+    changing = set(walk.variables_set(body))
+    return not (
+        walk.escapes(body)
+        or any(isinstance(stmt, (Allocate, Call)) for stmt in walk.statements(body))
+        or any(array.self_overlapping for array in walk.arrays_written(body))
+        or any(not changing.isdisjoint((a.data, *a.shape, *a.strides)) for a in walk.arrays(body))
+    )
+
+
+class Region:
+    """`read_elsewhere` holds the variables that the rest of the function reads, and `earlier`
+    the plain sums that it has named."""
+
+    def __init__(self, body: Body, read_elsewhere: Collection[Var], earlier: Mapping[Var, Expr]) -> None:
+        self.body = body
+        changing = set(walk.variables_set(body))
+        self.earlier = {var: value for var, value in earlier.items() if var not in changing}
+        inputs = scalars.exposed(body)
+        self.results = tuple(v for v in walk.variables_set(body) if v in read_elsewhere or v in inputs)
+        shapes = walk.variables(*(size for array in walk.arrays(body) for size in array.shape))
+        self.shapes = frozenset(shapes)
+        self._inputs = (*inputs, *self.results, *shapes)
+        self._nests: dict[tuple[int | None, ...], Nest] = {}
+
+    @cached_property
+    def general(self) -> Normalised:
+        return normalise(self.body, self.results, {}, self.earlier)
+
+    @cached_property
+    def args(self) -> tuple[Var, ...]:
+        return tuple(dict.fromkeys((*self._inputs, *scalars.exposed(self.general.prelude))))
+
+    @cached_property
+    def sizes(self) -> sizes.Sizes:
+        return sizes.measure(self.general.body, self.general.symbols)
+
+    @cached_property
+    def multipliers(self) -> tuple[Affine, ...]:
+        """The values that are compiled in when they are small."""
+        return (*map(Affine.of, self.general.symbols.multipliers), *self.sizes.gaps)
+
+    def nest(self, values: Sequence[int | None]) -> Nest:
+        """The analysis for calls on which the multipliers have these values."""
+        key = tuple(values)
+        if key not in self._nests:
+            pairs = zip(self.multipliers, key, strict=True)
+            self._nests[key] = self._analyse(affine.solve(m - v for m, v in pairs if v is not None))
+        return self._nests[key]
+
+    def _analyse(self, known: Mapping[Var, Affine]) -> Nest:
+        specialises = any(var in known for var in self.general.symbols.multipliers)
+        form = normalise(self.body, self.results, known, self.earlier) if specialises else self.general
+        form.symbols.known = known
+        symbols = frozenset((*form.symbols.definitions, *self.shapes))
+        extents = tuple(extent.substituted(known) for extent in self.sizes.extents)
+        typical = sizes.sample(((e, sizes.TYPICAL_EXTENT) for e in extents), symbols, self.shapes)
+        hazards = checks.Hazards(symbols, tuple(extent - 1 for extent in extents if extent.terms))
+        body = walk.rewrite(form.body, affine.substitution(known))
+        body = checks.remove_checks(body, form.symbols, hazards, typical)
+        body = scalars.without_dead_assignments(body, form.live_out)
+        statements, found = _with_true_reductions(extract(body, form.symbols, form.live_out))
+        refused = build.op("or", build.op("not", build.all_of(form.assumptions)), checks.overlap(body))
+        return Nest(
+            form.prelude, refused, hazards, statements, found, form.postlude, extents, symbols, self.shapes
+        )
+
+
+def _with_true_reductions(
+    statements: tuple[Statement, ...],
+) -> tuple[tuple[Statement, ...], tuple[Dependence, ...]]:
+    """Takes the freedom to regroup away from each `+=` that is not a reduction after all."""
+    found = dependences.find(statements)
+
+    def checked(statement: Statement, stmt: Stmt) -> Stmt:
+        if isinstance(stmt, (Assign, Store)) and stmt.regroup:
+            return replace(stmt, regroup=_reduces(statement, stmt, statements, found))
+        return walk.map_bodies(stmt, lambda body: tuple(checked(statement, s) for s in body))
+
+    revised = tuple(replace(s, body=tuple(checked(s, stmt) for stmt in s.body)) for s in statements)
+    freed = {(s.number, a.reference) for s in revised for a in s.accesses if a.merge}
+    return revised, tuple(
+        replace(d, loose=d.loose and (d.source, d.source_reference) in freed and (d.target, d.target_reference) in freed)
+        for d in found
+    )
+
+
+def _reduces(
+    statement: Statement, update: Assign | Store, statements: Sequence[Statement], found: Iterable[Dependence]
+) -> bool:
+    access = next((a for a in statement.accesses if a.reference == update.target and a.merge), None)
+    subscripts = [s for s in access.subscripts if s is not None] if access else []
+    if access is None or len(subscripts) < len(access.subscripts):
+        return False
+    reducing = [loop for loop in statement.loops if not any(s.coefficient(loop) for s in subscripts)]
+    if not reducing:
+        return False
+    inside = [other.number for other in statements if reducing[-1] in other.loops]
+    end = (statement.number, update.target)
+    rivals = [
+        d
+        for d in dependences.among(found, inside)
+        if not d.loose and end in ((d.source, d.source_reference), (d.target, d.target_reference))
+    ]
+    return not dependences.within(rivals, *statement.loops[: statement.loops.index(reducing[-1])])

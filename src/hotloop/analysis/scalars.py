@@ -1,0 +1,79 @@
+"""Where the values of scalar variables come from, and how far they live."""
+
+from collections import Counter
+from collections.abc import Collection
+
+from hotloop.ir import build, walk
+from hotloop.ir.nodes import Assign, Body, Expr, For, If, Op, Stmt, Store, Var
+
+# How partial results of each reducing operation are merged.
+MERGES = {
+    **{"add": "add", "sub": "add", "mul": "mul", "and": "and", "or": "or", "xor": "xor"},
+    **{name: name for name in ("min", "max", "minimum", "maximum")},
+}
+
+
+def exposed(body: Body) -> list[Var]:
+    """The variables that `body` may read before it has set them."""
+    found: dict[Var, None] = {}
+
+    def visit(statements: Body, defined: set[Var]) -> set[Var]:
+        for stmt in statements:
+            reads = walk.variables(*walk.expressions(stmt))
+            found.update((var, None) for var in reads if var not in defined)
+            own = set(walk.targets(stmt))
+            inside = own if isinstance(stmt, For) else set()
+            after = [visit(inner, defined | inside) for inner in walk.bodies(stmt)]
+            if isinstance(stmt, If):
+                defined = after[0] & after[1]
+            elif not isinstance(stmt, For):
+                defined |= own
+        return defined
+
+    visit(body, set())
+    return list(found)
+
+
+def named_values(body: Body, live_out: Collection[Var]) -> set[Var]:
+    """The variables that are set in one place, ahead of every read, and end with `body`."""
+    counts = Counter(var for stmt in walk.statements(body) for var in walk.targets(stmt))
+    return {var for var, count in counts.items() if count == 1} - {*exposed(body), *live_out}
+
+
+def reduction(stmt: Stmt) -> tuple[str, Expr] | None:
+    """The operation and the term, if the statement folds a term into its target in a way that
+    may be regrouped. Whether anything else reads the target is for the dependences to say."""
+    if not isinstance(stmt, (Assign, Store)) or not isinstance(stmt.value, Op):
+        return None
+    name, target, type = stmt.value.name, stmt.target, stmt.value.type
+    if name not in MERGES or (type.kind == "pyint" and name in ("add", "sub", "mul")):
+        return None
+    if type.is_float and name in ("add", "sub", "mul") and not stmt.regroup:
+        return None
+    left, term = stmt.value.args
+    if term == target and name != "sub" and (not type.is_float or name.endswith("imum")):
+        left, term = term, left
+    if left != target or target in walk.subexpressions(term):
+        return None
+    return name, term
+
+
+def without_dead_assignments(body: Body, live_out: Collection[Var]) -> Body:
+    """Also drops the loops and branches that this leaves empty."""
+    while True:
+        needed = {*walk.variables_read(body), *live_out}
+        pruned = _pruned(body, needed)
+        if pruned == body:
+            return body
+        body = pruned
+
+
+def _pruned(body: Body, needed: set[Var]) -> Body:
+    kept = []
+    for original in body:
+        stmt = walk.map_bodies(original, lambda inner: _pruned(inner, needed))
+        unread = isinstance(stmt, Assign) and stmt.target not in needed
+        empty = isinstance(stmt, (For, If)) and not any(walk.bodies(stmt))
+        if not (unread or empty) or any(map(build.may_raise, walk.expressions(stmt))):
+            kept.append(stmt)
+    return tuple(kept)

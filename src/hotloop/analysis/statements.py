@@ -1,0 +1,192 @@
+"""Breaks a nest into statements, each with the set of iterations it runs for and its accesses."""
+
+from __future__ import annotations
+
+from collections.abc import Collection, Iterator, Mapping
+from dataclasses import dataclass, replace
+from functools import cached_property
+from typing import NamedTuple
+
+from hotloop.analysis import affine, conditions, polyhedra, scalars
+from hotloop.analysis.affine import Affine
+from hotloop.analysis.polyhedra import System
+from hotloop.analysis.sizes import counted_bounds
+from hotloop.analysis.symbols import Symbols
+from hotloop.ir import build, walk
+from hotloop.ir.nodes import Array, Assign, Body, For, Forever, If, Load, Position, Raise, Scope, Stmt, Store, Var
+from hotloop.ir.types import BOOL
+
+Reference = Load | Var
+
+
+def variable_of(reference: Reference) -> Array | Var:
+    return reference.array if isinstance(reference, Load) else reference
+
+
+class Access(NamedTuple):
+    """A subscript that is not affine is None. A scalar's subscripts are the loops in each of whose
+    iterations it starts afresh. `merge` is set for both halves of a reduction's update."""
+
+    reference: Reference
+    subscripts: tuple[Affine | None, ...]
+    writes: bool
+    merge: str | None = None
+
+    @property
+    def variable(self) -> Array | Var:
+        return variable_of(self.reference)
+
+
+@dataclass(frozen=True)
+class Statement:
+    """Straight-line code, or a loop that is not affine, at one place in a nest.
+
+    It runs once for each value of `axes` within `domain`. The axes start out as the source's
+    `loops`; after a change of coordinates, `counters` says what each source loop's counter is.
+    """
+
+    number: int
+    loops: tuple[Var, ...]
+    counters: tuple[Affine, ...]
+    axes: tuple[Var, ...]
+    domain: System
+    body: Body
+    symbols: frozenset[Var]
+    scalars: Mapping[Var, int]  # those that outlive the statement, each with its private depth
+
+    @cached_property
+    def accesses(self) -> tuple[Access, ...]:
+        known = {*self.symbols, *self.axes}
+        found: dict[Access, None] = {}
+        for reference, writes, merge in _references(self.body):
+            if isinstance(reference, Load):
+                subscripts = tuple(affine.parse(index, known) for index in reference.indices)
+                found[Access(reference, subscripts, writes, merge)] = None
+            elif reference in self.scalars:
+                private = self.counters[: self.scalars[reference]]
+                found[Access(reference, private, writes, merge)] = None
+        return tuple(found)
+
+    @cached_property
+    def is_irregular(self) -> bool:
+        """Whether it has loops of its own, or checks that stayed; either keeps it out of vectors."""
+        return any(
+            isinstance(stmt, (For, Forever, Scope))
+            or (isinstance(stmt, Raise) and stmt.values)
+            or any(map(build.may_raise, walk.expressions(stmt)))
+            for stmt in walk.statements(self.body)
+        )
+
+    @property
+    def at(self) -> Position | None:
+        return next((stmt.at for stmt in walk.statements(self.body) if stmt.at), None)
+
+    def substituted(self, values: Mapping[Var, Affine]) -> Statement:
+        if not values:
+            return self
+        return replace(
+            self,
+            counters=tuple(counter.substituted(values) for counter in self.counters),
+            domain=polyhedra.system(c.substituted(values) for c in self.domain),
+            body=walk.rewrite(self.body, affine.substitution(values)),
+        )
+
+
+def _references(body: Body) -> Iterator[tuple[Reference, bool, str | None]]:
+    for stmt in walk.statements(body):
+        reads = walk.expressions(stmt)
+        if isinstance(stmt, (Assign, Store)):
+            reduces = scalars.reduction(stmt)
+            merge = reduces and scalars.MERGES[reduces[0]]
+            yield stmt.target, True, merge
+            if reduces:
+                yield stmt.target, False, merge
+            reads = (reduces[1] if reduces else stmt.value, *walk.operands(stmt.target))
+        for expr in walk.subexpressions(*reads):
+            if isinstance(expr, (Load, Var)):
+                yield expr, False, None
+
+
+class _Leaf(NamedTuple):
+    loops: tuple[Var, ...]
+    domain: System
+    body: Body
+
+
+def extract(body: Body, symbols: Symbols, live_out: Collection[Var]) -> tuple[Statement, ...]:
+    leaves = list(_leaves(body, symbols, (), ()))
+    users: dict[Var, list[_Leaf]] = {}
+    changing = set(walk.variables_set(body)) - {var for leaf in leaves for var in leaf.loops}
+    changing |= {var for leaf in leaves for var in walk.variables_set(leaf.body)}
+    for leaf in leaves:
+        for var in {*walk.variables_read(leaf.body), *walk.variables_set(leaf.body)} & changing:
+            users.setdefault(var, []).append(leaf)
+    carried = {*live_out, *scalars.exposed(body)}
+    inherited = {
+        loop.var: set(scalars.exposed(loop.body))
+        for loop in walk.statements(body)
+        if isinstance(loop, For)
+    }
+    depths: dict[Var, int] = {}
+    for var, found in users.items():
+        if var in carried:
+            depths[var] = 0
+        elif len(found) > 1 or var in scalars.exposed(found[0].body):
+            shared = [loops[0] for loops in zip(*(f.loops for f in found), strict=False) if len(set(loops)) == 1]
+            depths[var] = max((d + 1 for d, loop in enumerate(shared) if var not in inherited[loop]), default=0)
+    known = frozenset(symbols.definitions)
+    return tuple(
+        Statement(number, loops, tuple(map(Affine.of, loops)), loops, domain, code, known, depths)
+        for number, (loops, domain, code) in enumerate(leaves)
+    )
+
+
+def _leaves(body: Body, symbols: Symbols, loops: tuple[Var, ...], domain: System) -> Iterator[_Leaf]:
+    run: list[Stmt] = []
+    for stmt in body:
+        inner = _split(stmt, symbols, loops, domain)
+        if inner is None:
+            run.append(stmt)
+            continue
+        if run:
+            yield _Leaf(loops, domain, tuple(run))
+            run = []
+        yield from inner
+    if run:
+        yield _Leaf(loops, domain, tuple(run))
+
+
+def _split(stmt: Stmt, symbols: Symbols, loops: tuple[Var, ...], domain: System) -> list[_Leaf] | None:
+    """The statements within a loop or branch, or None if it stays whole."""
+
+    def within(body: Body, constraints: System, more: tuple[Var, ...] = ()) -> list[_Leaf]:
+        narrowed = polyhedra.system(domain + constraints)
+        return [] if narrowed == polyhedra.EMPTY else list(_leaves(body, symbols, loops + more, narrowed))
+
+    if isinstance(stmt, For):
+        bounds = counted_bounds(stmt, symbols, loops)
+        return None if bounds is None else within(stmt.body, bounds, (stmt.var,))
+    if not isinstance(stmt, If):
+        return None
+    known = {*symbols.definitions, *loops}
+    taken, skipped = (conditions.conjunction(stmt.condition, known, truth) for truth in (True, False))
+    if taken is not None and not stmt.otherwise:
+        return within(stmt.then, taken)
+    arms = within(stmt.then, taken or ()), within(stmt.otherwise, skipped or ())
+    if all(len(leaf.loops) == len(loops) for arm in arms for leaf in arm):
+        return None
+    if taken is not None and skipped is not None:
+        return arms[0] + arms[1]
+    # The branch moves inside the loops it holds, so that they can be scheduled.
+    test = stmt.condition
+    evaluation = []
+    if not conditions.is_affine(test, known):
+        first_loop = next(s.var for s in walk.statements((stmt,)) if isinstance(s, For))
+        depth = sum(isinstance(s, If) for s in walk.statements((stmt,)))
+        test = Var(f"reaches {first_loop.name} #{depth}", BOOL)
+        evaluation = [_Leaf(loops, domain, (Assign(test, stmt.condition, at=stmt.at),))]
+    return evaluation + [
+        leaf._replace(body=(If(condition, leaf.body, at=stmt.at),))
+        for condition, arm in zip((test, build.op("not", test)), arms, strict=True)
+        for leaf in arm
+    ]

@@ -1,0 +1,1 @@
+"""Applies a plan to a nest. Pure functions, from IR to IR."""

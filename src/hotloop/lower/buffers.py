@@ -1,0 +1,70 @@
+"""Scratch buffers: packed operands, and accumulators that wait between blocks."""
+
+from collections.abc import Sequence
+from typing import NamedTuple
+
+from hotloop.ir import build
+from hotloop.ir.nodes import Allocate, Array, Assign, Body, Expr, Load, Stmt, Var
+from hotloop.ir.types import I64, POINTER, U8
+from hotloop.lower.bounds import Range, named
+
+ALIGNMENT_BYTES = 64
+
+
+class Panels(NamedTuple):
+    """Each step of a tiled loop sets `index` and `start` for the panel that it is in."""
+
+    origin: Expr
+    width: int
+    index: Var
+    start: Var
+
+
+class Buffer(NamedTuple):
+    element: Load
+    setup: Body
+    most_bytes: Expr
+    panels: Panels | None
+
+
+def buffer(
+    logical: Load, axes: Sequence[Var], ranges: Sequence[Range], most: Sequence[Expr], panel: int | None
+) -> Buffer:
+    """Lays `logical` out densely over `ranges`, which are never longer than `most`."""
+    code: list[Assign] = []
+    name, item_bytes = logical.array.data.name, logical.array.element.bytes
+    origins = [named(f"{name} {a.name}_origin", r.start, code) for a, r in zip(axes, ranges, strict=True)]
+    indices = [build.sub(axis, origin) for axis, origin in zip(axes, origins, strict=True)]
+    lengths = [build.sub(r.stop, r.start) for r in ranges]
+    limits, panels = list(most), None
+    if panel:
+        axis = axes[-1]
+        panels = Panels(origins[-1], panel, Var(f"{axis.name}_panel", I64), Var(f"{axis.name}_panel_start", I64))
+        indices = [panels.index, *indices[:-1], build.sub(axis, panels.start)]
+        lengths, limits = ([build.ceil_div(s[-1], panel), *s[:-1], build.const(panel)] for s in (lengths, limits))
+    else:
+        lengths[-1], limits[-1] = (_padded(s[-1], item_bytes) for s in (lengths, limits))
+    strides: list[Expr] = [build.const(item_bytes)]
+    for position in range(len(lengths) - 1, 0, -1):
+        strides.insert(0, named(f"{name} stride{position - 1}", build.mul(lengths[position], strides[0]), code))
+    array = logical.array._replace(shape=(), strides=tuple(strides))
+    most_bytes = build.fold("mul", [build.const(item_bytes), *(build.op("max", n, 0) for n in limits)])
+    return Buffer(Load(array, tuple(indices)), tuple(code), most_bytes, panels)
+
+
+def _padded(length: Expr, item_bytes: int) -> Expr:
+    """An odd number of cache lines, so that rows fall in different cache sets."""
+    per_line = ALIGNMENT_BYTES // item_bytes
+    return build.mul(build.op("or", build.ceil_div(length, per_line), 1), per_line)
+
+
+def allocation(buffers: Sequence[Buffer]) -> Body:
+    """Carves the buffers out of one request for scratch memory."""
+    data = Var("scratch", POINTER)
+    used: Expr = build.ZERO
+    carving: list[Stmt] = []
+    for each in buffers:
+        carving.append(Assign(each.element.array.data, build.offset(data, used)))
+        used = build.add(used, build.round_up(each.most_bytes, ALIGNMENT_BYTES))
+    whole = Array("scratch", U8, data, (), (), frozenset({"scratch"}))
+    return (Allocate(whole, used, "scratch"), *carving)

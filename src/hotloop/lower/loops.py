@@ -1,0 +1,256 @@
+"""The loop generator: walks a plan and writes scalar loops that follow it.
+
+Bounds and guards come from projecting each statement's domain onto the axes bound so far. Register
+tiles come out as `TiledFor` loops of one iteration at a time, for `widen` to spread.
+"""
+
+from __future__ import annotations
+
+from collections.abc import Mapping
+from dataclasses import dataclass, field, replace
+
+from hotloop.analysis import polyhedra
+from hotloop.analysis.affine import Affine, parse, substitution
+from hotloop.analysis.checks import Hazards
+from hotloop.analysis.polyhedra import System
+from hotloop.analysis.statements import Statement
+from hotloop.ir import build, walk
+from hotloop.ir.nodes import Assign, Body, Expr, For, If, Load, Prefetch, Stmt, Store, Var
+from hotloop.ir.printer import expression
+from hotloop.ir.types import I64
+from hotloop.lower import buffers
+from hotloop.lower.bounds import Cut, Range, axis_range, named
+from hotloop.lower.buffers import Buffer, Panels
+from hotloop.lower.threads import parallel_loop
+from hotloop.plan import legality, placing, tree
+from hotloop.plan.carrying import carried
+from hotloop.plan.tree import COPY, Block, Fetch, Hold, Loop, Parallel, Plan, Run, Sequence, Stage, Step, Tile
+
+
+@dataclass(frozen=True)
+class TiledFor(For):
+    steps: tuple[Step, ...] = ()
+    panels: Panels | None = None
+
+
+@dataclass(frozen=True)
+class _Ends:
+    """For statements that lack a blocked axis: when they run, and what happens otherwise."""
+
+    axis: Var
+    is_first: Expr
+    is_last: Expr
+    homes: Mapping[Var, tuple[Load, tuple[Var, ...]]]
+
+
+@dataclass(frozen=True)
+class _Place:
+    statements: Mapping[int, Statement]
+    bound: tuple[Var, ...] = ()
+    known: System = ()
+    largest: Mapping[Var, int] = field(default_factory=dict)
+    panels: Mapping[Var, Panels] = field(default_factory=dict)
+    held: Mapping[Load, Var] = field(default_factory=dict)
+    ends: _Ends | None = None
+    scratch: list[Buffer] | None = None  # collects the buffers below the one that allocates
+    depth: int = 0
+
+
+def generate(plan: Plan, statements: Mapping[int, Statement], fixed: Mapping[Var, Affine], hazards: Hazards) -> Body:
+    """`fixed` gives some symbols' values. Accesses made ahead of their statement add `hazards`."""
+    place = _Place({number: s.substituted(fixed) for number, s in statements.items()})
+    return _Generator(place.statements, statements, fixed, hazards).node(plan, place)
+
+
+class _Generator:
+    def __init__(
+        self,
+        whole: Mapping[int, Statement],
+        general: Mapping[int, Statement],
+        fixed: Mapping[Var, Affine],
+        hazards: Hazards,
+    ) -> None:
+        self.whole = whole
+        self.general = general
+        self.fixed = fixed
+        self.fix = substitution(fixed) if fixed else lambda expr: expr
+        self.hazards = hazards
+
+    def under(self, node: Plan, place: _Place) -> list[Statement]:
+        return [place.statements[run.statement] for run in tree.runs(node)]
+
+    def node(self, node: Plan, place: _Place) -> Body:
+        """Tests whatever all the statements below require and can be decided by now."""
+        statements = self.under(node, place)
+        if all(statement.domain == polyhedra.EMPTY for statement in statements):
+            return ()
+        first, free = statements[0], set(statements[0].axes) - set(place.bound)
+        guards: list[Affine] = []
+        for constraint in first.domain:
+            if not constraint.uses(free) and all(constraint in s.domain for s in statements[1:]):
+                if not polyhedra.implies(place.known, constraint):
+                    guards.append(constraint)
+                place = replace(place, known=polyhedra.system((*place.known, constraint)))
+        body = self.unguarded(node, place, statements)
+        return build.when(build.all_of(guard.condition() for guard in guards), body)
+
+    def unguarded(self, node: Plan, place: _Place, statements: list[Statement]) -> Body:
+        match node:
+            case Run():
+                return statements[0].body
+            case Sequence():
+                return self.sequence(node, place)
+            case Loop() | Tile():
+                return self.loop(node, place, statements)
+            case Block():
+                return self.block(node, place, statements)
+            case Parallel():
+                return self.parallel(node, place, statements)
+            case Stage():
+                return self.stage(node, place)
+            case Hold():
+                return self.hold(node, place)
+            case Fetch():
+                return (Prefetch(self.element(node.element), node.level), *self.node(node.child, place))
+
+    def element(self, load: Load) -> Load:
+        return load._replace(indices=tuple(map(self.fix, load.indices)))
+
+    def loop(self, node: Loop | Tile, place: _Place, statements: list[Statement]) -> Body:
+        axis = node.axis
+        start, stop, facts = axis_range(axis, statements, place.bound, place.known)
+        inside = replace(place, bound=(*place.bound, axis), known=place.known + facts)
+        body, at = self.node(node.child, inside), statements[0].at
+        test = body[0] if len(body) == 1 else None
+        invariant = None
+        if isinstance(test, If) and isinstance(test.condition, Var) and not test.otherwise:
+            if test.condition not in walk.variables_set(body):
+                invariant, body = test.condition, test.then
+        loop = For(axis, start, stop, body, at=at)
+        if isinstance(node, Tile):
+            loop = TiledFor(axis, start, stop, body, steps=node.steps, panels=place.panels.get(axis), at=at)
+        return build.when(invariant or build.TRUE, (loop,))
+
+    def sequence(self, node: Sequence, place: _Place) -> Body:
+        ends = place.ends
+        spans = [ends is None or any(ends.axis in s.axes for s in self.under(c, place)) for c in node.children]
+        if ends is None or all(spans) or not any(spans):
+            return tuple(stmt for child in node.children for stmt in self.node(child, place))
+        parts = [self.node(child, place) for child in node.children]
+        first, last = spans.index(True), len(spans) - spans[::-1].index(True)
+        opening, middle, closing = (sum(p, ()) for p in (parts[:first], parts[first:last], parts[last:]))
+        # A scalar waits at the level of its innermost private axis.
+        here = {v: home for v, (home, axes) in ends.homes.items() if set(axes) <= set(place.bound)}
+        here = {v: home for v, home in here.items() if v in walk.variables_set(opening)}
+        restore = tuple(Assign(var, home) for var, home in here.items())
+        save = tuple(Store(home, var) for var, home in here.items())
+        return (
+            *(build.when(ends.is_first, opening, restore) if opening else ()),
+            *middle,
+            *(build.when(ends.is_last, closing, save) if closing or save else ()),
+        )
+
+    def cut(self, axis: Var, multiple: int, place: _Place, statements: list[Statement], code: list[Assign]) -> Cut:
+        whole = axis_range(axis, statements, place.bound, place.known)
+        return Cut.of(axis, axis.name + "_" * place.depth, whole, multiple, code)
+
+    def within(self, cut: Cut, largest: int | None, place: _Place) -> _Place:
+        statements = {
+            number: replace(s, domain=polyhedra.system(cut.constraints + s.domain)) if cut.axis in s.axes else s
+            for number, s in place.statements.items()
+        }
+        limit = {cut.axis: max(largest, cut.multiple)} if largest else {}
+        known = place.known + cut.facts
+        return replace(place, statements=statements, known=known, largest={**place.largest, **limit})
+
+    def block(self, node: Block, place: _Place, statements: list[Statement]) -> Body:
+        code: list[Assign] = []
+        cut = self.cut(node.axis, node.multiple, place, statements, code)
+        count = named(f"{cut.name}_blocks", cut.fewest(node.largest), code)
+        if count == build.ONE:
+            return self.node(node.child, place)
+        index = Var(f"{cut.name}_block", I64)
+        inside = replace(self.within(cut, node.largest, place), depth=place.depth + 1)
+        waiting: list[Buffer] = []
+        if any(node.axis not in statement.axes for statement in statements):
+            homes = {}
+            general = [self.general[statement.number] for statement in statements]
+            for var, axes, home in carried(node.axis, general, place.bound):
+                if home is None:
+                    tiles = [n.axis for n in tree.nodes(node) if isinstance(n, Tile) and n.steps[0].lanes > 1]
+                    layout = sorted(axes, key=tiles.__contains__)
+                    logical = placing.buffer_element(var, layout)
+                    waiting.append(self.buffer(logical, layout, None, place, statements))
+                homes[var] = (self.element(home) if home else waiting[-1].element, axes)
+            is_last = build.op("eq", index, build.sub(count, 1))
+            inside = replace(inside, ends=_Ends(node.axis, build.op("eq", index, 0), is_last, homes))
+        opening, inside = self.reserve(waiting, inside)
+        body = (*cut.block(index, count), *self.node(node.child, inside))
+        return (*code, *self.setup(waiting, opening, inside), For(index, build.ZERO, count, body))
+
+    def parallel(self, node: Parallel, place: _Place, statements: list[Statement]) -> Body:
+        code: list[Assign] = []
+        cuts = [self.cut(split.axis, split.multiple, place, statements, code) for split in node.splits]
+        general = [self.general[statement.number] for statement in statements]
+        merges = {
+            place.held[reference] if isinstance(reference, Load) else reference: merge
+            for reference, merge in legality.reduced(node.splits[0].axis, general, place.held).items()
+        }
+        inside = replace(place, depth=place.depth + 1)
+        for cut, split in zip(cuts, node.splits, strict=True):
+            inside = self.within(cut, None if merges else split.largest, inside)
+        return (*code, *parallel_loop(node, cuts, merges, self.node(node.child, inside)))
+
+    def buffer(
+        self, logical: Load, axes: list[Var], panel: int | None, place: _Place, statements: list[Statement]
+    ) -> Buffer:
+        ranges = [axis_range(axis, statements, place.bound, place.known) for axis in axes]
+        whole = [self.whole[statement.number] for statement in statements]
+        most = []
+        for axis in axes:
+            anywhere: Range = axis_range(axis, whole, (), ())
+            length = build.sub(anywhere.stop, anywhere.start)
+            most.append(build.op("min", length, place.largest[axis]) if axis in place.largest else length)
+        return buffers.buffer(logical, axes, ranges, most, panel)
+
+    def reserve(self, wanted: list[Buffer], place: _Place) -> tuple[bool, _Place]:
+        """Also says whether these are the outermost buffers, which allocate for all."""
+        if place.scratch is not None:
+            place.scratch.extend(wanted)
+            return False, place
+        return bool(wanted), replace(place, scratch=list(wanted) or None)
+
+    def setup(self, wanted: list[Buffer], is_outermost: bool, place: _Place) -> Body:
+        allocation = buffers.allocation(place.scratch or []) if is_outermost else ()
+        return (*allocation, *(stmt for each in wanted for stmt in each.setup))
+
+    def stage(self, node: Stage, place: _Place) -> Body:
+        consumer = place.statements[node.statement]
+        logical = placing.buffer_element(node.operand, node.layout)
+        buffer = self.buffer(logical, list(node.layout), node.panel, place, [consumer])
+        specialised = replace(node, operand=self.fix(node.operand))
+        copy, consumer = placing.staged(specialised, consumer, place.bound, buffer.element)
+        for load in walk.subexpressions(specialised.operand):
+            if isinstance(load, Load):
+                self.require_inside(load, place.known + copy.domain)
+        is_outermost, inside = self.reserve([buffer], place)
+        if buffer.panels:
+            inside = replace(inside, panels={**place.panels, node.layout[-1]: buffer.panels})
+        fill = self.node(node.fill, replace(inside, statements={COPY: copy}, ends=None))
+        body = self.node(node.child, replace(inside, statements={**place.statements, node.statement: consumer}))
+        return (*self.setup([buffer], is_outermost, inside), *fill, *body)
+
+    def hold(self, node: Hold, place: _Place) -> Body:
+        element = self.element(node.element)
+        register = Var(f"held {expression(node.element)}", element.type)
+        self.require_inside(element, place.known)
+        statements = {n: placing.with_replaced(s, {element: register}) for n, s in place.statements.items()}
+        inside = replace(place, statements=statements, held={**place.held, node.element: register})
+        body: tuple[Stmt, ...] = self.node(node.child, inside)
+        return (Assign(register, element), *body, Store(element, register))
+
+    def require_inside(self, element: Load, where: System) -> None:
+        for index, size in zip(element.indices, element.array.shape, strict=True):
+            position, extent = parse(index), parse(size)
+            assert position is not None and extent is not None
+            self.hazards.require_within(where, position, Affine(), extent.substituted(self.fixed))

@@ -1,0 +1,253 @@
+"""Expressions as each copy in a register tile sees them: scalars, vectors, loads under masks."""
+
+from __future__ import annotations
+
+from collections.abc import Collection, Iterator, Mapping
+from dataclasses import dataclass, field
+from itertools import count, product
+from typing import NamedTuple
+
+from hotloop.analysis.affine import Affine, parse
+from hotloop.ir import build, walk
+from hotloop.ir.nodes import Assign, Const, Expr, Load, Op, Stmt, Var
+from hotloop.ir.types import I64
+from hotloop.plan.tree import Step
+
+# Which copy, along each tiled axis that matters. Axes come outermost first.
+Copy = tuple[tuple[Var, int], ...]
+
+
+class Extent(NamedTuple):
+    """The iterations of one axis that a step covers."""
+
+    first: Affine
+    step: Step
+
+
+class Condition(NamedTuple):
+    """Part of the mask that says which copies and lanes are live."""
+
+    axes: frozenset[Var]
+    values: Mapping[Copy, Expr]
+    local: Collection[Var] | None  # variables that nobody reads where it is false; None is all
+    never_empty: bool = False
+    guards_loads: bool = True
+
+
+@dataclass(frozen=True)
+class Tiles:
+    """The register tiles around a statement. `varying` gives the axes along which a variable may
+    differ, and `analysed` holds the axes and symbols, whose values the guard has vouched for."""
+
+    varying: Mapping[Var, frozenset[Var]]
+    analysed: Collection[Var]
+    extents: Mapping[Var, Extent] = field(default_factory=dict)
+    conditions: tuple[Condition, ...] = ()
+    numbers: Iterator[int] = field(default_factory=count)
+
+    def axes_of(self, *exprs: Expr) -> frozenset[Var]:
+        used = walk.variables(*exprs)
+        axes = frozenset(used).union(*(self.varying.get(var, ()) for var in used))
+        return frozenset(a for a, extent in self.extents.items() if a in axes and extent.step.width > 1)
+
+    def is_analysed(self, form: Affine | None) -> bool:
+        return form is not None and all(var in self.analysed for var in form.variables)
+
+    def copies(self, axes: Collection[Var]) -> list[Copy]:
+        unrolled = [(a, e.step.copies) for a, e in self.extents.items() if a in axes and e.step.copies > 1]
+        return list(product(*([(axis, n) for n in range(copies)] for axis, copies in unrolled)))
+
+    def vector_axis(self, axes: Collection[Var]) -> Var | None:
+        return next((a for a, e in self.extents.items() if a in axes and e.step.lanes > 1), None)
+
+    def lanes(self, axes: Collection[Var]) -> int:
+        axis = self.vector_axis(axes)
+        return self.extents[axis].step.lanes if axis else 1
+
+    def instance(self, var: Var, axes: Collection[Var], copy: Copy) -> Var:
+        """The variable that one copy uses."""
+        suffix = "".join(f"_{n}" for axis, n in copy if axis in axes)
+        return Var(var.name + (f".{suffix[1:]}" if suffix else ""), var.type.vector(self.lanes(axes)))
+
+    def mask(self, conditions: Collection[Condition], copy: Copy) -> Expr:
+        values = [c.values[narrowed(copy, c.axes)] for c in conditions]
+        live = [value for value in values if value != build.TRUE]
+        lanes = max((value.type.lanes for value in live), default=1)
+        return build.all_of(build.splat(value, lanes) for value in live)
+
+    def anywhere(self, conditions: Collection[Condition], copy: Copy, axes: Collection[Var]) -> Expr:
+        """Whether any copy or lane is live among those that agree with `copy` along `axes`."""
+        needed = {*axes}.union(*(c.axes for c in conditions if not c.never_empty))
+        relevant = [c for c in conditions if not c.never_empty or c.axes & needed]
+        wanted = narrowed(copy, axes)
+        masks = [self.mask(relevant, c) for c in self.copies(needed) if narrowed(c, axes) == wanted]
+        lanes = max(mask.type.lanes for mask in masks)
+        merged = build.TRUE if build.TRUE in masks else build.any_of(build.splat(m, lanes) for m in masks)
+        if merged.type.lanes > self.lanes(axes):
+            return Op("any", (merged,), merged.type.scalar)
+        return merged
+
+
+def narrowed(copy: Copy, axes: Collection[Var]) -> Copy:
+    return tuple(item for item in copy if item[0] in axes)
+
+
+def iota(lanes: int, scale: int = 1) -> Expr:
+    return build.const(tuple(range(0, lanes * scale, scale)), I64.vector(lanes))
+
+
+class Spreader:
+    """Serves one statement. Each distinct load happens once, in `code`, before any store."""
+
+    def __init__(self, tiles: Tiles, code: list[Stmt]) -> None:
+        self.tiles = tiles
+        self.code = code
+        self._axes: dict[Expr, frozenset[Var]] = {}
+        self._values: dict[tuple[Expr, Copy], Expr] = {}
+        self._named: dict[Expr, Expr] = {}
+
+    def axes(self, expr: Expr) -> frozenset[Var]:
+        if expr not in self._axes:
+            self._axes[expr] = self.tiles.axes_of(expr)
+        return self._axes[expr]
+
+    def name(self, hint: str, value: Expr) -> Expr:
+        if isinstance(value, (Var, Const)):
+            return value
+        if value not in self._named:
+            var = self._named[value] = Var(f"{hint}${next(self.tiles.numbers)}", value.type)
+            self.code.append(Assign(var, value))
+        return self._named[value]
+
+    def value(self, expr: Expr, copy: Copy) -> Expr:
+        """A vector if the expression differs between lanes, and otherwise a scalar."""
+        if isinstance(expr, Const):
+            return expr
+        key = (expr, narrowed(copy, self.axes(expr)))
+        if key not in self._values:
+            self._values[key] = self._value(*key)
+        return self._values[key]
+
+    def _value(self, expr: Expr, copy: Copy) -> Expr:
+        if linear := self.linear(expr, copy):
+            first, slope = linear
+            lanes = self.tiles.lanes(self.axes(expr))
+            if lanes == 1:
+                return first.expr()
+            start = build.splat(first.expr(), lanes)
+            return build.add(start, iota(lanes, slope)) if slope else start
+        if isinstance(expr, Var):
+            return self.tiles.instance(expr, self.axes(expr), copy)
+        if isinstance(expr, Load):
+            return self.load(expr, copy)
+        assert isinstance(expr, Op)
+        args = [self.value(arg, copy) for arg in expr.args]
+        lanes = max(arg.type.lanes for arg in args)
+        if lanes == 1:
+            return build.rebuild(expr, tuple(args))
+        return Op(expr.name, tuple(build.splat(arg, lanes) for arg in args), expr.type.vector(lanes))
+
+    def linear(self, expr: Expr, copy: Copy, shift: Mapping[Var, int] | None = None) -> tuple[Affine, int] | None:
+        """The first lane's value and the change from lane to lane, if the expression is affine."""
+        form, extents = parse(expr), self.tiles.extents
+        if form is None or any(var not in extents and self.axes(var) for var in form.variables):
+            return None
+        numbers, slope, places = dict(copy), 0, {}
+        for axis, coefficient in form.terms:
+            if axis in extents:
+                first, step = extents[axis]
+                places[axis] = first + (numbers.get(axis, 0) * step.lanes + (shift or {}).get(axis, 0))
+                slope += coefficient * (step.lanes > 1)
+        return form.substituted(places), slope
+
+    def step_elements(self, load: Load, axis: Var) -> int | None:
+        """How far the address moves with `axis`, if that is a known number of elements."""
+        total_bytes = 0
+        for index, stride in zip(load.indices, load.array.strides, strict=True):
+            if axis in self.axes(index):
+                form, stride_bytes = parse(index), build.integer_value(stride)
+                if form is None or stride_bytes is None or self.linear(index, ()) is None:
+                    return None
+                total_bytes += form.coefficient(axis) * stride_bytes
+        elements, remainder = divmod(total_bytes, load.array.element.bytes)
+        return None if remainder else elements
+
+    def first_lane(self, load: Load, copy: Copy, shift: Mapping[Var, int] | None = None) -> tuple[Expr, ...]:
+        forms = (self.linear(index, copy, shift) for index in load.indices)
+        return tuple(
+            form[0].expr() if form else self.value(index, copy)
+            for index, form in zip(load.indices, forms, strict=True)
+        )
+
+    def element(self, load: Load, copy: Copy, lanes: int, mask: Expr) -> tuple[Load, bool]:
+        """The access that one copy makes, and whether its lanes run backwards in memory."""
+        axis = self.tiles.vector_axis(self.axes(load))
+        step = self.step_elements(load, axis) if axis else None
+        live = None if mask == build.TRUE else build.splat(mask, lanes)
+        if lanes == 1 or step == 1:
+            return Load(load.array, self.first_lane(load, copy), lanes, live), False
+        if axis and step == -1:
+            indices = self.first_lane(load, copy, {axis: lanes - 1})
+            return Load(load.array, indices, lanes, live and backwards(live)), True
+        indices = tuple(self.value(index, copy) for index in load.indices)
+        if axis is None:  # lanes that share one element
+            array = load.array._replace(strides=(*load.array.strides, build.ZERO))
+            return Load(array, (*indices, iota(lanes)), lanes, live), False
+        return Load(load.array, indices, lanes, live), False
+
+    def load(self, load: Load, copy: Copy) -> Expr:
+        tiles, axes = self.tiles, self.axes(load)
+        is_vouched_for = all(tiles.is_analysed(parse(index)) for index in load.indices)
+        guards = [c for c in tiles.conditions if c.guards_loads or not is_vouched_for]
+        mask = self.name("live", tiles.anywhere(guards, copy, axes))
+        axis, lanes = tiles.vector_axis(axes), tiles.lanes(axes)
+        step = self.step_elements(load, axis) if axis else 1
+        if axis and step not in (1, -1) and all(self.linear(i, copy) for i in load.indices):
+            rearranged = self.transposed(load, copy, axis, guards)
+            if rearranged is None and step == 2 and mask == build.TRUE:
+                rearranged = self.every_other(load, copy, lanes)
+            if rearranged is not None:
+                return rearranged
+        element, is_reversed = self.element(load, copy, lanes, mask)
+        loaded = self.name(load.array.name, element)
+        return backwards(loaded) if is_reversed else loaded
+
+    def every_other(self, load: Load, copy: Copy, lanes: int) -> Expr | None:
+        """Two loads that end with the last element wanted."""
+        unit = build.const(load.array.element.bytes)
+        if unit not in load.array.strides:
+            return None
+        position, indices = load.array.strides.index(unit), list(self.first_lane(load, copy))
+        low = self.name(load.array.name, Load(load.array, tuple(indices), lanes))
+        indices[position] = build.add(indices[position], lanes - 1)
+        high = self.name(load.array.name, Load(load.array, tuple(indices), lanes))
+        return build.shuffle(low, high, (2 * lane + (2 * lane >= lanes) for lane in range(lanes)))
+
+    def transposed(self, load: Load, copy: Copy, axis: Var, guards: list[Condition]) -> Expr | None:
+        """Where the copies along an unrolled axis are neighbours in memory, loads them as rows and
+        transposes those in registers."""
+        tiles, lanes = self.tiles, self.tiles.extents[axis].step.lanes
+        across = next((a for a, _ in copy if a != axis and self.step_elements(load, a) == 1), None)
+        width = tiles.extents[across].step.copies if across else 0
+        if across is None or width.bit_count() != 1 or lanes.bit_count() != 1 or width > lanes:
+            return None
+        siblings = [tuple((a, n if a == across else m) for a, m in copy) for n in range(width)]
+        if any(tiles.anywhere(guards, sibling, self.axes(load)) != build.TRUE for sibling in siblings):
+            return None
+        name = load.array.name
+        rows = [Load(load.array, self.first_lane(load, siblings[0], {axis: lane}), width) for lane in range(lanes)]
+        vectors: list[Expr] = list(rows)
+        while len(vectors) > width:
+            joined = range(2 * vectors[0].type.lanes)
+            vectors = [build.shuffle(a, b, joined) for a, b in zip(vectors[::2], vectors[1::2], strict=True)]
+        for _ in range(width.bit_length() - 1):
+            vectors = [self.name(name, vector) for vector in vectors]
+            pairs = list(zip(vectors[::2], vectors[1::2], strict=True))
+            vectors = [build.shuffle(a, b, range(odd, 2 * lanes, 2)) for odd in (0, 1) for a, b in pairs]
+        for sibling, vector in zip(siblings, vectors, strict=True):
+            self._values[load, sibling] = self.name(name, vector)
+        return self._values[load, copy]
+
+
+def backwards(vector: Expr) -> Expr:
+    return build.shuffle(vector, vector, reversed(range(vector.type.lanes)))

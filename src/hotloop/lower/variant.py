@@ -1,0 +1,28 @@
+"""Lowering, as a list of passes: from a nest and its plan to the body of a variant."""
+
+from collections.abc import Mapping
+from copy import copy
+
+from hotloop.analysis import sizes
+from hotloop.analysis.affine import Affine, substitution
+from hotloop.analysis.region import Nest
+from hotloop.ir import build
+from hotloop.ir.nodes import Body, Decline, Var
+from hotloop.lower.loops import generate
+from hotloop.lower.widen import widen
+from hotloop.plan import placing
+from hotloop.plan.tree import Plan
+
+
+def lower(nest: Nest, plan: Plan, fixed: Mapping[Var, Affine], has_fma: bool) -> Body:
+    """`fixed` gives the symbols whose values are compiled in."""
+    statements = placing.statements_of(nest, plan)
+    hazards = copy(nest.hazards)
+    hazards.found = dict(hazards.found)
+    body = generate(plan, statements, fixed, hazards)
+    typical: dict[Var, float] = dict(nest.sample([sizes.TYPICAL_EXTENT] * len(nest.extents)))
+    for statement in statements.values():
+        typical = sizes.midpoints(statement.axes, statement.domain, typical)[0] | typical
+    body = widen(body, typical, has_fma)
+    refused = substitution(fixed)(build.op("or", nest.refused, hazards.condition()))
+    return (*nest.prelude, *build.when(refused, (Decline(),)), *body, *nest.postlude)

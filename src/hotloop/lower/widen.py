@@ -1,0 +1,370 @@
+"""Spreads each `TiledFor` over copies and vector lanes.
+
+Every statement inside a tile runs for all copies in lock step, and every scalar gets a register
+for each. Whatever differs between copies (a branch, an inner loop's bounds, the end of the axis)
+becomes a mask; loops are first cut so that their interior needs none.
+"""
+
+from __future__ import annotations
+
+from collections import Counter
+from collections.abc import Mapping
+from dataclasses import dataclass, replace
+
+from hotloop.analysis import conditions, scalars
+from hotloop.analysis.affine import Affine, canonical, parse
+from hotloop.analysis.interior import interior
+from hotloop.ir import build, walk
+from hotloop.ir.nodes import Assign, Body, Expr, For, If, Load, Op, Prefetch, Raise, Stmt, Store, Var
+from hotloop.ir.types import BOOL, I32, I64
+from hotloop.lower.bounds import end
+from hotloop.lower.loops import TiledFor
+from hotloop.lower.reductions import fused_update, starting_value
+from hotloop.lower.spread import Condition, Copy, Extent, Spreader, Tiles, backwards, narrowed
+from hotloop.plan.tree import Step
+
+
+def widen(body: Body, typical: Mapping[Var, float], has_fma: bool) -> Body:
+    """`typical` values of the axes and symbols tell a loop's interior from its borders."""
+    return _Widener(body, typical, has_fma).body(body, Tiles(_varying(body), typical.keys()))
+
+
+def _varying(body: Body) -> dict[Var, frozenset[Var]]:
+    """For each variable, the tiled axes that enclose all its uses and affect its value."""
+    enclosing: dict[Var, frozenset[Var]] = {}
+    sources: dict[Var, set[Var]] = {}
+
+    def visit(statements: Body, tiled: frozenset[Var], control: list[Var]) -> None:
+        for stmt in statements:
+            reads = walk.variables(*walk.expressions(stmt))
+            for var in (*reads, *walk.targets(stmt)):
+                enclosing[var] = enclosing.get(var, tiled) & tiled
+            if isinstance(stmt, Assign):
+                sources.setdefault(stmt.target, set()).update(reads, control)
+            for inner in walk.bodies(stmt):
+                visit(inner, tiled | {stmt.var} if isinstance(stmt, TiledFor) else tiled, control + reads)
+
+    visit(body, frozenset(), [])
+    varying: dict[Var, frozenset[Var]] = {}
+    while True:
+        updated = {
+            var: enclosing[var] & frozenset(reads).union(*(varying.get(read, ()) for read in reads))
+            for var, reads in sources.items()
+        }
+        if updated == varying:
+            return varying
+        varying = updated
+
+
+def _reads(body: Body) -> Counter[Expr]:
+    return Counter(expr for expr in walk.all_expressions(body) if isinstance(expr, Var))
+
+
+@dataclass(frozen=True)
+class _Partials:
+    """The registers that stand in for an accumulator while tiles reduce into it."""
+
+    merge: str
+    outer_axes: frozenset[Var]
+    registers: dict[tuple[Copy, int], Var]
+
+
+@dataclass(frozen=True)
+class _Cut:
+    """A loop's range over all the copies around it, and the part where `steady` may replace it."""
+
+    start: Expr
+    stop: Expr
+    steady_start: Expr
+    steady_stop: Expr
+    steady: Body
+
+
+class _Widener:
+    def __init__(self, whole: Body, typical: Mapping[Var, float], has_fma: bool) -> None:
+        self.reads = _reads(whole)
+        self.typical = typical
+        self.has_fma = has_fma
+        self.partials: dict[Var, _Partials] = {}
+
+    def body(self, body: Body, tiles: Tiles) -> Body:
+        code: list[Stmt] = []
+        for stmt in body:
+            if isinstance(stmt, For):
+                code += self.reducing_loop(stmt, tiles)
+            elif not tiles.extents:
+                if isinstance(stmt, Assign) and stmt.target in self.partials:
+                    self.assign(stmt, tiles, code)
+                elif isinstance(stmt, (Assign, Store)):
+                    code.append(replace(stmt, value=self.value_of(stmt)))
+                else:
+                    code.append(walk.map_bodies(stmt, lambda inner: self.body(inner, tiles)))
+            elif isinstance(stmt, Assign):
+                self.assign(stmt, tiles, code)
+            elif isinstance(stmt, Store):
+                self.store(stmt, tiles, code)
+            elif isinstance(stmt, If):
+                self.branch(stmt, tiles, code)
+            elif isinstance(stmt, Prefetch):
+                spreader = Spreader(tiles, code)
+                for copy in tiles.copies(tiles.axes_of(stmt.target)):
+                    line = Load(stmt.target.array, spreader.first_lane(stmt.target, copy))
+                    code.append(replace(stmt, target=line))
+            else:
+                assert isinstance(stmt, Raise)
+                code += build.when(tiles.anywhere(tiles.conditions, (), ()), (stmt,))
+        return tuple(code)
+
+    def value_of(self, stmt: Assign | Store) -> Expr:
+        return fused_update(stmt.value) if stmt.regroup and self.has_fma else stmt.value
+
+    def assign(self, stmt: Assign, tiles: Tiles, code: list[Stmt]) -> None:
+        var, spreader, partials = stmt.target, Spreader(tiles, code), self.partials.get(stmt.target)
+        axes = tiles.axes_of(var)
+        inner = frozenset(tiles.extents) - partials.outer_axes if partials else frozenset()
+        axes |= inner
+        masks = [
+            c
+            for c in tiles.conditions
+            if c.axes <= axes and (c.axes & inner if c.local is None else var not in c.local)
+        ]
+        value, lanes = self.value_of(stmt), tiles.lanes(axes)
+        for copy in tiles.copies(axes):
+            target = tiles.instance(var, axes, copy)
+            if partials:
+                numbered = tuple(item for item in copy if item[1] or item[0] in partials.outer_axes)
+                fresh = Var(f"{var.name}.part{next(tiles.numbers)}", target.type)
+                target = partials.registers.setdefault((numbered, lanes), fresh)
+                assert isinstance(value, Op)
+                args = (target if a == var else build.splat(spreader.value(a, copy), lanes) for a in value.args)
+                result: Expr = Op(value.name, tuple(args), target.type)
+            else:
+                result = build.splat(spreader.value(value, copy), lanes)
+            mask = tiles.mask(masks, copy)
+            if mask != build.TRUE:
+                result = build.select(build.splat(mask, lanes), result, target)
+            code.append(Assign(target, result, at=stmt.at))
+
+    def store(self, stmt: Store, tiles: Tiles, code: list[Stmt]) -> None:
+        spreader, value = Spreader(tiles, code), self.value_of(stmt)
+        axes = tiles.axes_of(stmt.target, value).union(*(c.axes for c in tiles.conditions))
+        lanes, stores = tiles.lanes(axes), []
+        for copy in tiles.copies(axes):
+            result = build.splat(spreader.value(value, copy), lanes)
+            target, is_reversed = spreader.element(stmt.target, copy, lanes, tiles.mask(tiles.conditions, copy))
+            stores.append(Store(target, backwards(spreader.name("value", result)) if is_reversed else result, at=stmt.at))
+        code += stores
+
+    def condition(self, test: Expr, arm: Body, tiles: Tiles, code: list[Stmt]) -> Condition:
+        spreader, axes = Spreader(tiles, code), tiles.axes_of(test)
+        values = {}
+        for copy in tiles.copies(axes):
+            value = spreader.value(test, copy)
+            values[copy] = Var(f"mask${next(tiles.numbers)}", value.type)
+            code.append(Assign(values[copy], value))
+        inside = _reads(arm)
+        local = {var for var in walk.variables_set(arm) if inside[var] >= self.reads[var]}
+        compares_axes = any(conditions.comparison(e, None) for e in walk.subexpressions(test))
+        # The guard has already shown affine loads to be safe whatever the data says.
+        return Condition(axes, values, local - set(scalars.exposed(arm)), guards_loads=compares_axes)
+
+    def branch(self, stmt: If, tiles: Tiles, code: list[Stmt]) -> None:
+        if not tiles.axes_of(stmt.condition):
+            test = Spreader(tiles, code).value(stmt.condition, ())
+            code += build.when(test, self.body(stmt.then, tiles), self.body(stmt.otherwise, tiles))
+            return
+        tests = (stmt.condition, build.op("not", stmt.condition))
+        arms = [(self.condition(t, arm, tiles, code), arm) for t, arm in zip(tests, walk.bodies(stmt), strict=True) if arm]
+        for condition, arm in arms:
+            code += self.body(arm, replace(tiles, conditions=(*tiles.conditions, condition)))
+
+    def reducing_loop(self, loop: For, tiles: Tiles) -> Body:
+        """Gives each accumulator that the loop only reduces into a register for every copy."""
+        opened = {
+            var: _Partials(merge, frozenset(tiles.extents), {})
+            for var, merge in _accumulators(loop).items()
+            if var not in self.partials
+        }
+        self.partials |= opened
+        code = self.tiled_loop(loop, tiles) if isinstance(loop, TiledFor) else self.plain_loop(loop, tiles)
+        before: list[Stmt] = []
+        after: list[Stmt] = []
+        for var, (merge, registers) in ((v, (p.merge, p.registers)) for v, p in opened.items()):
+            del self.partials[var]
+            axes = tiles.axes_of(var)
+            for copy in tiles.copies(axes):
+                total = tiles.instance(var, axes, copy)
+                mine = [register for (key, _), register in registers.items() if narrowed(key, axes) == copy]
+                before += [Assign(r, build.splat(starting_value(merge, total), r.type.lanes)) for r in mine]
+                for lanes in sorted({register.type.lanes for register in mine}, reverse=True):
+                    group = [register for register in mine if register.type.lanes == lanes]
+                    merged = _merged(merge, group, total.type.lanes, after)
+                    after.append(Assign(total, build.op(merge, total, merged)))
+        return (*before, *code, *after)
+
+    def cut(self, loop: For, tiles: Tiles) -> _Cut:
+        axis, changing = loop.var, set(walk.variables_set(loop.body))
+
+        def is_border(gap: Affine) -> bool:
+            if not gap.coefficient(axis) or gap.uses(changing) or not tiles.is_analysed(gap):
+                return False
+            return isinstance(loop, TiledFor) or bool(tiles.axes_of(*gap.variables))
+
+        constraints, steady = interior(loop.body, is_border, self.typical)
+        starts = [loop.start, *(end(c, axis) for c in constraints if c.coefficient(axis) > 0)]
+        stops = [loop.stop, *(end(c, axis) for c in constraints if c.coefficient(axis) < 0)]
+        if any(not c.coefficient(axis) for c in constraints):
+            starts, stops, steady = [loop.start], [loop.stop], loop.body
+        return _Cut(
+            _extreme(loop.start, False, tiles),
+            _extreme(loop.stop, True, tiles),
+            _extreme(build.fold("max", starts), True, tiles),
+            _extreme(build.fold("min", stops), False, tiles),
+            steady,
+        )
+
+    def ragged(self, loop: For, tiles: Tiles, start: Expr | None = None) -> Body:
+        """The loop's body for the copies whose own bounds include this iteration."""
+        tests = [build.op("ge", loop.var, loop.start)] * (start is not None or bool(tiles.axes_of(loop.start)))
+        tests += [build.op("lt", loop.var, loop.stop)] * bool(tiles.axes_of(loop.stop))
+        return build.when(build.all_of(tests), loop.body)
+
+    def plain_loop(self, loop: For, tiles: Tiles) -> Body:
+        if not tiles.extents:
+            return (replace(loop, body=self.body(loop.body, tiles)),)
+        cut = self.cut(loop, tiles)
+        tests = [build.op("ge", loop.var, cut.steady_start)] * (cut.steady_start != cut.start)
+        tests += [build.op("lt", loop.var, cut.steady_stop)] * (cut.steady_stop != cut.stop)
+        border = self.body(self.ragged(loop, tiles), tiles) if tests else ()
+        body = build.when(build.all_of(tests), self.body(cut.steady, tiles), border)
+        brief = any(isinstance(e, Load) and loop.var in walk.variables(e) for e in walk.all_expressions(loop.body))
+        return (replace(loop, start=cut.start, stop=cut.stop, body=body, brief=brief),)
+
+    def tiled_loop(self, loop: TiledFor, tiles: Tiles) -> Body:
+        cut, panels, final = self.cut(loop, tiles), loop.panels, loop.steps[-1]
+        cursor = _Cursor(loop, cut.start, next(tiles.numbers))
+        misaligned = panels is not None and cut.start != panels.origin
+        border = self.ragged(loop, tiles, cut.start if misaligned and final.lanes > 1 else None)
+        if misaligned or cut.steady_start != cut.start:
+            head_stop = cut.steady_start
+            if panels:  # whole steps from here on must not straddle two panels
+                behind = build.op("mod", build.sub(cut.start, panels.origin), final.lanes)
+                cursor.position = build.sub(cut.start, behind)
+                head_stop = build.add(head_stop, build.op("mod", build.sub(panels.origin, head_stop), panels.width))
+            self.take(final, cursor, build.op("min", head_stop, cut.stop), cut.stop, border, tiles)
+        has_tail = cut.steady_stop != cut.stop
+        for step in loop.steps:
+            if not (has_tail and (step.masked or step == final)):
+                limit = build.sub(cut.steady_stop, step.least - 1)
+                self.take(step, cursor, limit, cut.steady_stop, cut.steady, tiles)
+                cursor.most_left = step.least - 1
+        if has_tail:
+            cursor.most_left = None
+            self.take(final, cursor, cut.stop, cut.stop, border, tiles)
+        return tuple(cursor.code)
+
+    def take(self, step: Step, cursor: _Cursor, limit: Expr, stop: Expr, body: Body, tiles: Tiles) -> None:
+        """Takes the step from every position below `limit`; a masked one ends at `stop`."""
+        loop, first = cursor.loop, cursor.first(step, limit)
+        if first is None:
+            return
+        code: list[Stmt] = []
+        if panels := loop.panels:
+            code.append(Assign(panels.index, build.op("floordiv", build.sub(first.expr(), panels.origin), panels.width)))
+            start = build.add(panels.origin, build.mul(panels.index, panels.width))
+            whole = step.width == panels.width and step == loop.steps[0] and len(loop.steps) > 1
+            code.append(Assign(panels.start, first.expr() if whole else start))
+        inside = replace(tiles, extents={**tiles.extents, loop.var: Extent(first, step)})
+        if step.masked:
+            left = canonical(build.sub(stop, (first + (step.width - step.lanes)).expr()))
+            filled = build.cast(build.op("min", left, step.lanes), I32)
+            if build.integer_value(filled) != step.lanes:
+                mask = Var(f"mask${next(tiles.numbers)}", BOOL.vector(step.lanes))
+                lanes = build.const(tuple(range(step.lanes)), I32.vector(step.lanes))
+                code.append(Assign(mask, build.op("lt", lanes, build.splat(filled, step.lanes))))
+                *full, last = inside.copies({loop.var})
+                values = {**dict.fromkeys(full, build.TRUE), last: mask}
+                tail = Condition(frozenset({loop.var}), values, None, never_empty=True)
+                inside = replace(inside, conditions=(*tiles.conditions, tail))
+        cursor.advance(step, limit, (*code, *self.body(body, inside)))
+
+
+class _Cursor:
+    """How far the steps of one tiled loop have got; a constant while the bounds are."""
+
+    def __init__(self, loop: TiledFor, position: Expr, number: int) -> None:
+        self.loop = loop
+        self.position = position
+        self.most_left: int | None = None
+        self.code: list[Stmt] = []
+        self._next = Var(f"{loop.var.name}_next${number}", I64)
+
+    def trips(self, step: Step, limit: Expr) -> int | None:
+        room = build.integer_value(canonical(build.sub(limit, self.position)))
+        return None if room is None else max(-(-room // step.width), 0)
+
+    def first(self, step: Step, limit: Expr) -> Affine | None:
+        """What the step calls its first iteration, unless it can never be taken."""
+        trips = self.trips(step, limit)
+        if trips == 0 or (trips is None and self.most_left is not None and self.most_left < step.least):
+            return None
+        return (trips == 1 and parse(self.position)) or Affine.of(self._counter)
+
+    @property
+    def _counter(self) -> Var:
+        return Var(f"{self.loop.var.name}.at", I64)
+
+    def advance(self, step: Step, limit: Expr, body: Body) -> None:
+        trips, counter = self.trips(step, limit), self._counter
+        loop = For(counter, self.position, limit, body, step.width, at=self.loop.at)
+        if trips is not None:
+            self.code += body if trips == 1 and parse(self.position) else (loop,)
+            self.position = canonical(build.add(self.position, trips * step.width))
+            return
+        if self.position != self._next:
+            self.code.append(Assign(self._next, self.position))
+        self.position = self._next
+        body = (*body, Assign(self._next, build.add(counter, step.width)))
+        if self.most_left is not None and self.most_left - step.width < step.least:
+            self.code.append(If(build.op("lt", self._next, limit), (Assign(counter, self._next), *body)))
+        else:
+            self.code.append(replace(loop, start=self._next, body=body, brief=self.most_left is not None))
+
+
+def _accumulators(loop: For) -> dict[Var, str]:
+    """The variables that the loop touches only to reduce into them, at least once within a tile."""
+    inner = list(walk.statements((loop,)))
+    tiled = {var for stmt in inner if isinstance(stmt, TiledFor) for var in walk.variables_set(stmt.body)}
+    merges: dict[Var, set[str | None]] = {}
+    for stmt in inner if tiled else ():
+        reduces = scalars.reduction(stmt) if isinstance(stmt, Assign) else None
+        for var in walk.targets(stmt):
+            merges.setdefault(var, set()).add(reduces and scalars.MERGES[reduces[0]])
+        for var in walk.variables(*((reduces[1],) if reduces else walk.expressions(stmt))):
+            merges.setdefault(var, set()).add(None)
+    only = {var: found.pop() for var, found in merges.items() if var in tiled and len(found) == 1}
+    return {var: merge for var, merge in only.items() if merge}
+
+
+def _merged(merge: str, registers: list[Var], lanes: int, code: list[Stmt]) -> Expr:
+    """Folds the registers together, and then their lanes down to `lanes`."""
+    total = registers[0]
+    code += [Assign(total, build.op(merge, total, register)) for register in registers[1:]]
+    while total.type.lanes > lanes:
+        half = total.type.lanes // 2
+        low, high = (build.shuffle(total, total, range(n, n + half)) for n in (0, half))
+        total = Var(total.name, total.type.vector(half))
+        code.append(Assign(total, build.op(merge, low, high)))
+    return total
+
+
+def _extreme(bound: Expr, highest: bool, tiles: Tiles) -> Expr:
+    """A loop bound's greatest or least value over all copies and lanes."""
+    if form := parse(bound):
+        places = {
+            axis: extent.first + (extent.step.width - 1) * ((form.coefficient(axis) > 0) == highest)
+            for axis, extent in tiles.extents.items()
+        }
+        return form.substituted(places).expr()
+    # What remains is a minimum, a maximum or a division by a constant, and none of them descends.
+    return walk.map_operands(bound, lambda operand: _extreme(operand, highest, tiles))

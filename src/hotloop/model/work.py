@@ -1,0 +1,110 @@
+"""The operations in one instance of a statement, and the axes that each depends on."""
+
+from collections.abc import Iterator
+from functools import lru_cache
+from typing import Literal, NamedTuple
+
+from hotloop.analysis import scalars
+from hotloop.analysis.affine import parse
+from hotloop.analysis.sizes import UNKNOWN_TRIP_COUNT
+from hotloop.ir import walk
+from hotloop.ir.nodes import Assign, Body, Expr, For, Forever, Load, Op, Store, Var
+from hotloop.ir.operations import SPECIAL
+from hotloop.ir.types import Type
+
+Kind = Literal["add", "multiply", "fma", "divide", "special", "other", "load", "store"]
+_FLOAT_KINDS: dict[str, Kind] = {
+    **dict.fromkeys(("add", "sub"), "add"),
+    **dict.fromkeys(("div", "sqrt"), "divide"),
+    **dict.fromkeys((*SPECIAL, "fmod"), "special"),
+    "mul": "multiply",
+    "fma": "fma",
+}
+
+
+class Operation(NamedTuple):
+    kind: Kind
+    type: Type
+    uses: frozenset[Var]  # the axes and outer variables that its result depends on
+    element: Load | None = None
+    repeats: int = 1  # a guess, within a loop whose trip count depends on data
+
+
+class Update(NamedTuple):
+    """A value that feeds its own next value, through a chain of so many operations."""
+
+    target: Expr
+    chain: float
+    is_reduction: bool
+
+
+class Work(NamedTuple):
+    operations: tuple[Operation, ...]
+    updates: tuple[Update, ...]
+
+    @property
+    def element_bytes(self) -> int:
+        """The widest data that it handles, which sets how many lanes fill a vector."""
+        data = (op.type.bytes for op in self.operations if op.element or op.type.is_float)
+        return max(data, default=8)
+
+
+@lru_cache(maxsize=1024)
+def work_of(body: Body) -> Work:
+    sources: dict[Var, frozenset[Var]] = {}
+    seen: set[Expr] = set()
+    operations: list[Operation] = []
+    updates: list[Update] = []
+
+    def uses(expr: Expr) -> frozenset[Var]:
+        direct = (part for part in walk.subexpressions(expr) if isinstance(part, Var))
+        return frozenset(source for var in direct for source in sources.get(var, (var,)))
+
+    def count(expr: Expr, repeats: int) -> None:
+        if expr in seen or not isinstance(expr, (Op, Load)) or parse(expr):
+            return
+        seen.add(expr)
+        for operand in walk.operands(expr):
+            count(operand, repeats)
+        if isinstance(expr, Load):
+            operations.append(Operation("load", expr.type, uses(expr), expr, repeats))
+        else:
+            operations.append(Operation(_kind(expr), expr.type, uses(expr), None, repeats))
+
+    def visit(statements: Body, repeats: int) -> None:
+        for stmt in statements:
+            if not isinstance(stmt, (Assign, Store)):
+                for expr in walk.expressions(stmt):
+                    count(expr, repeats)
+                for inner in walk.bodies(stmt):
+                    visit(inner, repeats * (UNKNOWN_TRIP_COUNT if isinstance(stmt, (For, Forever)) else 1))
+                continue
+            value, reduces = stmt.value, scalars.reduction(stmt)
+            term = reduces[1] if reduces and stmt.regroup and reduces[0] in ("add", "sub") else None
+            if isinstance(term, Op) and term.name == "mul" and term.type.is_float:
+                value = Op("fma", (*term.args, stmt.target), value.type)
+            count(value, repeats)
+            if chain := max(_chains(value, stmt.target), default=0):
+                updates.append(Update(stmt.target, chain, reduces is not None))
+            if isinstance(stmt, Assign):
+                sources[stmt.target] = uses(value)
+            else:
+                operations.append(Operation("store", value.type, uses(stmt.target), stmt.target, repeats))
+
+    visit(body, 1)
+    return Work(tuple(operations), tuple(updates))
+
+
+def _kind(expr: Op) -> Kind:
+    if expr.type.is_float:
+        return _FLOAT_KINDS.get(expr.name, "other")
+    return "divide" if expr.name in ("floordiv", "mod") else "multiply" if expr.name == "mul" else "other"
+
+
+def _chains(expr: Expr, target: Expr) -> Iterator[float]:
+    """The length of each path from a read of the target, counted in multiply-add latencies."""
+    if expr == target:
+        yield 0
+    elif isinstance(expr, Op):
+        step = {"divide": 3.5, "special": 10, "other": 0.25, "add": 0.75}.get(_kind(expr), 1)
+        yield from (length + step for arg in expr.args for length in _chains(arg, target))

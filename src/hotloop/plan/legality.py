@@ -1,0 +1,273 @@
+"""The one check that a plan keeps a nest's meaning, and that lowering can follow it."""
+
+from __future__ import annotations
+
+from collections.abc import Collection, Iterable, Mapping
+from dataclasses import dataclass, replace
+from typing import NamedTuple
+
+from hotloop.analysis import dependences
+from hotloop.analysis.affine import parse
+from hotloop.analysis.dependences import Dependence
+from hotloop.analysis.region import Nest
+from hotloop.analysis.statements import Access, Reference, Statement
+from hotloop.ir import walk
+from hotloop.ir.nodes import Assign, Expr, Load, Store, Var
+from hotloop.ir.printer import expression
+from hotloop.plan import placing, tree
+from hotloop.plan.tree import Block, Fetch, Hold, Loop, Parallel, Plan, Run, Sequence, Stage, Tile
+
+
+class Objection(NamedTuple):
+    reason: str
+    dependence: Dependence | None = None
+
+
+def objection(nest: Nest, plan: Plan, bound: tuple[Var, ...] = ()) -> Objection | None:
+    """Why the plan is illegal, if it is. A part of a plan is checked within the loops `bound`."""
+    leaves = tree.runs(plan)
+    statements = placing.statements_of(nest, plan)
+    open_ = dependences.within(placing.dependences_of(nest, leaves), *bound)
+    return _Checker(statements).check(plan, open_, _Place(bound))
+
+
+def independence(
+    axis: Var, statements: Iterable[Statement], open_: Iterable[Dependence], held: Collection[Load] = ()
+) -> Objection | None:
+    """Why iterations of `axis` cannot run at the same time. Reductions into registers can."""
+    for d in open_:
+        in_register = isinstance(d.variable, Var) or d.source_reference in held
+        if not (d.loose and in_register) and not d.is_level(axis):
+            return Objection(f"iterations of {axis.name} depend on each other", d)
+    shared = [a for s in statements for a in s.accesses if _outlives(a, axis, held)]
+    for written in (access.reference for access in shared if access.writes):
+        merges = {access.merge for access in shared if access.reference == written}
+        if len(merges) > 1 or None in merges:
+            return Objection(f"{expression(written)} outlives an iteration of {axis.name}")
+    return None
+
+
+def reduced(axis: Var, statements: Iterable[Statement], held: Collection[Load] = ()) -> dict[Reference, str]:
+    """The registers that iterations of an independent axis reduce into, and how they merge."""
+    accesses = (access for statement in statements for access in statement.accesses)
+    return {a.reference: a.merge for a in accesses if a.merge and _outlives(a, axis, held)}
+
+
+def _outlives(access: Access, axis: Var, held: Collection[Load]) -> bool:
+    if isinstance(access.reference, Load):
+        return access.reference in held
+    return axis not in private_axes(access)
+
+
+def private_axes(access: Access) -> set[Var]:
+    return {var for subscript in access.subscripts if subscript for var in subscript.variables}
+
+
+def is_injective(element: Load, axes: Collection[Var]) -> bool:
+    """Whether each point of `axes` has an element of its own."""
+    subscripts = [parse(index) for index in element.indices]
+    used = [[var for var in s.variables if var in axes] for s in subscripts if s is not None]
+    return all([axis] in used for axis in axes)
+
+
+def holding(
+    element: Load,
+    statements: Collection[Statement],
+    open_: Iterable[Dependence],
+    bound: Collection[Var],
+    concurrent: Collection[Var],
+) -> Objection | None:
+    """Why `element` cannot live in a register. It is written back even where an empty loop left it
+    alone, so no iteration of the `concurrent` axes may write it by another name."""
+    name, first = expression(element), next(iter(statements))
+    known = {*first.symbols, *bound}
+    if not all(parse(index, known) for index in element.indices):
+        return Objection(f"{name} moves within the loops that would hold it")
+    if len({frozenset(c for c in s.domain if not c.uses(set(s.axes) - known)) for s in statements}) > 1:
+        return Objection(f"the statements around {name} run for different iterations")
+    accesses = (access for statement in statements for access in statement.accesses)
+    rivals = [a for a in accesses if a.variable == element.array and a.reference != element]
+    if any(access.writes for access in rivals) or not is_injective(element, concurrent):
+        return Objection(f"{name} may be written under another name")
+    for d in open_:
+        if d.variable == element.array and not d.source_reference == d.target_reference == element:
+            return Objection(f"{name} is also read under another name", d)
+    return None
+
+
+def unconditional(statement: Statement) -> list[Expr]:
+    """The expressions that every instance evaluates."""
+    return [stmt.value for stmt in statement.body if isinstance(stmt, (Assign, Store))]
+
+
+def is_stageable(operand: Expr, consumer: Statement, statements: Iterable[Statement]) -> bool:
+    """Whether the operand has the same value whenever it is computed."""
+    written = {a.variable for statement in statements for a in statement.accesses if a.writes}
+    known = {*consumer.symbols, *consumer.axes}
+    changing = {var for statement in statements for var in walk.variables_set(statement.body)}
+    loads = [part for part in walk.subexpressions(operand) if isinstance(part, Load)]
+    return (
+        bool(loads)
+        and changing.isdisjoint(walk.variables(operand))
+        and all(parse(index, known) for load in loads for index in load.indices)
+        and all(load.array not in written for load in loads)
+    )
+
+
+@dataclass(frozen=True)
+class _Place:
+    bound: tuple[Var, ...]
+    concurrent: tuple[Var, ...] = ()
+    blocked: frozenset[Var] = frozenset()
+    held: frozenset[Load] = frozenset()
+    in_tile: bool = False
+    in_vector: bool = False
+    may_thread: bool = True
+
+
+class _Checker:
+    def __init__(self, statements: Mapping[int, Statement]) -> None:
+        self.statements = statements
+
+    def under(self, node: Plan) -> list[Statement]:
+        return [self.statements[run.statement] for run in tree.runs(node)]
+
+    def check(self, node: Plan, open_: list[Dependence], place: _Place) -> Objection | None:
+        """`open_` holds the dependences that the loops around `node` have not put in order."""
+        if place.in_tile and isinstance(node, (Block, Parallel, Stage)):
+            return Objection("a register tile holds only loops and statements")
+        match node:
+            case Run():
+                return self.run(node, open_, place)
+            case Sequence():
+                return self.sequence(node, open_, place)
+            case Loop() | Tile():
+                return self.loop(node, open_, place)
+            case Block():
+                return self.block(node, open_, place)
+            case Parallel():
+                return self.parallel(node, open_, place)
+            case Stage():
+                return self.stage(node, open_, place)
+            case Hold():
+                everywhere = self.statements.values() if place.concurrent else self.under(node)
+                written = (a for s in everywhere for a in s.accesses if a.writes)
+                if any(a.variable == node.element.array and a.reference != node.element for a in written):
+                    return Objection(f"{node.element.array.name} is written under another name")
+                found = holding(node.element, self.under(node), open_, place.bound, place.concurrent)
+                return found or self.check(node.child, open_, replace(place, held=place.held | {node.element}))
+            case Fetch():
+                return self.check(node.child, open_, place)
+
+    def run(self, node: Run, open_: list[Dependence], place: _Place) -> Objection | None:
+        if set(node.axes) != set(place.bound):
+            return Objection("a statement must be inside one loop for each of its axes")
+        if place.in_tile and self.statements[node.statement].is_irregular:
+            return Objection("the statement has loops or checks that depend on its data")
+        return None
+
+    def sequence(self, node: Sequence, open_: list[Dependence], place: _Place) -> Objection | None:
+        groups = [self.under(child) for child in node.children]
+        position = {s.number: index for index, group in enumerate(groups) for s in group}
+        for d in open_:
+            if position[d.source] > position[d.target]:
+                return Objection("a statement would run before one that it depends on", d)
+        homes: dict[Reference, int] = {}
+        for statement in (s for group in groups for s in group):
+            for access in statement.accesses:
+                free = private_axes(access) & set(statement.axes) - set(place.bound)
+                if isinstance(access.reference, Var) and free:
+                    if homes.setdefault(access.reference, position[statement.number]) != position[statement.number]:
+                        return Objection(f"{access.reference.name} would need a value for each iteration")
+        for child, group in zip(node.children, groups, strict=True):
+            if found := self.check(child, dependences.among(open_, (s.number for s in group)), place):
+                return found
+        return None
+
+    def loop(self, node: Loop | Tile, open_: list[Dependence], place: _Place) -> Objection | None:
+        axis, statements = node.axis, self.under(node)
+        if axis in place.bound or any(axis not in s.axes for s in statements):
+            return Objection(f"{axis.name} is not a free axis of every statement")
+        for statement in statements:
+            for access in statement.accesses:
+                private = private_axes(access) & set(statement.axes)
+                if isinstance(access.reference, Var) and axis not in private and private - set(place.bound):
+                    return Objection(f"{access.reference.name} would need a value for each iteration")
+        inside = replace(place, bound=(*place.bound, axis))
+        if isinstance(node, Loop):
+            found = _forward(axis, open_)
+        else:
+            is_vector = any(step.lanes > 1 for step in node.steps)
+            if is_vector and place.in_vector:
+                return Objection("only one axis can lie along a vector")
+            found = independence(axis, statements, open_, place.held)
+            inside = replace(
+                inside,
+                concurrent=tuple(dict.fromkeys((*place.concurrent, axis))),
+                in_tile=True,
+                in_vector=is_vector or place.in_vector,
+            )
+        return found or self.check(node.child, dependences.within(open_, axis), inside)
+
+    def block(self, node: Block, open_: list[Dependence], place: _Place) -> Objection | None:
+        statements = self.under(node)
+        spanning = [s.number for s in statements if node.axis in s.axes]
+        order = [s.number for s in statements]
+        if node.axis in place.bound or not spanning:
+            return Objection(f"{node.axis.name} is not a free axis")
+        if len(spanning) < len(statements):
+            first = order.index(spanning[0])
+            if order[first : first + len(spanning)] != spanning or place.blocked:
+                return Objection(f"statements without {node.axis.name} cannot run once")
+            phase = {n: 0 if n in spanning else -1 if i < first else 1 for i, n in enumerate(order)}
+            for d in open_:
+                if phase[d.source] > phase[d.target]:
+                    return Objection("a statement would run before one that it depends on", d)
+            place = replace(place, blocked=frozenset({node.axis}), may_thread=False)
+        scalars = [a for s in statements for a in s.accesses if isinstance(a.reference, Var)]
+        free = {axis for s in statements for axis in s.axes} - set(place.bound)
+        for access in scalars:
+            private = private_axes(access) & free
+            if private and node.axis not in private and not place.blocked:
+                return Objection(f"{expression(access.reference)} has nowhere to wait between blocks")
+        return _forward(node.axis, dependences.among(open_, spanning)) or self.check(node.child, open_, place)
+
+    def parallel(self, node: Parallel, open_: list[Dependence], place: _Place) -> Objection | None:
+        statements, axes = self.under(node), [split.axis for split in node.splits]
+        if not place.may_thread:
+            return Objection("threads cannot start here")
+        for axis in axes:
+            if axis in place.bound or any(axis not in s.axes for s in statements):
+                return Objection(f"{axis.name} is not a free axis of every statement")
+            if found := independence(axis, statements, open_, place.held):
+                return found
+            for reference in reduced(axis, statements, place.held):
+                accesses = (a for s in statements for a in s.accesses if a.reference == reference)
+                free = {other for s in statements for other in s.axes} - set(place.bound)
+                if len(axes) > 1 or any(private_axes(a) & free for a in accesses):
+                    return Objection("a reduction is split among threads along one axis only")
+        concurrent = (*place.concurrent, *axes)
+        return self.check(node.child, open_, replace(place, concurrent=concurrent, may_thread=False))
+
+    def stage(self, node: Stage, open_: list[Dependence], place: _Place) -> Objection | None:
+        consumer = self.statements[node.statement]
+        used = set(walk.variables(node.operand)) & set(consumer.axes) - set(place.bound)
+        if not (
+            used == set(node.layout)
+            and is_stageable(node.operand, consumer, self.under(node))
+            and node.operand in walk.subexpressions(*unconditional(consumer))
+        ):
+            return Objection(f"{expression(node.operand)} cannot be computed ahead")
+        tiles = [n for n in tree.nodes(node.child) if isinstance(n, Tile) and n.axis == node.layout[-1]]
+        if node.panel and [tile.steps[0].width for tile in tiles] != [node.panel]:
+            return Objection("panels must be as wide as the register tile that reads them")
+        return self.check(node.child, open_, replace(place, may_thread=False))
+
+
+def _forward(axis: Var, open_: Iterable[Dependence]) -> Objection | None:
+    for d in open_:
+        if not d.loose and d.distance(axis)[0] < 0:
+            return Objection(f"{axis.name} would run against a dependence", d)
+    return None
+
+

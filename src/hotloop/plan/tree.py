@@ -1,0 +1,202 @@
+"""A plan is a tree whose inner nodes bind axes and whose leaves run statements.
+
+The textbook matrix product might get this one:
+
+    Parallel(j, i) > Block(k) > Stage(b[k, j]) > Tile(i) > Tile(j) > Hold(c[i, j]) > Loop(k) > Run
+
+A plan says nothing about loop bounds. Those come from the statements' domains, so one tree serves
+rectangular, triangular and skewed nests, and any sizes.
+"""
+
+from __future__ import annotations
+
+from collections.abc import Iterator
+from dataclasses import dataclass
+from typing import NamedTuple, TypeAlias
+
+from hotloop.analysis.affine import Affine
+from hotloop.ir.nodes import Expr, Load, Var
+from hotloop.ir.printer import expression
+
+MAX_REDUCTION_CHUNKS = 256
+COPY = -1  # the number of the statement that fills a stage's buffer
+
+
+@dataclass(frozen=True)
+class Run:
+    """Runs a statement. `counters` gives each of its source loops' counters in terms of `axes`:
+    statements that share an axis are fused, and a sum of axes is a skew."""
+
+    statement: int
+    axes: tuple[Var, ...]
+    counters: tuple[Affine, ...]
+
+
+@dataclass(frozen=True)
+class Sequence:
+    children: tuple[Plan, ...]
+
+
+@dataclass(frozen=True)
+class Loop:
+    axis: Var
+    child: Plan
+
+
+class Step(NamedTuple):
+    """So many copies of the body side by side, each so many lanes wide. If `masked`, the last copy
+    may be only partly filled."""
+
+    copies: int
+    lanes: int = 1
+    masked: bool = False
+
+    @property
+    def width(self) -> int:
+        return self.copies * self.lanes
+
+    @property
+    def least(self) -> int:
+        """The fewest iterations that must remain for this step to be taken."""
+        return self.width - self.lanes + 1 if self.masked else self.width
+
+
+@dataclass(frozen=True)
+class Tile:
+    """A loop that takes several iterations at once, in registers. Each step repeats while it
+    fits; the last is one copy that fits any remainder."""
+
+    axis: Var
+    steps: tuple[Step, ...]
+    child: Plan
+
+
+@dataclass(frozen=True)
+class Block:
+    """Cuts an axis into even blocks of at most `largest`. A statement below that lacks the axis
+    runs with the first block or the last."""
+
+    axis: Var
+    largest: int
+    multiple: int
+    child: Plan
+
+
+class Split(NamedTuple):
+    """Blocks of an axis for threads: no smaller than `smallest` unless the axis is."""
+
+    axis: Var
+    multiple: int = 1
+    smallest: int = 1
+    largest: int | None = None
+
+
+@dataclass(frozen=True)
+class Parallel:
+    """One task for each combination of blocks. Earlier splits are cut further first, until the
+    threads are busy or a task would span fewer than `task_points` points of the split axes.
+    If it splits a reduction, the cut depends on the sizes alone."""
+
+    splits: tuple[Split, ...]
+    task_points: int
+    child: Plan
+
+
+@dataclass(frozen=True)
+class Stage:
+    """Computes an operand of one statement into a buffer, following the plan `fill`.
+
+    The buffer's axes are `layout`, slowest first. With a `panel` width, the last of them is cut
+    into panels that become the slowest axis, so that a register tile reads memory in order.
+    """
+
+    statement: int
+    operand: Expr
+    layout: tuple[Var, ...]
+    panel: int | None
+    fill: Plan
+    child: Plan
+
+
+@dataclass(frozen=True)
+class Hold:
+    """Keeps an array element in a register."""
+
+    element: Load
+    child: Plan
+
+
+@dataclass(frozen=True)
+class Fetch:
+    """Asks for an element's cache line ahead of its use."""
+
+    element: Load
+    level: int
+    child: Plan
+
+
+Plan: TypeAlias = Run | Sequence | Loop | Tile | Block | Parallel | Stage | Hold | Fetch
+
+
+def sequence(children: list[Plan]) -> Plan:
+    return children[0] if len(children) == 1 else Sequence(tuple(children))
+
+
+def loops(axes: tuple[Var, ...] | list[Var], child: Plan) -> Plan:
+    for axis in reversed(axes):
+        child = Loop(axis, child)
+    return child
+
+
+def children(node: Plan) -> tuple[Plan, ...]:
+    if isinstance(node, Sequence):
+        return node.children
+    return () if isinstance(node, Run) else (node.child,)
+
+
+def nodes(root: Plan) -> Iterator[Plan]:
+    """Parents first, leaving out the plans that fill buffers."""
+    pending = [root]
+    while pending:
+        node = pending.pop()
+        yield node
+        pending.extend(reversed(children(node)))
+
+
+def runs(root: Plan) -> list[Run]:
+    return [node for node in nodes(root) if isinstance(node, Run)]
+
+
+def outline(node: Plan) -> str:
+    """The whole plan as indented text; unequal plans read differently."""
+    inner = (node.fill, node.child) if isinstance(node, Stage) else children(node)
+    lines = [line for child in inner for line in outline(child).split("\n")]
+    if isinstance(node, Sequence):
+        return "\n".join(lines)
+    return "\n".join([_heading(node), *("  " + line for line in lines)])
+
+
+def _heading(node: Plan) -> str:
+    match node:
+        case Run():
+            name = "copy" if node.statement == COPY else f"statement {node.statement + 1}"
+            return f"{name} at ({', '.join(map(str, node.counters))})"
+        case Loop():
+            return f"loop {node.axis.name}"
+        case Tile():
+            steps = (f"{s.copies}x{s.lanes}{' masked' * s.masked}" for s in node.steps)
+            return f"tile {node.axis.name}: {', '.join(steps)}"
+        case Block():
+            return f"block {node.axis.name} up to {node.largest} in steps of {node.multiple}"
+        case Parallel():
+            splits = (f"{s.axis.name} {s.smallest}..{s.largest or ''}/{s.multiple}" for s in node.splits)
+            return f"threads over {', '.join(splits)}, {node.task_points} points or more each"
+        case Stage():
+            layout = ", ".join(axis.name for axis in node.layout)
+            panels = f" in panels of {node.panel}" if node.panel else ""
+            return f"pack {expression(node.operand)} as [{layout}]{panels}"
+        case Hold():
+            return f"hold {expression(node.element)}"
+        case Fetch():
+            return f"prefetch {expression(node.element)} to L{node.level}"
+    return ""

@@ -1,0 +1,162 @@
+"""Which statements must share loops, and which could."""
+
+from __future__ import annotations
+
+from collections.abc import Iterable, Sequence
+from dataclasses import dataclass, replace
+from functools import cached_property
+from itertools import groupby, product
+
+from hotloop.analysis import dependences
+from hotloop.analysis.affine import Affine
+from hotloop.analysis.dependences import Dependence
+from hotloop.analysis.statements import Statement
+from hotloop.ir.nodes import Load, Var
+from hotloop.plan import legality, placing, tree
+from hotloop.plan.tree import Loop, Plan, Run
+
+
+@dataclass(frozen=True)
+class Group:
+    """Statements, in an order they may run in, inside the loops `bound`; `dependences` are those
+    that these loops leave open."""
+
+    statements: tuple[Statement, ...]
+    dependences: tuple[Dependence, ...]
+    bound: tuple[Var, ...]
+
+    @cached_property
+    def runs(self) -> tuple[Run, ...]:
+        return tuple(map(placing.run_of, self.statements))
+
+    def free(self, statement: Statement) -> list[Var]:
+        return [axis for axis in statement.axes if axis not in self.bound]
+
+    @cached_property
+    def shared_axes(self) -> list[Var]:
+        first, *others = self.statements
+        return [axis for axis in self.free(first) if all(axis in s.axes for s in others)]
+
+    @cached_property
+    def parallel_axes(self) -> list[Var]:
+        """Those whose iterations have nothing to do with each other."""
+        return [
+            axis
+            for axis in self.shared_axes
+            if not legality.reduced(axis, self.statements)
+            and not legality.independence(axis, self.statements, self.dependences)
+        ]
+
+    @property
+    def reduces_along_first_axis(self) -> bool:
+        """Whether the outermost loop's iterations meet only in scalars that they reduce into."""
+        first = self.shared_axes[:1]
+        return bool(first) and not legality.independence(first[0], self.statements, self.dependences)
+
+    def part(self, statements: Iterable[Statement]) -> Group:
+        chosen = tuple(statements)
+        return Group(chosen, tuple(dependences.among(self.dependences, (s.number for s in chosen))), self.bound)
+
+    def inside(self, *axes: Var) -> Group:
+        return Group(self.statements, tuple(dependences.within(self.dependences, *axes)), (*self.bound, *axes))
+
+    def nests(self) -> list[Group]:
+        """The neighbours that share their outermost free loop; any other statement stands alone."""
+        ordered = sorted(self.statements, key=lambda statement: statement.number)
+        return [self.part(run) for _, run in groupby(ordered, lambda s: self.free(s)[:1] or s.number)]
+
+    def as_written(self) -> Plan:
+        return tree.sequence(
+            [
+                Loop(free[0], nest.inside(free[0]).as_written()) if free else nest.runs[0]
+                for nest in self.nests()
+                for free in [self.free(nest.statements[0])]
+            ]
+        )
+
+
+def distributed(group: Group) -> list[Group]:
+    """The smallest groups that can run one after another, as near to source order as may be."""
+    numbers = [statement.number for statement in group.statements]
+    reaches = {number: {number} for number in numbers}
+    for d in group.dependences:
+        reaches[d.source].add(d.target)
+    users: dict[Var, set[int]] = {}
+    for statement in group.statements:
+        for access in statement.accesses:
+            if isinstance(access.reference, Var) and legality.private_axes(access) & set(group.free(statement)):
+                users.setdefault(access.reference, set()).add(statement.number)
+    for sharing in users.values():
+        for number in sharing:
+            reaches[number] |= sharing
+    for via, number in product(numbers, repeat=2):
+        if via in reaches[number]:
+            reaches[number] |= reaches[via]
+    parts, left = [], sorted(numbers)
+    while left:
+        first = next(n for n in left if all(m in reaches[n] for m in left if n in reaches[m]))
+        cycle = [n for n in left if n in reaches[first] and first in reaches[n]]
+        parts.append(group.part(s for s in group.statements if s.number in cycle))
+        left = [n for n in left if n not in cycle]
+    return parts
+
+
+def fused(whole: Group, first: Group, second: Group) -> Group | None:
+    """Lines the second group's parallel axes up with the first's, where they walk the same array.
+
+    `whole` has the dependences between the two, with each statement where it was before fusion.
+    """
+    change = _alignment(first, second)
+    if not change:
+        return None
+    targets = [axis for form in change.values() for axis in form.variables if axis in first.parallel_axes]
+    kept = {axis for statement in second.statements for axis in statement.axes} - set(change)
+    if len(set(targets)) < len(change) or kept & set(targets):
+        return None
+    renamed = dict(zip(change, targets, strict=True))
+    moved = [
+        replace(s.substituted(change), axes=tuple(renamed.get(axis, axis) for axis in s.axes))
+        for s in second.statements
+    ]
+    statements = tuple(sorted((*first.statements, *moved), key=lambda statement: statement.number))
+    before = {statement.number: statement for statement in whole.statements}
+    changes = {s.number: _change(before[s.number], s) for s in statements}
+    symbols = statements[0].symbols
+    between = (dependences.moved(d, changes, symbols) for d in dependences.among(whole.dependences, changes))
+    result = Group(statements, tuple(between), whole.bound)
+    return result if set(targets) <= set(result.parallel_axes) else None
+
+
+def _change(before: Statement, after: Statement) -> dict[Var, Affine]:
+    """Each axis of `before` in terms of those of `after`. Fusion only renames and shifts."""
+    return {
+        axis: new - old.without(axis)
+        for axis, old, new in zip(before.axes, before.counters, after.counters, strict=True)
+        if old != new
+    }
+
+
+def _alignment(first: Group, second: Group) -> dict[Var, Affine]:
+    """For parallel axes of the second group, their values in terms of the first's."""
+    pairs = [
+        (a, b)
+        for one, other in product(first.statements, second.statements)
+        for a, b in product(one.accesses, other.accesses)
+        if isinstance(a.reference, Load) and a.variable == b.variable
+    ]
+    pairs.sort(key=lambda pair: not (pair[0].writes or pair[1].writes))
+    change: dict[Var, Affine] = {}
+    for a, b in pairs:
+        for mine, theirs in zip(a.subscripts, b.subscripts, strict=True):
+            target, axis = _lone_axis(mine, first), _lone_axis(theirs, second)
+            if mine and theirs and target and axis and not any(f.coefficient(target) for f in change.values()):
+                change.setdefault(axis, mine - theirs.without(axis))
+    return change
+
+
+def _lone_axis(subscript: Affine | None, group: Group) -> Var | None:
+    free = {axis for statement in group.statements for axis in group.free(statement)}
+    moving: Sequence[tuple[Var, int]] = [term for term in (subscript.terms if subscript else ()) if term[0] in free]
+    return moving[0][0] if len(moving) == 1 and moving[0][1] == 1 and moving[0][0] in group.parallel_axes else None
+
+

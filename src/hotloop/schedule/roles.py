@@ -1,0 +1,110 @@
+"""The part that each axis of a group plays, read from the accesses that use it."""
+
+from __future__ import annotations
+
+from collections.abc import Iterator, Mapping
+from functools import cached_property
+from math import log2, prod
+
+from hotloop.analysis.statements import Statement
+from hotloop.ir import walk
+from hotloop.ir.nodes import Expr, Load, Op, Var
+from hotloop.model.problem import Problem
+from hotloop.model.work import Work, work_of
+from hotloop.plan import legality
+from hotloop.schedule.groups import Group
+from hotloop.schedule.steps import Length
+
+
+class Roles:
+    """`outer` axes are the group's parallel ones; `inner` are the others of its `main` statement,
+    the one that runs most often."""
+
+    def __init__(self, group: Group, problem: Problem, lengths: Mapping[Var, Length]) -> None:
+        self.group = group
+        self.problem = problem
+        self.lengths = lengths
+        self.steady = [problem.statement(run) for run in group.runs]
+        self.main = max(reversed(self.steady), key=lambda s: (len(s.axes), prod(lengths[a].typical for a in s.axes)))
+        self.inner = [axis for axis in group.free(self.main) if axis not in group.parallel_axes]
+        self.outer = sorted(group.parallel_axes, key=self.stride_weight, reverse=True)
+        self.within = group.inside(*group.parallel_axes)
+
+    @cached_property
+    def work(self) -> Work:
+        return work_of(tuple(stmt for s in self.steady if s.axes == self.main.axes for stmt in s.body))
+
+    @cached_property
+    def elements(self) -> list[Load]:
+        found = (a.reference for statement in self.steady for a in statement.accesses)
+        return list(dict.fromkeys(element for element in found if isinstance(element, Load)))
+
+    @cached_property
+    def inputs(self) -> list[Load]:
+        """What the main statement loads, other than what it can keep in a register."""
+        loads = (op.element for op in self.work.operations if op.kind == "load")
+        return [element for element in loads if element and element not in self.held]
+
+    @cached_property
+    def is_one_nest(self) -> bool:
+        """Whether the inner loops are one perfect nest, with only plain statements around it."""
+        nests = [nest for nest in self.within.nests() if self.within.free(nest.statements[0])]
+        return len(nests) == 1 and all(self.within.free(s) == self.inner for s in nests[0].statements)
+
+    @cached_property
+    def held(self) -> list[Load]:
+        """The outputs that stay in place while the inner loops run."""
+        within, axes = self.within, self.group.parallel_axes
+        written = (a.reference for s in within.statements if within.free(s) for a in s.accesses if a.writes)
+        return [
+            element
+            for element in dict.fromkeys(written)
+            if isinstance(element, Load)
+            and not legality.holding(element, within.statements, within.dependences, within.bound, axes)
+        ]
+
+    def reduces_along(self, axis: Var) -> bool:
+        nest = self.within.part(s for s in self.within.statements if axis in s.axes)
+        return not legality.independence(axis, nest.statements, nest.dependences, self.held)
+
+    def stride_weight(self, axis: Var) -> float:
+        return sum(log2(1 + (self.problem.step_bytes(element, axis) or 0)) for element in self.elements)
+
+    def is_contiguous(self, axis: Var) -> bool:
+        return any(self.problem.is_contiguous(element, axis) for element in self.elements)
+
+    def reuse(self, axis: Var, column: Var) -> int:
+        """How many loads unrolling `axis` would share or turn into vectors."""
+        shared = 0
+        for element in self.inputs:
+            if uses(element, column):
+                neighbours = [e for e in self.inputs if e.array == element.array and e != element]
+                moves = (a != b and uses(a, axis) for e in neighbours for a, b in zip(e.indices, element.indices, strict=True))
+                shared += not uses(element, axis) or any(moves) or self.is_transposed(element, axis, column)
+        return shared
+
+    def is_transposed(self, element: Load, row: Var, column: Var) -> bool:
+        problem = self.problem
+        return uses(element, column) and problem.is_contiguous(element, row) and not problem.is_contiguous(element, column)
+
+    def operands(self, along: Var, reused_by: Var | None) -> list[Expr]:
+        """The largest parts of the main statement that move with `along` and the inner loops, and
+        could be computed once for all iterations of `reused_by`."""
+        source = next(s for s in self.group.statements if s.number == self.main.number)
+        found = (part for root in legality.unconditional(source) for part in self._parts(root, source, reused_by))
+        return [
+            part
+            for part in dict.fromkeys(found)
+            if uses(part, along) and any(uses(part, axis) for axis in self.inner) and part.type.kind != "bool"
+        ]
+
+    def _parts(self, expr: Expr, source: Statement, reused_by: Var | None) -> Iterator[Expr]:
+        if not (reused_by and uses(expr, reused_by)) and legality.is_stageable(expr, source, self.group.statements):
+            yield expr
+        elif isinstance(expr, Op):
+            for operand in expr.args:
+                yield from self._parts(operand, source, reused_by)
+
+
+def uses(expr: Expr, axis: Var) -> bool:
+    return axis in walk.subexpressions(expr)

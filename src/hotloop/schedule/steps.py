@@ -1,0 +1,63 @@
+"""The steps of a tiled loop: its full width, and the narrower ones that finish its range."""
+
+from math import ceil
+from typing import NamedTuple
+
+from hotloop.machine.description import Machine
+from hotloop.plan.tree import Step
+
+
+class Length(NamedTuple):
+    """An axis's trip count over the calls that a plan will serve."""
+
+    least: int
+    typical: float
+    most: int
+
+    @property
+    def exact(self) -> int | None:
+        return self.most if self.least == self.most else None
+
+
+def power_of_two_above(value: float) -> int:
+    return 1 << max(ceil(value) - 1, 0).bit_length()
+
+
+def lanes_for(machine: Machine, element_bytes: int, length: Length) -> int:
+    """A full vector, or the narrowest that holds the whole axis."""
+    return min(machine.vector_bytes // element_bytes, power_of_two_above(length.most))
+
+
+def even(copies: int, units: int) -> int:
+    """The fewest copies that cover `units` in as few steps as `copies` would."""
+    return ceil(units / ceil(units / copies))
+
+
+def unrolled(copies: int, length: Length) -> tuple[Step, ...]:
+    if length.exact:
+        copies = even(copies, length.exact)
+        counts = [copies, length.exact % copies, 1]
+    else:
+        counts = [copies, copies // 3 + (copies > 6) or copies // 2, 1]
+    return tuple(Step(count) for count in dict.fromkeys(counts) if count)
+
+
+def vectorised(machine: Machine, copies: int, lanes: int, length: Length, is_heavy: bool) -> tuple[Step, ...]:
+    """`is_heavy` says that each step runs inner loops, so that an idle lane or register is dear,
+    and the cost of a mask is not."""
+    if lanes == 1:
+        return unrolled(copies, length)
+    masked = machine.has_masks or (is_heavy and machine.vector_bytes >= 32)
+    narrower = [copies // 2] if is_heavy else []
+    if length.exact:
+        vectors = max(ceil(length.exact / lanes) if masked else length.exact // lanes, 1)
+        copies = even(copies, vectors)
+        narrower = [vectors % copies]
+    free_masks = machine.has_masks and (is_heavy or length.exact is not None)
+    steps = [Step(count, lanes, free_masks) for count in (copies, *narrower) if count > 1]
+    if masked:
+        steps += [Step(1, lanes)] * (copies == 1 and not machine.has_masks) + [Step(1, lanes, True)]
+    else:
+        halves = [Step(1, lanes // 2)] * (lanes > 2 and (is_heavy or length.most <= 16))
+        steps += [Step(1, lanes), *halves, Step(1)]
+    return tuple(dict.fromkeys(steps))
