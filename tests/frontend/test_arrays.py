@@ -1,4 +1,6 @@
 import itertools
+import resource
+import sys
 
 import numpy as np
 import pytest
@@ -142,3 +144,35 @@ def test_an_axis_may_be_an_argument():
     compiled, a = hotloop.kernel(lambda a, axis: a.sum(axis=axis)), sample((2, 3))
     for axis in (0, 1, -1, None, (0, 1)):
         assert_same(compiled(a, axis), a.sum(axis=axis))
+
+
+@pytest.mark.parametrize("dtype", ["i1", ">i4", "c8"])
+def test_views_with_run_time_steps(dtype):
+    def function(a, step):
+        for i in range(1, 3):
+            a[::i] += a[::step][0]
+        return a[::step] * 1, a.reshape(step, -1)[:, ::step].real.sum(axis=0), np.zeros(i)
+
+    agree(function, sample(12, dtype), 2)
+
+
+def test_allocations_in_a_loop_are_released():
+    @hotloop.kernel
+    def churn(a, rounds):
+        kept = a * 1
+        for i in range(rounds):
+            fresh = kept + 1
+            if i % 3 == 0:
+                continue
+            kept = fresh[::-1]
+        return kept[0]
+
+    def peak_bytes():
+        unit = 1 if sys.platform == "darwin" else 1024
+        return resource.getrusage(resource.RUSAGE_SELF).ru_maxrss * unit
+
+    a = np.zeros(2**17)
+    churn(a, 10)
+    before = peak_bytes()
+    assert churn(a, 900) == 600
+    assert peak_bytes() - before < 100 * a.nbytes

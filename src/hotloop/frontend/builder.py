@@ -51,7 +51,8 @@ class Builder:
         self.owners: dict[Var, Expr] = {}  # the block that each pointer points into
         self.references: dict[Var, None] = {}  # pointers that hold a count on a block
         self.flags: dict[Expr, Expr] = {}  # the size that each broadcast flag belongs to
-        self.allocations = 0
+        self.allocations: list[tuple[object, str]] = []  # where, and the name of its storage
+        self._storage: dict[object, str] = {}
         self.stored: list[frozenset[str]] = []
         self.exchanged: list[frozenset[str]] = []  # storage that changes places in a loop
         self.loop_types: dict[object, dict[str, Value]] = {}
@@ -80,6 +81,14 @@ class Builder:
         for facts in (self.definitions, self.inputs, self.owners, self.references, self.flags):
             facts.pop(var, None)
         return var
+
+    def new_storage(self) -> str:
+        """Named after its place in the source, so that translating a loop again finds the same."""
+        place = self.frame.path, self.frame.node
+        key = place, sum(other == place for other, _ in self.allocations)
+        name = self._storage.setdefault(key, f"new {len(self._storage)}")
+        self.allocations.append((place, name))
+        return name
 
     def emit(self, stmt: Block) -> None:
         self.block.append(stmt)
@@ -113,6 +122,13 @@ class Builder:
         result = self.pin(expr, hint)
         if self._is_fixed(expr):
             self._known[expr] = result
+        return result
+
+    def dimension(self, expr: Expr, hint: str) -> Expr:
+        """Like `named`, but fit for an array's shape or strides: never a cast or a counter."""
+        result = self.named(expr, hint)
+        if isinstance(result, Op) or result in self.counters:
+            return self.named(Op("add", (result, build.ZERO), I64), hint)
         return result
 
     def _is_fixed(self, expr: Expr) -> bool:
@@ -184,13 +200,13 @@ class Builder:
         level(())
 
     def mark(self) -> Mark:
-        counts = len(self.block), len(self._names), self.allocations, len(self.warnings)
+        counts = len(self.block), len(self._names), len(self.allocations), len(self.warnings)
         return (*counts, dict(self._known))
 
     def rewind(self, mark: Mark) -> None:
         """Forgets all that was emitted into the current block since `mark`."""
-        length, names, self.allocations, warnings, known = mark
-        del self.block[length:], self.warnings[warnings:]
+        length, names, allocations, warnings, known = mark
+        del self.block[length:], self.allocations[allocations:], self.warnings[warnings:]
         while len(self._names) > names:
             self._names.popitem()
         self._known = dict(known)

@@ -54,7 +54,7 @@ def call(b: Builder, function: Value, args: tuple[Value, ...], keywords: Variabl
         return operators.fold(b, inner, *args, **keywords)
     if any(inner is pure for pure in _PURE) and is_constant(args):
         return operators.fold(b, inner, *args, **keywords)
-    raise _unknown(b, function, package, name)
+    raise _unknown(b, function, name)
 
 
 def _from_numba(function: Value, name: str) -> Value:
@@ -63,7 +63,7 @@ def _from_numba(function: Value, name: str) -> Value:
     return getattr(np, str(function).replace("boolean", "bool"), function)
 
 
-def _unknown(b: Builder, function: Value, package: str, name: str) -> CompileError:
+def _unknown(b: Builder, function: Value, name: str) -> CompileError:
     import difflib
 
     if not callable(function):
@@ -71,7 +71,8 @@ def _unknown(b: Builder, function: Value, package: str, name: str) -> CompileErr
     hint = "Call it outside the kernel and pass the result in, or write it as a Python function."
     if close := difflib.get_close_matches(name, set(registry.names()) - {name}, 1, 0.7):
         hint += f" The nearest that compiles is {close[0]}()."
-    prefix = "" if package in ("builtins", "None") else f"{package}."
+    module = str(getattr(function, "__module__", None)).partition("._")[0]
+    prefix = "" if module in ("builtins", "None") else f"{module}."
     return b.refuse(f"{prefix}{name or describe(function)}() is not supported in a kernel", hint)
 
 
@@ -159,7 +160,11 @@ def kind_of(value: Value) -> object:
         return value.dtype, len(value.shape), "array"
     if isinstance(value, Closure):
         return value.source
-    return type_of(value) if is_number(value) else id(value)
+    if is_number(value):
+        return type_of(value)
+    if isinstance(value, (str, np.dtype)):
+        return repr(value)
+    return id(value) if callable(value) else type(value)
 
 
 def _inline(b: Builder, frame: Frame, variables: Variables) -> Value:

@@ -45,9 +45,9 @@ def evaluate_all(b: Builder, nodes: Sequence[ast.expr], earlier: Sequence[Value]
             value = evaluate(b, inner)
         else:
             mark, stores, variables = b.mark(), len(b.stored), dict(b.frame.variables)
-            old = b.allocations
+            old = len(b.allocations)
             value = evaluate(b, inner)
-            new = {f"new {n + 1}" for n in range(old, b.allocations)}
+            new = {name for _, name in b.allocations[old:]}
             rebinds = b.frame.source.has_walrus
             if rebinds or any(not storage <= new for storage in b.stored[stores:]):
                 b.rewind(mark)

@@ -1,5 +1,6 @@
 """Reading and binding names: locals, globals, closure cells and attributes."""
 
+import builtins
 from types import GetSetDescriptorType, ModuleType
 
 import numpy as np
@@ -44,9 +45,9 @@ def read(b: Builder, name: str) -> Value:
             b.fail("NameError", f"cannot access free variable '{name}' where it has no value")
     if name in function.__globals__:
         return outside(b, function.__globals__, name, function.__globals__[name])
-    if name not in function.__builtins__:
+    if not hasattr(builtins, name):
         raise b.refuse(f"name '{name}' is not defined", "Define or import it before the call.")
-    return function.__builtins__[name]
+    return getattr(builtins, name)
 
 
 def outside(b: Builder, holder: object, name: str, value: Value) -> Value:

@@ -8,7 +8,7 @@ from hotloop.frontend.builder import Builder
 from hotloop.frontend.values import NULL, DType, Indices, Scalar, Value, View, ir_type
 from hotloop.ir import build
 from hotloop.ir.build import ONE, ZERO, add, const, integer_value, mul, op, sub
-from hotloop.ir.nodes import Allocate, Array, Expr, Load, Op
+from hotloop.ir.nodes import Allocate, Array, Expr, Load
 from hotloop.ir.types import F64, POINTER
 
 LARGEST_BYTES = 2.0**62
@@ -35,9 +35,7 @@ def dense_strides(b: Builder, name: str, shape: Indices, item_bytes: int, order:
 
 def extent(b: Builder, size: Expr, hint: str = "size") -> Expr:
     """A variable or constant for a size that is not negative."""
-    result = b.named(size, hint)
-    if isinstance(result, Op) or result in b.counters:  # which `named` leaves as they are
-        result = b.named(Op("max", (size, ZERO), size.type), hint)
+    result = b.dimension(size, hint)
     b.nonnegative.add(result)
     return result
 
@@ -56,8 +54,7 @@ def allocate(
         too_big = op("gt", total, LARGEST_BYTES / dtype.itemsize)
         b.check(too_big, "ValueError", "array is too big")
     strides = dense_strides(b, name, shape, dtype.itemsize, order)
-    b.allocations += 1
-    storage = frozenset({f"new {b.allocations}"})
+    storage = frozenset({b.new_storage()})
     view = whole(dtype, Array(name, ir_type(dtype), data, shape, strides, storage), data, order)
     size_bytes = build.fold("mul", [*shape, const(dtype.itemsize)])
     b.emit(Allocate(view.base, size_bytes, zeroed=zeroed, at=b.at))
@@ -97,7 +94,7 @@ def restride(
     data = b.fresh(f"{view.base.name}_view", POINTER)
     b.assign(data, address(view))
     b.owners[data] = view.owner
-    named = tuple(b.named(step, f"{data.name}.strides[{n}]") for n, step in enumerate(steps))
+    named = tuple(b.dimension(step, f"{data.name}.strides[{n}]") for n, step in enumerate(steps))
     repeats = any(
         not step and size != ONE for size, (_, step) in zip(view.shape, view.axes, strict=True)
     )
