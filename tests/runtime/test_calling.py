@@ -315,3 +315,10 @@ def test_cloudpickle_sends_a_script_kernel_by_value(run_script, tmp_path):
         TARGET=tmp_path / "sent",
     )
     assert pickle.loads((tmp_path / "sent").read_bytes())(5) == 120
+
+
+def test_an_array_spec_stands_for_an_array():
+    array, spec = np.zeros(1000, "f4"), hotloop.ArraySpec(1000, "f4")
+    assert fill.source("llvm", spec, value=1.0) == fill.source("llvm", array, 1.0)
+    assert str(fill.explain(spec, 1.0)) == str(fill.explain(array, 1.0))
+    assert not array.any()

@@ -228,3 +228,13 @@ def test_memory_is_given_back(run_script):
         print(resident_mib(80) - start)
     """
     assert int(run_script(MATMUL + script)[0]) < 24
+
+
+def test_kernels_work_in_exit_handlers(run_script):
+    script = """
+        import atexit
+
+        atexit.register(lambda: print(wander(0), is_right(), wander(0)))
+        wander(1)
+    """
+    assert run_script(MATMUL + script) == ["0.5", "True", "0.5"]

@@ -80,7 +80,7 @@ class Library:
         except RuntimeError as error:
             raise InternalError(f"cannot link generated code: {error}") from None
         # Not at once, because other finalizers of the same collection may still call the code.
-        weakref.finalize(self, _unused.append, (self._tracker, jit))
+        weakref.finalize(self, _unused.append, (self._tracker, jit)).atexit = False
 
     def address(self, name: str) -> int:
         return int(self._tracker[name])
