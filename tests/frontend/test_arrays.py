@@ -7,6 +7,11 @@ import pytest
 from differential import agree, assert_same, sample
 
 import hotloop
+from hotloop import captures
+from hotloop.frontend import translate
+from hotloop.ir import walk
+from hotloop.ir.nodes import Allocate, For
+from hotloop.signature import ArrayType
 
 EXPRESSIONS = [
     lambda a, v: (a[1:-1, ::2], a[::-1], a[-2:, :3], a[1], a[:, -1], a[None, ..., 2], a[9:], a.T),
@@ -176,3 +181,14 @@ def test_allocations_in_a_loop_are_released():
     before = peak_bytes()
     assert churn(a, 900) == 600
     assert peak_bytes() - before < 100 * a.nbytes
+
+
+def test_an_update_element_for_element_is_one_nest_with_no_temporary():
+    def function(a, b, c):
+        c[1:] = a @ b + 2 * c[1:]
+
+    signature = tuple(ArrayType("float32", 2, n, n, 1) for n in range(3))
+    body = translate(function, signature, captures.find(function), "default").main.body
+    kinds = [type(stmt) for stmt in walk.statements(body)]
+    assert (kinds.count(Allocate), kinds.count(For)) == (0, 3)
+    agree(function, sample((3, 4)), sample((4, 1)), sample((4, 5)))

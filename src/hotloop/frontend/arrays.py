@@ -138,7 +138,8 @@ def reader(b: Builder, value: Value, shape: Indices) -> Reader:
         # Where the whole has size one so has each operand, whose own flag is then enough.
         if isinstance(index, Op) and index.name == "mul" and b.flags.get(index.args[1]) == size:
             index = index.args[0]
-        return ZERO if index == ZERO else build.mul(index, flag)
+        is_within = index == ZERO or b.counters.get(index) == b.flags.get(flag, ZERO)
+        return index if is_within else build.mul(index, flag)
 
     return lambda at: element(array, tuple(map(scale, at[skipped:], flags, shape[skipped:])))
 

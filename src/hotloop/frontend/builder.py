@@ -44,7 +44,7 @@ class Builder:
         self.label = "array"  # what to call the next allocation
         self.block: Block = []
         self.mutable: set[Var] = set()  # may be assigned again while a value refers to them
-        self.counters: set[Expr] = set()
+        self.counters: dict[Expr, Expr | None] = {}  # with the extent of a whole-array loop
         self.nonnegative: set[Expr] = set()
         self.definitions: dict[Var, Expr] = {}
         self.inputs: dict[Var, tuple[int, ...] | None] = {}  # with the path of a number argument
@@ -76,7 +76,7 @@ class Builder:
         var = Var(self.name(hint), type)
         # A name is used again after `rewind`.
         self.mutable.discard(var)
-        self.counters.discard(var)
+        self.counters.pop(var, None)
         self.nonnegative.discard(var)
         for facts in (self.definitions, self.inputs, self.owners, self.references, self.flags):
             facts.pop(var, None)
@@ -174,7 +174,7 @@ class Builder:
     def counter(self, hint: str, start: Expr) -> Var:
         var = self.fresh(hint, I64)
         self.inputs[var] = None
-        self.counters.add(var)
+        self.counters[var] = None
         if self.is_nonnegative(start):
             self.nonnegative.add(var)
         return var
@@ -189,6 +189,7 @@ class Builder:
                 level((*indices, build.ZERO))
             else:
                 var = self.counter(f"i{len(indices)}", build.ZERO)
+                self.counters[var] = shape[len(indices)]
                 block: Block = []
                 self.emit(For(var, build.ZERO, shape[len(indices)], block, at=self.at))
                 with self.into(block):
