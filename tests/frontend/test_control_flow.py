@@ -250,3 +250,16 @@ def test_branches_on_constants_fold_before_typing():
 def test_messages_carry_integers():
     with pytest.raises(KeyError, match="6 is too large"):
         hotloop.kernel(raises)(sample(1), 3)
+
+
+def is_even(n):
+    return True if n == 0 else is_odd(n - 1)
+
+
+def is_odd(n):
+    return False if n == 0 else is_even(n - 1)
+
+
+@pytest.mark.parametrize("n", [0, 7, 10, -1])
+def test_mutual_and_endless_recursion(n):
+    agree(is_even, n)

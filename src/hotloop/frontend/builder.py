@@ -57,6 +57,7 @@ class Builder:
         self.exchanged: list[frozenset[str]] = []  # storage that changes places in a loop
         self.loop_types: dict[object, dict[str, Value]] = {}
         self.warnings: list[tuple[str, str, int]] = []
+        self.recursion_depth: Expr = build.ZERO
         self.routines: dict[object, Any] = {}
         self._names: dict[str, None] = {}
         self._known: dict[Expr, Expr] = {}

@@ -9,7 +9,11 @@ from hotloop.frontend.builder import Builder, DeadEnd
 from hotloop.frontend.finish import finish
 from hotloop.frontend.frames import RESULT, Arrival, Frame, Junction
 from hotloop.frontend.values import NULL, UNBOUND, Scalar, Value, View, like, same
+from hotloop.ir import build
 from hotloop.ir.nodes import Call, Function, Var
+from hotloop.ir.types import I64
+
+DEEPEST_RECURSION = 1000  # Python's default, which keeps the native stack from overflowing
 
 
 @dataclass
@@ -46,7 +50,7 @@ def call(b: Builder, frame: Frame, run: Callable[[Builder, Frame], list[Arrival]
     slots = joins.instantiate(b, routine.parameters, "argument")
     joins.move(b, [slots], [values])
     result = joins.instantiate(b, routine.result, frame.source.name)
-    arguments = (*_variables(slots), *b.captured_slots)
+    arguments = (build.add(b.recursion_depth, 1), *_variables(slots), *b.captured_slots)
     b.emit(Call(routine.name, arguments, _variables(result), at=b.at))
     b.stored += [
         view.base.storage for view in _leaves((*values, *b.captured)) if isinstance(view, View)
@@ -60,15 +64,22 @@ def _define(
     b: Builder, routine: Routine, model: Frame, run: Callable[[Builder, Frame], list[Arrival]]
 ) -> None:
     routine.is_open = routine.has_widened = True
+    earlier = dict(b.routines)
     while routine.has_widened:
         routine.has_widened = False
+        b.routines = dict(earlier)  # those defined since may have called this one as it was
         frame = Frame(model.source, model.function, model.caller, Junction(b.name("return"), []))
         frame.kinds = model.kinds
         pairs = zip(model.variables, routine.parameters, strict=True)
         frame.variables = {name: joins.instantiate(b, pattern, name) for name, pattern in pairs}
-        parameters = (*_variables(tuple(frame.variables.values())), *b.captured_slots)
+        outer_depth, depth = b.recursion_depth, b.fresh("depth", I64)
+        parameters = (depth, *_variables(tuple(frame.variables.values())), *b.captured_slots)
         with b.into([], afresh=True) as block:
+            too_deep = build.op("gt", depth, DEEPEST_RECURSION)
+            b.check(too_deep, "RecursionError", "maximum recursion depth exceeded")
+            b.recursion_depth = depth
             arrivals = run(b, frame)
+            b.recursion_depth = outer_depth
         values = [arrival.variables[RESULT] for arrival in arrivals]
         if any(arrays.shape_of(leaf) or isinstance(leaf, View) for leaf in _leaves((*values,))):
             hint = "Pass in an array for it to fill."

@@ -36,6 +36,8 @@ def integer_fmod(x: Any, y: Any) -> Any:
 
 @implements((np.power, "iu"), (pow, "i"))
 def integer_power(base: Any, exponent: Any) -> Any:
+    if exponent < 0 and type(base) is int:
+        raise ValueError("an int to a negative power is a float: write float(base) ** exponent")
     if exponent < 0:
         raise ValueError("Integers to negative integer powers are not allowed.")
     result = type(base)(1)
