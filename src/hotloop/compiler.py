@@ -1,7 +1,7 @@
 """The pipeline, from a Python function to LLVM text.
 
-    translate -> find regions -> emit the function, with a call in place of each region
-    for a region and a class of sizes:  analyse -> schedule -> lower -> emit
+translate -> find regions -> emit the function, with a call in place of each region
+for a region and a class of sizes:  analyse -> schedule -> lower -> emit
 """
 
 from collections.abc import Callable, Sequence
@@ -15,12 +15,12 @@ from hotloop.analysis.region import Nest
 from hotloop.captures import Captures
 from hotloop.codegen.emit import module_text
 from hotloop.ir import walk
-from hotloop.ir.nodes import Function
+from hotloop.ir.nodes import For, Forever, Function
 from hotloop.ir.verify import verify
 from hotloop.lower.reductions import fused_everywhere
 from hotloop.lower.variant import lower
 from hotloop.machine.description import Machine
-from hotloop.plan.tree import outline
+from hotloop.plan.tree import is_tiled, outline
 from hotloop.schedule.search import Schedule, schedule
 from hotloop.signature import SiteKey, ValueType
 from hotloop.sites import Site, Sites
@@ -53,17 +53,23 @@ class Compilation:
         )
 
     def main_llvm(self) -> str:
-        return self.llvm(self.functions)
+        loops = (
+            s
+            for f in self.functions
+            for s in walk.statements(f.body)
+            if isinstance(s, (For, Forever))
+        )
+        return self.llvm(self.functions, is_tuned=not any(loops) and len(self.functions) == 1)
 
     def variant(self, site: int, key: SiteKey) -> "Variant":
         return Variant(self, self.sites[site], key)
 
-    def llvm(self, functions: Sequence[Function]) -> str:
+    def llvm(self, functions: Sequence[Function], is_tuned: bool) -> str:
         if self.math == "fast" and self.machine.has_fma:
             functions = [replace(f, body=walk.rewrite(f.body, fused_everywhere)) for f in functions]
         for function in functions:
             verify(function)
-        return module_text(functions, self.machine.has_fma)
+        return module_text(functions, self.machine.has_fma, is_tuned)
 
 
 @dataclass(frozen=True)
@@ -89,7 +95,10 @@ class Variant:
     def identity(self) -> str:
         """Equal for keys that share their code."""
         chosen = self.schedule
-        plan = chosen and (outline(chosen.plan), [(var.name, str(value)) for var, value in chosen.fixed.items()])
+        plan = chosen and (
+            outline(chosen.plan),
+            [(var.name, str(value)) for var, value in chosen.fixed.items()],
+        )
         number = self.compilation.sites.index(self.site)
         return sha256(repr((number, self.key.multipliers, plan)).encode()).hexdigest()[:32]
 
@@ -101,4 +110,6 @@ class Variant:
         return Function(self.compilation.program.main.name, region.args, region.results, body)
 
     def llvm(self) -> str:
-        return self.compilation.llvm([self.function()])
+        return self.compilation.llvm(
+            [self.function()], bool(self.schedule and is_tiled(self.schedule.plan))
+        )

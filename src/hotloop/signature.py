@@ -86,10 +86,15 @@ Result: TypeAlias = ScalarType | ConstantType | ArrayResult | TupleResult | OneO
 
 
 class SiteShape(NamedTuple):
-    """A site's key holds `extents` trip counts and then `multipliers` values that scale an index."""
+    """A site's key holds `extents` trip counts, then `multipliers` values to compile in."""
 
     extents: int
     multipliers: int
+    is_reached_once: bool = True  # in each call
+
+    @property
+    def length(self) -> int:
+        return self.extents + self.multipliers
 
 
 class Interface(NamedTuple):

@@ -6,12 +6,24 @@ different plan. Its loops as written, with every check, are the fallback.
 
 from collections import Counter
 from dataclasses import dataclass, field
+from functools import partial
 
 from hotloop.analysis import scalars
 from hotloop.analysis.region import Region, is_candidate
 from hotloop.analysis.symbols import is_plain_sum
 from hotloop.ir import build, walk
-from hotloop.ir.nodes import Assign, Body, Const, Expr, For, Forever, Function, RunVariant, Stmt, Var
+from hotloop.ir.nodes import (
+    Assign,
+    Body,
+    Const,
+    Expr,
+    For,
+    Forever,
+    Function,
+    RunVariant,
+    Stmt,
+    Var,
+)
 from hotloop.schedule.groups import Group, distributed
 from hotloop.signature import SiteShape
 
@@ -23,12 +35,15 @@ MIN_ITERATIONS = 24  # an inner region with fewer runs in place, sooner than a v
 class Site:
     region: Region
     is_fallback: bool = False
+    repeats: bool = False
 
     @property
     def shape(self) -> SiteShape:
         if self.is_fallback:
             return SiteShape(0, 0)
-        return SiteShape(len(self.region.sizes.extents), len(self.region.multipliers))
+        return SiteShape(
+            len(self.region.sizes.extents), len(self.region.multipliers), not self.repeats
+        )
 
 
 class _Context:
@@ -80,20 +95,25 @@ class Sites:
                 stmt = body[position]
                 loops = isinstance(stmt, (For, Forever))
                 self.loops_outside |= loops
-                code.append(walk.map_bodies(stmt, lambda b, again=repeats or loops: self._body(b, context, again)))
+                inner = partial(self._body, context=context, repeats=repeats or loops)
+                code.append(walk.map_bodies(stmt, inner))
             position += length or 1
         return tuple(code)
 
     def _call(self, region: Region, repeats: bool) -> Body:
         iterations = region.sizes.iterations
-        if isinstance(iterations, Const) and not _has_irregular_loops(region) and _is_short(iterations):
+        if (
+            isinstance(iterations, Const)
+            and not _has_irregular_loops(region)
+            and _is_short(iterations)
+        ):
             return region.body
         self.loops_outside |= _has_irregular_loops(region)
         key = tuple(form.expr() for form in (*region.sizes.extents, *region.multipliers))
         fallback = region.body
         if not repeats:
             fallback = (self._run(Site(region, is_fallback=True), (), ()),)
-        call: Body = (self._run(Site(region), key, fallback),)
+        call: Body = (self._run(Site(region, repeats=repeats), key, fallback),)
         if repeats:
             call = build.when(build.op("ge", iterations, MIN_ITERATIONS), call, region.body)
         needed = walk.variables(*key, iterations)
@@ -103,7 +123,9 @@ class Sites:
         self.sites.append(site)
         region = site.region
         number, at = len(self.sites) - 1, region.body[0].at
-        return RunVariant(number, key, region.sizes.iterations, region.args, region.results, fallback, at=at)
+        return RunVariant(
+            number, key, region.sizes.iterations, region.args, region.results, fallback, at=at
+        )
 
 
 def _is_short(iterations: Const) -> bool:
@@ -139,5 +161,3 @@ def _can_thread(region: Region) -> bool:
     nest = region.nest([None] * len(region.multipliers))
     parts = distributed(Group(nest.statements, nest.dependences, ()))
     return all(part.parallel_axes or part.reduces_along_first_axis for part in parts)
-
-

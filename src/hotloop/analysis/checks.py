@@ -70,7 +70,9 @@ class _Remover:
 
         def unchecked(expr: Expr) -> Expr:
             if isinstance(expr, Op) and expr.name == "index":
-                return self.index(Op("index", tuple(map(unchecked, expr.args)), expr.type), cases, known)
+                return self.index(
+                    Op("index", tuple(map(unchecked, expr.args)), expr.type), cases, known
+                )
             if isinstance(expr, Load) and maybe:  # vector code reads it whatever the data says
                 for index, size in zip(expr.indices, expr.array.shape, strict=True):
                     position, extent = parse(index, known), self.extent(size)
@@ -84,7 +86,9 @@ class _Remover:
             stmt = walk.map_expressions(original, unchecked)
             if isinstance(stmt, For) and (bounds := counted_bounds(stmt, self.symbols, outer)):
                 inside = conditions.both(cases, [bounds])
-                result.append(replace(stmt, body=self.body(stmt.body, inside, (*outer, stmt.var), maybe)))
+                result.append(
+                    replace(stmt, body=self.body(stmt.body, inside, (*outer, stmt.var), maybe))
+                )
             elif isinstance(stmt, If):
                 result += self.branch(stmt, cases, outer, maybe)
             else:
@@ -104,7 +108,9 @@ class _Remover:
             return self.body(stmt.otherwise, cases, outer, maybe)
         maybe = maybe or not affine
         then = self.body(stmt.then, taken, outer, maybe)
-        return (replace(stmt, then=then, otherwise=self.body(stmt.otherwise, skipped, outer, maybe)),)
+        return (
+            replace(stmt, then=then, otherwise=self.body(stmt.otherwise, skipped, outer, maybe)),
+        )
 
     def extent(self, size: Expr) -> Affine | None:
         form = parse(size, self.hazards.symbols)
@@ -156,9 +162,10 @@ def _outcomes(expr: Expr, result: Var, known: set[Var]) -> list[System] | None:
     a, b = Affine.of(left), Affine.of(right)
     divisor = build.integer_value(expr.args[1]) or 0
     if expr.name == "mod":  # whatever is divided, even data
-        signs = [(b - 1, value, b - value - 1), (-b, -value, value - b)]
+        signs: list[System] = [(b - 1, value, b - value - 1), (-b, -value, value - b)]
         divisors = _outcomes(expr.args[1], right, known)
         return divisors and conditions.both(signs, divisors)
+    relations: list[System]
     if expr.name == "floordiv":
         if not 0 < divisor <= 1024:
             return None
@@ -194,4 +201,6 @@ def _ranges_meet(a: Array, b: Array) -> Expr:
 
     gap = Op("distance", (b.data, a.data), build.ZERO.type)
     b_starts_in_time = build.op("lt", build.add(gap, reach(b, "min")), reach(a, "max"))
-    return build.op("and", b_starts_in_time, build.op("lt", reach(a, "min"), build.add(gap, reach(b, "max"))))
+    return build.op(
+        "and", b_starts_in_time, build.op("lt", reach(a, "min"), build.add(gap, reach(b, "max")))
+    )

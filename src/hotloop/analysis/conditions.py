@@ -97,7 +97,7 @@ def _at_least(value: Affine, bound: Expr, known: Container[Var]) -> System | Non
     if divisor := _divisor(bound):
         return _at_least(value * divisor + (divisor - 1), walk.operands(bound)[0], known)
     form = parse(bound, known)
-    return form and (value - form,)
+    return None if form is None else (value - form,)
 
 
 def _at_most(value: Affine, bound: Expr, known: Container[Var]) -> System | None:
@@ -109,7 +109,7 @@ def _at_most(value: Affine, bound: Expr, known: Container[Var]) -> System | None
     if isinstance(bound, Op) and bound.name == "add" and (shift := parse(bound.args[1], known)):
         return _at_most(value - shift, bound.args[0], known)
     form = parse(bound, known)
-    return form and (form - value,)
+    return None if form is None else (form - value,)
 
 
 def _divisor(expr: Expr) -> int | None:

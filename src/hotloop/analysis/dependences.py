@@ -56,11 +56,15 @@ class Dependence:
             return self
         if not low <= 0 <= high:
             return None
-        pairs = polyhedra.system(self.pairs + polyhedra.equal(Affine.of(later(axis)), Affine.of(axis)))
+        pairs = polyhedra.system(
+            self.pairs + polyhedra.equal(Affine.of(later(axis)), Affine.of(axis))
+        )
         return None if polyhedra.is_empty(pairs) else replace(self, pairs=pairs)
 
 
-def moved(dependence: Dependence, changes: Mapping[int, Mapping[Var, Affine]], symbols: Container[Var]) -> Dependence:
+def moved(
+    dependence: Dependence, changes: Mapping[int, Mapping[Var, Affine]], symbols: Container[Var]
+) -> Dependence:
     """After a change of coordinates, given for some statements as old axes in terms of new."""
     first, second = (changes.get(number, {}) for number in (dependence.source, dependence.target))
     if not first and not second:
@@ -95,7 +99,9 @@ def among(dependences: Iterable[Dependence], numbers: Iterable[int]) -> list[Dep
 
 
 def find(statements: Sequence[Statement]) -> tuple[Dependence, ...]:
-    found = (d for source, target in product(statements, repeat=2) for d in _between(source, target))
+    found = (
+        d for source, target in product(statements, repeat=2) for d in _between(source, target)
+    )
     return tuple(dict.fromkeys(found))
 
 
@@ -112,7 +118,9 @@ def _between(source: Statement, target: Statement) -> Iterator[Dependence]:
                 for constraint in polyhedra.equal(a, b.substituted(renaming))
             )
             meetings[first.reference, second.reference, meeting, loose] = None
-    if source.number < target.number and any(isinstance(s, Raise) for s in walk.statements(source.body)):
+    if source.number < target.number and any(
+        isinstance(s, Raise) for s in walk.statements(source.body)
+    ):
         meetings[CHECK, CHECK, _orders(source, target)[-1], False] = None
     if not meetings:
         return

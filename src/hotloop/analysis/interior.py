@@ -17,7 +17,9 @@ class Interior(NamedTuple):
     body: Body
 
 
-def interior(body: Body, is_border: Callable[[Affine], bool], typical: Mapping[Var, float]) -> Interior:
+def interior(
+    body: Body, is_border: Callable[[Affine], bool], typical: Mapping[Var, float]
+) -> Interior:
     """`is_border` picks the tests to settle, and `typical` values say which way each goes."""
     assumed: list[Affine] = []
 

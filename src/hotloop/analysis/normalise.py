@@ -28,7 +28,9 @@ class Normalised(NamedTuple):
     symbols: Symbols
 
 
-def normalise(body: Body, live_out: Collection[Var], known: Mapping[Var, Affine], earlier: Mapping[Var, Expr]) -> Normalised:
+def normalise(
+    body: Body, live_out: Collection[Var], known: Mapping[Var, Affine], earlier: Mapping[Var, Expr]
+) -> Normalised:
     counts = {var: Var(var.name, I64) for var in _counts(body)}
     inputs = scalars.exposed(body)
     entering = {var: twin for var, twin in counts.items() if var in inputs or var in live_out}
@@ -38,7 +40,10 @@ def normalise(body: Body, live_out: Collection[Var], known: Mapping[Var, Affine]
     symbols = Symbols(set(walk.variables_set(body)), written, known, earlier)
     body = _Normaliser(symbols, scalars.named_values(body, outputs)).body(body)
     return Normalised(
-        (*(Assign(twin, build.cast(var, I64)) for var, twin in entering.items()), *symbols.prelude()),
+        (
+            *(Assign(twin, build.cast(var, I64)) for var, twin in entering.items()),
+            *symbols.prelude(),
+        ),
         (
             *symbols.assumptions(),
             *(build.op("lt", twin, SYMBOL_LIMIT) for twin in entering.values()),
@@ -64,7 +69,9 @@ def _steps(stmt: Stmt) -> bool:
     if not isinstance(stmt, Assign) or not isinstance(stmt.value, Op):
         return False
     value = stmt.value
-    return value.name in ("add", "sub") and value.args[0] == stmt.target and _is_small(value.args[1])
+    return (
+        value.name in ("add", "sub") and value.args[0] == stmt.target and _is_small(value.args[1])
+    )
 
 
 def _counts(body: Body) -> list[Var]:
@@ -120,8 +127,12 @@ class _Normaliser:
                 result.append(replace(stmt, start=start, stop=stop, body=self.body(stmt.body)))
             elif isinstance(stmt, If):
                 condition = self.expr(stmt.condition)
-                for branch in build.when(condition, self.body(stmt.then), self.body(stmt.otherwise)):
-                    result.append(_without_branch(branch, stmt) if isinstance(branch, If) else branch)
+                for branch in build.when(
+                    condition, self.body(stmt.then), self.body(stmt.otherwise)
+                ):
+                    result.append(
+                        _without_branch(branch, stmt) if isinstance(branch, If) else branch
+                    )
             else:
                 stmt = walk.map_bodies(walk.map_expressions(stmt, self.expr), self.body)
                 # The assignment stays for the exception it may raise, and goes once it is dead.
@@ -148,7 +159,9 @@ class _Normaliser:
             return False
         subscripts = [_unchecked(index) for load in loads for index in load.indices]
         inner = [s for s in walk.statements(rest) if isinstance(s, For)]
-        return all(parse(s, symbols) for s in subscripts) and stmt.target in walk.variables_read(inner)
+        return all(parse(s, symbols) for s in subscripts) and stmt.target in walk.variables_read(
+            inner
+        )
 
 
 def _unchecked(index: Expr) -> Expr:
@@ -169,7 +182,9 @@ def _without_branch(branch: If, source: If) -> Stmt:
     if len(branch.then) == 1 and len(updates) == len(arms) == 2:
         first, second = updates
         already_read = set(walk.subexpressions(condition))
-        reads = [e for e in walk.subexpressions(first.value, second.value) if isinstance(e, Op | Load)]
+        reads = [
+            e for e in walk.subexpressions(first.value, second.value) if isinstance(e, Op | Load)
+        ]
         plain = not any(
             (isinstance(e, Load) or e.type == PYINT or e.name in _COSTLY) and e not in already_read
             for e in reads

@@ -51,12 +51,16 @@ class Region:
     """`read_elsewhere` holds the variables that the rest of the function reads, and `earlier`
     the plain sums that it has named."""
 
-    def __init__(self, body: Body, read_elsewhere: Collection[Var], earlier: Mapping[Var, Expr]) -> None:
+    def __init__(
+        self, body: Body, read_elsewhere: Collection[Var], earlier: Mapping[Var, Expr]
+    ) -> None:
         self.body = body
         changing = set(walk.variables_set(body))
         self.earlier = {var: value for var, value in earlier.items() if var not in changing}
         inputs = scalars.exposed(body)
-        self.results = tuple(v for v in walk.variables_set(body) if v in read_elsewhere or v in inputs)
+        self.results = tuple(
+            v for v in walk.variables_set(body) if v in read_elsewhere or v in inputs
+        )
         shapes = walk.variables(*(size for array in walk.arrays(body) for size in array.shape))
         self.shapes = frozenset(shapes)
         self._inputs = (*inputs, *self.results, *shapes)
@@ -89,7 +93,9 @@ class Region:
 
     def _analyse(self, known: Mapping[Var, Affine]) -> Nest:
         specialises = any(var in known for var in self.general.symbols.multipliers)
-        form = normalise(self.body, self.results, known, self.earlier) if specialises else self.general
+        form = (
+            normalise(self.body, self.results, known, self.earlier) if specialises else self.general
+        )
         form.symbols.known = known
         symbols = frozenset((*form.symbols.definitions, *self.shapes))
         extents = tuple(extent.substituted(known) for extent in self.sizes.extents)
@@ -99,9 +105,19 @@ class Region:
         body = checks.remove_checks(body, form.symbols, hazards, typical)
         body = scalars.without_dead_assignments(body, form.live_out)
         statements, found = _with_true_reductions(extract(body, form.symbols, form.live_out))
-        refused = build.op("or", build.op("not", build.all_of(form.assumptions)), checks.overlap(body))
+        refused = build.op(
+            "or", build.op("not", build.all_of(form.assumptions)), checks.overlap(body)
+        )
         return Nest(
-            form.prelude, refused, hazards, statements, found, form.postlude, extents, symbols, self.shapes
+            form.prelude,
+            refused,
+            hazards,
+            statements,
+            found,
+            form.postlude,
+            extents,
+            symbols,
+            self.shapes,
         )
 
 
@@ -119,19 +135,29 @@ def _with_true_reductions(
     revised = tuple(replace(s, body=tuple(checked(s, stmt) for stmt in s.body)) for s in statements)
     freed = {(s.number, a.reference) for s in revised for a in s.accesses if a.merge}
     return revised, tuple(
-        replace(d, loose=d.loose and (d.source, d.source_reference) in freed and (d.target, d.target_reference) in freed)
+        replace(
+            d,
+            loose=d.loose
+            and (d.source, d.source_reference) in freed
+            and (d.target, d.target_reference) in freed,
+        )
         for d in found
     )
 
 
 def _reduces(
-    statement: Statement, update: Assign | Store, statements: Sequence[Statement], found: Iterable[Dependence]
+    statement: Statement,
+    update: Assign | Store,
+    statements: Sequence[Statement],
+    found: Iterable[Dependence],
 ) -> bool:
     access = next((a for a in statement.accesses if a.reference == update.target and a.merge), None)
     subscripts = [s for s in access.subscripts if s is not None] if access else []
     if access is None or len(subscripts) < len(access.subscripts):
         return False
-    reducing = [loop for loop in statement.loops if not any(s.coefficient(loop) for s in subscripts)]
+    reducing = [
+        loop for loop in statement.loops if not any(s.coefficient(loop) for s in subscripts)
+    ]
     if not reducing:
         return False
     inside = [other.number for other in statements if reducing[-1] in other.loops]

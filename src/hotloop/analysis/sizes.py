@@ -63,7 +63,12 @@ def counted_bounds(loop: For, symbols: Symbols, outer: Iterable[Var]) -> System 
 
 
 def _product(a: Expr, b: Expr) -> Expr:
-    if isinstance(a, Const) and isinstance(b, Const) and isinstance(a.value, float) and isinstance(b.value, float):
+    if (
+        isinstance(a, Const)
+        and isinstance(b, Const)
+        and isinstance(a.value, float)
+        and isinstance(b.value, float)
+    ):
         return build.const(a.value * b.value, F64)
     return a if b == build.const(1, F64) else build.mul(a, b)
 
@@ -96,7 +101,7 @@ def sample(
     """Values for the symbols that give those trip counts. An array extent that sets no trip count
     is taken to be ample, and anything else to be a small offset."""
     solved = solve(form - value for form, value in extents)
-    free = {var: TYPICAL_OFFSET for var in symbols}
+    free = dict.fromkeys(symbols, TYPICAL_OFFSET)
     related = polyhedra.variables(solved.values())
     free |= {var: ROOMY_EXTENT for var in shapes if var not in related}
     return free | {var: int(form.value(free)) for var, form in solved.items()}

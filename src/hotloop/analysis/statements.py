@@ -13,7 +13,21 @@ from hotloop.analysis.polyhedra import System
 from hotloop.analysis.sizes import counted_bounds
 from hotloop.analysis.symbols import Symbols
 from hotloop.ir import build, walk
-from hotloop.ir.nodes import Array, Assign, Body, For, Forever, If, Load, Position, Raise, Scope, Stmt, Store, Var
+from hotloop.ir.nodes import (
+    Array,
+    Assign,
+    Body,
+    For,
+    Forever,
+    If,
+    Load,
+    Position,
+    Raise,
+    Scope,
+    Stmt,
+    Store,
+    Var,
+)
 from hotloop.ir.types import BOOL
 
 Reference = Load | Var
@@ -69,7 +83,7 @@ class Statement:
 
     @cached_property
     def is_irregular(self) -> bool:
-        """Whether it has loops of its own, or checks that stayed; either keeps it out of vectors."""
+        """Whether it has loops of its own or checks that stayed, which keep it out of vectors."""
         return any(
             isinstance(stmt, (For, Forever, Scope))
             or (isinstance(stmt, Raise) and stmt.values)
@@ -132,8 +146,14 @@ def extract(body: Body, symbols: Symbols, live_out: Collection[Var]) -> tuple[St
         if var in carried:
             depths[var] = 0
         elif len(found) > 1 or var in scalars.exposed(found[0].body):
-            shared = [loops[0] for loops in zip(*(f.loops for f in found), strict=False) if len(set(loops)) == 1]
-            depths[var] = max((d + 1 for d, loop in enumerate(shared) if var not in inherited[loop]), default=0)
+            shared = [
+                loops[0]
+                for loops in zip(*(f.loops for f in found), strict=False)
+                if len(set(loops)) == 1
+            ]
+            depths[var] = max(
+                (d + 1 for d, loop in enumerate(shared) if var not in inherited[loop]), default=0
+            )
     known = frozenset(symbols.definitions)
     return tuple(
         Statement(number, loops, tuple(map(Affine.of, loops)), loops, domain, code, known, depths)
@@ -141,7 +161,9 @@ def extract(body: Body, symbols: Symbols, live_out: Collection[Var]) -> tuple[St
     )
 
 
-def _leaves(body: Body, symbols: Symbols, loops: tuple[Var, ...], domain: System) -> Iterator[_Leaf]:
+def _leaves(
+    body: Body, symbols: Symbols, loops: tuple[Var, ...], domain: System
+) -> Iterator[_Leaf]:
     run: list[Stmt] = []
     for stmt in body:
         inner = _split(stmt, symbols, loops, domain)
@@ -156,12 +178,18 @@ def _leaves(body: Body, symbols: Symbols, loops: tuple[Var, ...], domain: System
         yield _Leaf(loops, domain, tuple(run))
 
 
-def _split(stmt: Stmt, symbols: Symbols, loops: tuple[Var, ...], domain: System) -> list[_Leaf] | None:
+def _split(
+    stmt: Stmt, symbols: Symbols, loops: tuple[Var, ...], domain: System
+) -> list[_Leaf] | None:
     """The statements within a loop or branch, or None if it stays whole."""
 
     def within(body: Body, constraints: System, more: tuple[Var, ...] = ()) -> list[_Leaf]:
         narrowed = polyhedra.system(domain + constraints)
-        return [] if narrowed == polyhedra.EMPTY else list(_leaves(body, symbols, loops + more, narrowed))
+        return (
+            []
+            if narrowed == polyhedra.EMPTY
+            else list(_leaves(body, symbols, loops + more, narrowed))
+        )
 
     if isinstance(stmt, For):
         bounds = counted_bounds(stmt, symbols, loops)
@@ -169,7 +197,9 @@ def _split(stmt: Stmt, symbols: Symbols, loops: tuple[Var, ...], domain: System)
     if not isinstance(stmt, If):
         return None
     known = {*symbols.definitions, *loops}
-    taken, skipped = (conditions.conjunction(stmt.condition, known, truth) for truth in (True, False))
+    taken, skipped = (
+        conditions.conjunction(stmt.condition, known, truth) for truth in (True, False)
+    )
     if taken is not None and not stmt.otherwise:
         return within(stmt.then, taken)
     arms = within(stmt.then, taken or ()), within(stmt.otherwise, skipped or ())

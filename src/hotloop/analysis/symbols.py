@@ -5,7 +5,7 @@ guard keeps every symbol small enough that no expression made of them can overfl
 """
 
 from collections.abc import Collection, Mapping
-from typing import NamedTuple
+from typing import Any, NamedTuple
 
 from hotloop.analysis.affine import Affine, canonical, parse
 from hotloop.ir import build, walk
@@ -96,7 +96,7 @@ class Symbols:
 
     def _attempt(self, expr: Expr) -> Expr | None:
         """Narrows the whole of `expr`, or leaves no trace."""
-        tables = self.definitions, self.multipliers, self._by_definition
+        tables: list[dict[Any, Any]] = [self.definitions, self.multipliers, self._by_definition]
         sizes, readable, limit = [len(table) for table in tables], self._readable[:], self._limit
         narrowed = self._narrow(expr)
         if narrowed is not None:
@@ -162,10 +162,14 @@ class Symbols:
             return factor
         self.multipliers.update(dict.fromkeys(form.variables))
         value = form.substituted(self.known)
-        return factor if value.terms else _Narrowed(value.expr(), abs(value.constant) / FACTOR_LIMIT)
+        return (
+            factor if value.terms else _Narrowed(value.expr(), abs(value.constant) / FACTOR_LIMIT)
+        )
 
     def _symbol(self, value: Expr) -> _Narrowed:
-        var = value if isinstance(value, Var) else self._by_definition.get(value) or self._name(value)
+        var = (
+            value if isinstance(value, Var) else self._by_definition.get(value) or self._name(value)
+        )
         self._by_definition[value] = var
         self.definitions.setdefault(var, value)
         return _Narrowed(var, 1)

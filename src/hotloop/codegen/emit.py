@@ -2,9 +2,9 @@
 
 from collections.abc import Sequence
 
-
 from hotloop.codegen import arithmetic
 from hotloop.codegen.expressions import address, evaluate, store
+from hotloop.codegen.objects import NEEDS_FEW_PASSES
 from hotloop.codegen.writer import Module, Value, Writer, literal, llvm_type
 from hotloop.ir import services, walk
 from hotloop.ir.build import integer_value
@@ -20,6 +20,7 @@ from hotloop.ir.nodes import (
     Function,
     If,
     Load,
+    Op,
     ParallelFor,
     Prefetch,
     Raise,
@@ -38,8 +39,11 @@ MAX_INLINED_SPECIALS = 4  # calls to one special function; beyond that the code 
 ATTRIBUTES = 'nounwind "min-legal-vector-width"="512"'
 
 
-def module_text(functions: Sequence[Function], has_fma: bool = True) -> str:
-    """The first function is the entry, and the others are what it calls."""
+def module_text(functions: Sequence[Function], has_fma: bool = True, is_tuned: bool = False) -> str:
+    """The first function is the entry, and the others are what it calls.
+
+    `is_tuned` says that no loop is left for LLVM to improve.
+    """
     module = Module()
     entry, *others = functions
     _Emitter(module).entry(entry)
@@ -49,12 +53,20 @@ def module_text(functions: Sequence[Function], has_fma: bool = True) -> str:
     while pending := [key for key in module.special_functions if key not in defined]:
         for name, type in pending:
             defined.add((name, type))
-            inlined = type.lanes > 1 and module.special_functions[name, type] <= MAX_INLINED_SPECIALS
+            inlined = (
+                type.lanes > 1 and module.special_functions[name, type] <= MAX_INLINED_SPECIALS
+            )
             from hotloop import mathlib  # most kernels never need it
 
             function = mathlib.function(name, type, has_fma)
             _Emitter(module, polls=False).special(name, function, inlined)
-    return module.text()
+    return NEEDS_FEW_PASSES * is_tuned + module.text()
+
+
+def _is_innermost(loop: For | Forever) -> bool:
+    return not any(
+        isinstance(s, (For, Forever, Call, RunVariant)) for s in walk.statements(loop.body)
+    )
 
 
 def _symbol(name: str) -> str:
@@ -63,7 +75,7 @@ def _symbol(name: str) -> str:
 
 def _indexes_memory(loop: For) -> bool:
     """Whether an array's length limits the trip count of this innermost loop."""
-    if any(isinstance(s, (For, Forever, Call, RunVariant)) for s in walk.statements(loop.body)):
+    if not _is_innermost(loop):
         return False
     loads = (e for e in walk.all_expressions(loop.body) if isinstance(e, Load))
     limiting = ("add", "sub", "mul", "cast", "index")
@@ -140,7 +152,8 @@ class _Emitter:
             case Store():
                 store(out, stmt.target, evaluate(out, stmt.value))
             case If():
-                self.branches(evaluate(out, stmt.condition), stmt.then, stmt.otherwise)
+                is_rare = isinstance(stmt.condition, Op) and stmt.condition.name == "any"
+                self.branches(evaluate(out, stmt.condition), stmt.then, stmt.otherwise, is_rare)
             case For():
                 self.counted_loop(stmt)
             case Forever():
@@ -181,11 +194,11 @@ class _Emitter:
         self.out.begin(label)
         self.out.forget(var for body in bodies for var in walk.variables_set(body))
 
-    def branches(self, condition: Value, then: Body, otherwise: Body) -> None:
+    def branches(self, condition: Value, then: Body, otherwise: Body, is_rare: bool) -> None:
         out = self.out
         yes, done = out.fresh("then"), out.fresh("endif")
         no = out.fresh("else") if otherwise else done
-        if then and isinstance(then[-1], (Raise, Decline)):
+        if is_rare or (then and isinstance(then[-1], (Raise, Decline))):
             out.branch(arithmetic.binary(out, "xor", condition, 1), no, yes, likely=True)
         else:
             out.branch(condition, yes, no)

@@ -7,6 +7,10 @@ import llvmlite.binding as llvm
 from hotloop.errors import InternalError
 from hotloop.machine.description import Target
 
+# The first line of a module whose loops are scheduled already. The full pipeline would double its
+# compile time and gain nothing.
+NEEDS_FEW_PASSES = "; needs few passes\n"
+
 
 @cache
 def target_machine(target: Target, level: int = 2) -> llvm.TargetMachine:
@@ -26,12 +30,23 @@ def optimised(text: str, target: Target) -> llvm.ModuleRef:
         module.verify()  # LLVM aborts the process on bad IR further on
     except RuntimeError as error:
         raise InternalError(f"invalid LLVM IR: {error}") from None
-    # Vectors and unrolling are the plan's decisions, not LLVM's.
-    tuning = llvm.create_pipeline_tuning_options(speed_level=1)
+    # Vectors are the plan's decision, not LLVM's.
+    tuning = llvm.create_pipeline_tuning_options(speed_level=2)
     tuning.loop_vectorization = tuning.slp_vectorization = False
     tuning.loop_unrolling = tuning.loop_interleaving = False
     builder = llvm.create_pass_builder(machine, tuning)
-    builder.getModulePassManager().run(module, builder)
+    if text.startswith(NEEDS_FEW_PASSES):
+        passes = llvm.create_new_module_pass_manager()
+        passes.add_always_inliner_pass()
+        passes.add_sroa_pass()
+        passes.add_simplify_cfg_pass()
+        passes.add_aggressive_dce_pass()
+    else:
+        passes = builder.getModulePassManager()
+    passes.run(module, builder)
+    # llvmlite never frees a pass manager by itself.
+    llvm.ffi.lib.LLVMPY_DisposeNewModulePassManger(passes)
+    passes.detach()
     return module
 
 

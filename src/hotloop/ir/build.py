@@ -159,7 +159,9 @@ def checked_index(index: Expr, size: Expr, axis: int) -> Expr:
 
 
 def offset(pointer: Expr, distance_bytes: Expr) -> Expr:
-    return pointer if distance_bytes == ZERO else Op("offset", (pointer, distance_bytes), pointer.type)
+    return (
+        pointer if distance_bytes == ZERO else Op("offset", (pointer, distance_bytes), pointer.type)
+    )
 
 
 def splat(value: Expr, lanes: int) -> Expr:

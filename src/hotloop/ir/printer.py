@@ -101,7 +101,9 @@ def _lines(stmt: Stmt) -> Iterator[str]:
                 yield "else:"
                 yield from _block(stmt.otherwise)
         case For():
-            bounds = [stmt.stop] if (stmt.start, stmt.step) == (ZERO, 1) else [stmt.start, stmt.stop]
+            bounds = (
+                [stmt.stop] if (stmt.start, stmt.step) == (ZERO, 1) else [stmt.start, stmt.stop]
+            )
             step = f", {stmt.step}" if stmt.step != 1 else ""
             yield f"for {stmt.var.name} in range({_listed(bounds)}{step}):"
             yield from _block(stmt.body)

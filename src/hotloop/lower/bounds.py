@@ -20,9 +20,13 @@ class Range(NamedTuple):
     facts: System
 
 
-def axis_range(axis: Var, statements: Sequence[Statement], bound: Collection[Var], known: System) -> Range:
+def axis_range(
+    axis: Var, statements: Sequence[Statement], bound: Collection[Var], known: System
+) -> Range:
     shadows = [
-        polyhedra.eliminate(s.domain, set(s.axes) - {axis, *bound}) for s in statements if axis in s.axes
+        polyhedra.eliminate(s.domain, set(s.axes) - {axis, *bound})
+        for s in statements
+        if axis in s.axes
     ]
     shadows = [shadow for shadow in shadows if shadow != polyhedra.EMPTY]
     if not shadows:
@@ -38,7 +42,9 @@ def axis_range(axis: Var, statements: Sequence[Statement], bound: Collection[Var
         needed = polyhedra.irredundant(side, known) or tuple(side)
         facts += needed
         groups = [list(needed)] if needed else own
-        sides = [[end(c, axis) for c in group if c.coefficient(axis) * sign > 0] for group in groups]
+        sides = [
+            [end(c, axis) for c in group if c.coefficient(axis) * sign > 0] for group in groups
+        ]
         ends.append(build.fold(widest, [build.fold(tightest, limits) for limits in sides]))
     return Range(ends[0], ends[1], facts)
 
@@ -71,7 +77,13 @@ class Cut(NamedTuple):
     @staticmethod
     def of(axis: Var, name: str, whole: Range, multiple: int, code: list[Assign]) -> "Cut":
         length = build.op("max", build.sub(whole.stop, whole.start), 0)
-        return Cut(axis, name, whole, multiple, named(f"{name}_units", build.ceil_div(length, multiple), code))
+        return Cut(
+            axis,
+            name,
+            whole,
+            multiple,
+            named(f"{name}_units", build.ceil_div(length, multiple), code),
+        )
 
     def fewest(self, largest: int | None) -> Expr:
         """At least one block, so that what runs with the first or last block always runs."""
@@ -106,4 +118,6 @@ class Cut(NamedTuple):
     def facts(self) -> System:
         """What is known of `first` and `stop`."""
         ends = {True: Affine.of(self.first), False: Affine.of(self.stop) - 1}
-        return tuple(c.substituted({self.axis: ends[c.coefficient(self.axis) > 0]}) for c in self.whole.facts)
+        return tuple(
+            c.substituted({self.axis: ends[c.coefficient(self.axis) > 0]}) for c in self.whole.facts
+        )

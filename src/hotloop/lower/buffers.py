@@ -12,11 +12,11 @@ ALIGNMENT_BYTES = 64
 
 
 class Panels(NamedTuple):
-    """Each step of a tiled loop sets `index` and `start` for the panel that it is in."""
+    """Each step of a tiled loop sets `number` and `start` for the panel that it is in."""
 
     origin: Expr
     width: int
-    index: Var
+    number: Var
     start: Var
 
 
@@ -28,27 +28,41 @@ class Buffer(NamedTuple):
 
 
 def buffer(
-    logical: Load, axes: Sequence[Var], ranges: Sequence[Range], most: Sequence[Expr], panel: int | None
+    logical: Load,
+    axes: Sequence[Var],
+    ranges: Sequence[Range],
+    most: Sequence[Expr],
+    panel: int | None,
 ) -> Buffer:
     """Lays `logical` out densely over `ranges`, which are never longer than `most`."""
     code: list[Assign] = []
     name, item_bytes = logical.array.data.name, logical.array.element.bytes
-    origins = [named(f"{name} {a.name}_origin", r.start, code) for a, r in zip(axes, ranges, strict=True)]
+    origins = [
+        named(f"{name} {a.name}_origin", r.start, code) for a, r in zip(axes, ranges, strict=True)
+    ]
     indices = [build.sub(axis, origin) for axis, origin in zip(axes, origins, strict=True)]
     lengths = [build.sub(r.stop, r.start) for r in ranges]
     limits, panels = list(most), None
     if panel:
         axis = axes[-1]
-        panels = Panels(origins[-1], panel, Var(f"{axis.name}_panel", I64), Var(f"{axis.name}_panel_start", I64))
-        indices = [panels.index, *indices[:-1], build.sub(axis, panels.start)]
-        lengths, limits = ([build.ceil_div(s[-1], panel), *s[:-1], build.const(panel)] for s in (lengths, limits))
+        panels = Panels(
+            origins[-1], panel, Var(f"{axis.name}_panel", I64), Var(f"{axis.name}_panel_start", I64)
+        )
+        indices = [panels.number, *indices[:-1], build.sub(axis, panels.start)]
+        lengths, limits = (
+            [build.ceil_div(s[-1], panel), *s[:-1], build.const(panel)] for s in (lengths, limits)
+        )
     else:
         lengths[-1], limits[-1] = (_padded(s[-1], item_bytes) for s in (lengths, limits))
     strides: list[Expr] = [build.const(item_bytes)]
     for position in range(len(lengths) - 1, 0, -1):
-        strides.insert(0, named(f"{name} stride{position - 1}", build.mul(lengths[position], strides[0]), code))
+        strides.insert(
+            0, named(f"{name} stride{position - 1}", build.mul(lengths[position], strides[0]), code)
+        )
     array = logical.array._replace(shape=(), strides=tuple(strides))
-    most_bytes = build.fold("mul", [build.const(item_bytes), *(build.op("max", n, 0) for n in limits)])
+    most_bytes = build.fold(
+        "mul", [build.const(item_bytes), *(build.op("max", n, 0) for n in limits)]
+    )
     return Buffer(Load(array, tuple(indices)), tuple(code), most_bytes, panels)
 
 

@@ -24,7 +24,20 @@ from hotloop.lower.buffers import Buffer, Panels
 from hotloop.lower.threads import parallel_loop
 from hotloop.plan import legality, placing, tree
 from hotloop.plan.carrying import carried
-from hotloop.plan.tree import COPY, Block, Fetch, Hold, Loop, Parallel, Plan, Run, Sequence, Stage, Step, Tile
+from hotloop.plan.tree import (
+    COPY,
+    Block,
+    Fetch,
+    Hold,
+    Loop,
+    Parallel,
+    Plan,
+    Run,
+    Sequence,
+    Stage,
+    Step,
+    Tile,
+)
 
 
 @dataclass(frozen=True)
@@ -56,7 +69,9 @@ class _Place:
     depth: int = 0
 
 
-def generate(plan: Plan, statements: Mapping[int, Statement], fixed: Mapping[Var, Affine], hazards: Hazards) -> Body:
+def generate(
+    plan: Plan, statements: Mapping[int, Statement], fixed: Mapping[Var, Affine], hazards: Hazards
+) -> Body:
     """`fixed` gives some symbols' values. Accesses made ahead of their statement add `hazards`."""
     place = _Place({number: s.substituted(fixed) for number, s in statements.items()})
     return _Generator(place.statements, statements, fixed, hazards).node(plan, place)
@@ -111,7 +126,10 @@ class _Generator:
             case Hold():
                 return self.hold(node, place)
             case Fetch():
-                return (Prefetch(self.element(node.element), node.level), *self.node(node.child, place))
+                return (
+                    Prefetch(self.element(node.element), node.level),
+                    *self.node(node.child, place),
+                )
 
     def element(self, load: Load) -> Load:
         return load._replace(indices=tuple(map(self.fix, load.indices)))
@@ -128,17 +146,24 @@ class _Generator:
                 invariant, body = test.condition, test.then
         loop = For(axis, start, stop, body, at=at)
         if isinstance(node, Tile):
-            loop = TiledFor(axis, start, stop, body, steps=node.steps, panels=place.panels.get(axis), at=at)
+            loop = TiledFor(
+                axis, start, stop, body, steps=node.steps, panels=place.panels.get(axis), at=at
+            )
         return build.when(invariant or build.TRUE, (loop,))
 
     def sequence(self, node: Sequence, place: _Place) -> Body:
         ends = place.ends
-        spans = [ends is None or any(ends.axis in s.axes for s in self.under(c, place)) for c in node.children]
+        spans = [
+            ends is None or any(ends.axis in s.axes for s in self.under(c, place))
+            for c in node.children
+        ]
         if ends is None or all(spans) or not any(spans):
             return tuple(stmt for child in node.children for stmt in self.node(child, place))
         parts = [self.node(child, place) for child in node.children]
         first, last = spans.index(True), len(spans) - spans[::-1].index(True)
-        opening, middle, closing = (sum(p, ()) for p in (parts[:first], parts[first:last], parts[last:]))
+        opening, middle, closing = (
+            sum(p, ()) for p in (parts[:first], parts[first:last], parts[last:])
+        )
         # A scalar waits at the level of its innermost private axis.
         here = {v: home for v, (home, axes) in ends.homes.items() if set(axes) <= set(place.bound)}
         here = {v: home for v, home in here.items() if v in walk.variables_set(opening)}
@@ -150,18 +175,29 @@ class _Generator:
             *(build.when(ends.is_last, closing, save) if closing or save else ()),
         )
 
-    def cut(self, axis: Var, multiple: int, place: _Place, statements: list[Statement], code: list[Assign]) -> Cut:
+    def cut(
+        self,
+        axis: Var,
+        multiple: int,
+        place: _Place,
+        statements: list[Statement],
+        code: list[Assign],
+    ) -> Cut:
         whole = axis_range(axis, statements, place.bound, place.known)
         return Cut.of(axis, axis.name + "_" * place.depth, whole, multiple, code)
 
     def within(self, cut: Cut, largest: int | None, place: _Place) -> _Place:
         statements = {
-            number: replace(s, domain=polyhedra.system(cut.constraints + s.domain)) if cut.axis in s.axes else s
+            number: replace(s, domain=polyhedra.system(cut.constraints + s.domain))
+            if cut.axis in s.axes
+            else s
             for number, s in place.statements.items()
         }
         limit = {cut.axis: max(largest, cut.multiple)} if largest else {}
         known = place.known + cut.facts
-        return replace(place, statements=statements, known=known, largest={**place.largest, **limit})
+        return replace(
+            place, statements=statements, known=known, largest={**place.largest, **limit}
+        )
 
     def block(self, node: Block, place: _Place, statements: list[Statement]) -> Body:
         code: list[Assign] = []
@@ -177,24 +213,34 @@ class _Generator:
             general = [self.general[statement.number] for statement in statements]
             for var, axes, home in carried(node.axis, general, place.bound):
                 if home is None:
-                    tiles = [n.axis for n in tree.nodes(node) if isinstance(n, Tile) and n.steps[0].lanes > 1]
+                    tiles = [
+                        n.axis
+                        for n in tree.nodes(node)
+                        if isinstance(n, Tile) and n.steps[0].lanes > 1
+                    ]
                     layout = sorted(axes, key=tiles.__contains__)
                     logical = placing.buffer_element(var, layout)
                     waiting.append(self.buffer(logical, layout, None, place, statements))
                 homes[var] = (self.element(home) if home else waiting[-1].element, axes)
             is_last = build.op("eq", index, build.sub(count, 1))
-            inside = replace(inside, ends=_Ends(node.axis, build.op("eq", index, 0), is_last, homes))
+            inside = replace(
+                inside, ends=_Ends(node.axis, build.op("eq", index, 0), is_last, homes)
+            )
         opening, inside = self.reserve(waiting, inside)
         body = (*cut.block(index, count), *self.node(node.child, inside))
         return (*code, *self.setup(waiting, opening, inside), For(index, build.ZERO, count, body))
 
     def parallel(self, node: Parallel, place: _Place, statements: list[Statement]) -> Body:
         code: list[Assign] = []
-        cuts = [self.cut(split.axis, split.multiple, place, statements, code) for split in node.splits]
+        cuts = [
+            self.cut(split.axis, split.multiple, place, statements, code) for split in node.splits
+        ]
         general = [self.general[statement.number] for statement in statements]
         merges = {
             place.held[reference] if isinstance(reference, Load) else reference: merge
-            for reference, merge in legality.reduced(node.splits[0].axis, general, place.held).items()
+            for reference, merge in legality.reduced(
+                node.splits[0].axis, general, place.held
+            ).items()
         }
         inside = replace(place, depth=place.depth + 1)
         for cut, split in zip(cuts, node.splits, strict=True):
@@ -202,7 +248,12 @@ class _Generator:
         return (*code, *parallel_loop(node, cuts, merges, self.node(node.child, inside)))
 
     def buffer(
-        self, logical: Load, axes: list[Var], panel: int | None, place: _Place, statements: list[Statement]
+        self,
+        logical: Load,
+        axes: list[Var],
+        panel: int | None,
+        place: _Place,
+        statements: list[Statement],
     ) -> Buffer:
         ranges = [axis_range(axis, statements, place.bound, place.known) for axis in axes]
         whole = [self.whole[statement.number] for statement in statements]
@@ -210,7 +261,9 @@ class _Generator:
         for axis in axes:
             anywhere: Range = axis_range(axis, whole, (), ())
             length = build.sub(anywhere.stop, anywhere.start)
-            most.append(build.op("min", length, place.largest[axis]) if axis in place.largest else length)
+            most.append(
+                build.op("min", length, place.largest[axis]) if axis in place.largest else length
+            )
         return buffers.buffer(logical, axes, ranges, most, panel)
 
     def reserve(self, wanted: list[Buffer], place: _Place) -> tuple[bool, _Place]:
@@ -237,14 +290,18 @@ class _Generator:
         if buffer.panels:
             inside = replace(inside, panels={**place.panels, node.layout[-1]: buffer.panels})
         fill = self.node(node.fill, replace(inside, statements={COPY: copy}, ends=None))
-        body = self.node(node.child, replace(inside, statements={**place.statements, node.statement: consumer}))
+        body = self.node(
+            node.child, replace(inside, statements={**place.statements, node.statement: consumer})
+        )
         return (*self.setup([buffer], is_outermost, inside), *fill, *body)
 
     def hold(self, node: Hold, place: _Place) -> Body:
         element = self.element(node.element)
         register = Var(f"held {expression(node.element)}", element.type)
         self.require_inside(element, place.known)
-        statements = {n: placing.with_replaced(s, {element: register}) for n, s in place.statements.items()}
+        statements = {
+            n: placing.with_replaced(s, {element: register}) for n, s in place.statements.items()
+        }
         inside = replace(place, statements=statements, held={**place.held, node.element: register})
         body: tuple[Stmt, ...] = self.node(node.child, inside)
         return (Assign(register, element), *body, Store(element, register))

@@ -28,5 +28,7 @@ def fused_everywhere(original: Expr) -> Expr:
     if isinstance(expr, Op) and expr.name in ("add", "sub") and expr.type.is_float:
         product, rest = expr.args
         if isinstance(product, Op) and product.name == "mul":
-            return build.op("fma", *product.args, rest if expr.name == "add" else build.op("neg", rest))
+            return build.op(
+                "fma", *product.args, rest if expr.name == "add" else build.op("neg", rest)
+            )
     return expr

@@ -48,13 +48,17 @@ class Tiles:
     def axes_of(self, *exprs: Expr) -> frozenset[Var]:
         used = walk.variables(*exprs)
         axes = frozenset(used).union(*(self.varying.get(var, ()) for var in used))
-        return frozenset(a for a, extent in self.extents.items() if a in axes and extent.step.width > 1)
+        return frozenset(
+            a for a, extent in self.extents.items() if a in axes and extent.step.width > 1
+        )
 
     def is_analysed(self, form: Affine | None) -> bool:
         return form is not None and all(var in self.analysed for var in form.variables)
 
     def copies(self, axes: Collection[Var]) -> list[Copy]:
-        unrolled = [(a, e.step.copies) for a, e in self.extents.items() if a in axes and e.step.copies > 1]
+        unrolled = [
+            (a, e.step.copies) for a, e in self.extents.items() if a in axes and e.step.copies > 1
+        ]
         return list(product(*([(axis, n) for n in range(copies)] for axis, copies in unrolled)))
 
     def vector_axis(self, axes: Collection[Var]) -> Var | None:
@@ -67,7 +71,9 @@ class Tiles:
     def instance(self, var: Var, axes: Collection[Var], copy: Copy) -> Var:
         """The variable that one copy uses."""
         suffix = "".join(f"_{n}" for axis, n in copy if axis in axes)
-        return Var(var.name + (f".{suffix[1:]}" if suffix else ""), var.type.vector(self.lanes(axes)))
+        return Var(
+            var.name + (f".{suffix[1:]}" if suffix else ""), var.type.vector(self.lanes(axes))
+        )
 
     def mask(self, conditions: Collection[Condition], copy: Copy) -> Expr:
         values = [c.values[narrowed(copy, c.axes)] for c in conditions]
@@ -75,14 +81,20 @@ class Tiles:
         lanes = max((value.type.lanes for value in live), default=1)
         return build.all_of(build.splat(value, lanes) for value in live)
 
-    def anywhere(self, conditions: Collection[Condition], copy: Copy, axes: Collection[Var]) -> Expr:
+    def anywhere(
+        self, conditions: Collection[Condition], copy: Copy, axes: Collection[Var]
+    ) -> Expr:
         """Whether any copy or lane is live among those that agree with `copy` along `axes`."""
         needed = {*axes}.union(*(c.axes for c in conditions if not c.never_empty))
         relevant = [c for c in conditions if not c.never_empty or c.axes & needed]
         wanted = narrowed(copy, axes)
         masks = [self.mask(relevant, c) for c in self.copies(needed) if narrowed(c, axes) == wanted]
         lanes = max(mask.type.lanes for mask in masks)
-        merged = build.TRUE if build.TRUE in masks else build.any_of(build.splat(m, lanes) for m in masks)
+        merged = (
+            build.TRUE
+            if build.TRUE in masks
+            else build.any_of(build.splat(m, lanes) for m in masks)
+        )
         if merged.type.lanes > self.lanes(axes):
             return Op("any", (merged,), merged.type.scalar)
         return merged
@@ -145,9 +157,13 @@ class Spreader:
         lanes = max(arg.type.lanes for arg in args)
         if lanes == 1:
             return build.rebuild(expr, tuple(args))
-        return Op(expr.name, tuple(build.splat(arg, lanes) for arg in args), expr.type.vector(lanes))
+        return Op(
+            expr.name, tuple(build.splat(arg, lanes) for arg in args), expr.type.vector(lanes)
+        )
 
-    def linear(self, expr: Expr, copy: Copy, shift: Mapping[Var, int] | None = None) -> tuple[Affine, int] | None:
+    def linear(
+        self, expr: Expr, copy: Copy, shift: Mapping[Var, int] | None = None
+    ) -> tuple[Affine, int] | None:
         """The first lane's value and the change from lane to lane, if the expression is affine."""
         form, extents = parse(expr), self.tiles.extents
         if form is None or any(var not in extents and self.axes(var) for var in form.variables):
@@ -156,7 +172,9 @@ class Spreader:
         for axis, coefficient in form.terms:
             if axis in extents:
                 first, step = extents[axis]
-                places[axis] = first + (numbers.get(axis, 0) * step.lanes + (shift or {}).get(axis, 0))
+                places[axis] = first + (
+                    numbers.get(axis, 0) * step.lanes + (shift or {}).get(axis, 0)
+                )
                 slope += coefficient * (step.lanes > 1)
         return form.substituted(places), slope
 
@@ -172,7 +190,9 @@ class Spreader:
         elements, remainder = divmod(total_bytes, load.array.element.bytes)
         return None if remainder else elements
 
-    def first_lane(self, load: Load, copy: Copy, shift: Mapping[Var, int] | None = None) -> tuple[Expr, ...]:
+    def first_lane(
+        self, load: Load, copy: Copy, shift: Mapping[Var, int] | None = None
+    ) -> tuple[Expr, ...]:
         forms = (self.linear(index, copy, shift) for index in load.indices)
         return tuple(
             form[0].expr() if form else self.value(index, copy)
@@ -232,18 +252,28 @@ class Spreader:
         if across is None or width.bit_count() != 1 or lanes.bit_count() != 1 or width > lanes:
             return None
         siblings = [tuple((a, n if a == across else m) for a, m in copy) for n in range(width)]
-        if any(tiles.anywhere(guards, sibling, self.axes(load)) != build.TRUE for sibling in siblings):
+        if any(
+            tiles.anywhere(guards, sibling, self.axes(load)) != build.TRUE for sibling in siblings
+        ):
             return None
         name = load.array.name
-        rows = [Load(load.array, self.first_lane(load, siblings[0], {axis: lane}), width) for lane in range(lanes)]
+        rows = [
+            Load(load.array, self.first_lane(load, siblings[0], {axis: lane}), width)
+            for lane in range(lanes)
+        ]
         vectors: list[Expr] = list(rows)
         while len(vectors) > width:
             joined = range(2 * vectors[0].type.lanes)
-            vectors = [build.shuffle(a, b, joined) for a, b in zip(vectors[::2], vectors[1::2], strict=True)]
+            vectors = [
+                build.shuffle(a, b, joined)
+                for a, b in zip(vectors[::2], vectors[1::2], strict=True)
+            ]
         for _ in range(width.bit_length() - 1):
             vectors = [self.name(name, vector) for vector in vectors]
             pairs = list(zip(vectors[::2], vectors[1::2], strict=True))
-            vectors = [build.shuffle(a, b, range(odd, 2 * lanes, 2)) for odd in (0, 1) for a, b in pairs]
+            vectors = [
+                build.shuffle(a, b, range(odd, 2 * lanes, 2)) for odd in (0, 1) for a, b in pairs
+            ]
         for sibling, vector in zip(siblings, vectors, strict=True):
             self._values[load, sibling] = self.name(name, vector)
         return self._values[load, copy]

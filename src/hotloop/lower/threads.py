@@ -3,7 +3,20 @@
 from collections.abc import Mapping, Sequence
 
 from hotloop.ir import build
-from hotloop.ir.nodes import Allocate, Array, Assign, Body, Call, Expr, For, Load, ParallelFor, Stmt, Store, Var
+from hotloop.ir.nodes import (
+    Allocate,
+    Array,
+    Assign,
+    Body,
+    Call,
+    Expr,
+    For,
+    Load,
+    ParallelFor,
+    Stmt,
+    Store,
+    Var,
+)
 from hotloop.ir.types import F64, I64, POINTER
 from hotloop.lower.bounds import Cut, named
 from hotloop.lower.reductions import starting_value
@@ -13,7 +26,9 @@ TASKS_PER_THREAD = 4  # so that a slow core or an uneven block does not hold up 
 EVEN_ENOUGH_TASKS_PER_THREAD = 32
 
 
-def parallel_loop(node: Parallel, cuts: Sequence[Cut], merges: Mapping[Var, str], work: Body) -> Body:
+def parallel_loop(
+    node: Parallel, cuts: Sequence[Cut], merges: Mapping[Var, str], work: Body
+) -> Body:
     name = cuts[0].name
     code: list[Assign] = []
     threads = Var("threads", I64)
@@ -23,7 +38,9 @@ def parallel_loop(node: Parallel, cuts: Sequence[Cut], merges: Mapping[Var, str]
     position: Expr = task
     blocks: list[Stmt] = []
     for cut, count in zip(cuts, counts, strict=True):
-        blocks += cut.block(position if cut is cuts[-1] else build.op("mod", position, count), count)
+        blocks += cut.block(
+            position if cut is cuts[-1] else build.op("mod", position, count), count
+        )
         position = build.op("floordiv", position, count)
     before: list[Stmt] = [] if merges else [Call("threads", results=(threads,))]
     saves: list[Stmt] = []
@@ -31,7 +48,9 @@ def parallel_loop(node: Parallel, cuts: Sequence[Cut], merges: Mapping[Var, str]
     for var, merge in merges.items():
         size = build.const(var.type.bytes)
         data = Var(f"{var.name} by {name}", POINTER)
-        partials = Array(f"{var.name}_by_task", var.type, data, (tasks,), (size,), frozenset({data.name}))
+        partials = Array(
+            f"{var.name}_by_task", var.type, data, (tasks,), (size,), frozenset({data.name})
+        )
         before.append(Allocate(partials, build.mul(size, MAX_REDUCTION_CHUNKS), "stack"))
         blocks.append(Assign(var, starting_value(merge, var)))
         saves.append(Store(Load(partials, (task,)), var))
@@ -40,12 +59,20 @@ def parallel_loop(node: Parallel, cuts: Sequence[Cut], merges: Mapping[Var, str]
     return (*before, *code, ParallelFor(task, tasks, (*blocks, *work, *saves)), *after)
 
 
-def _counts(node: Parallel, cuts: Sequence[Cut], threads: Expr | None, code: list[Assign]) -> list[Expr]:
+def _counts(
+    node: Parallel, cuts: Sequence[Cut], threads: Expr | None, code: list[Assign]
+) -> list[Expr]:
     """How many blocks each axis gets. Without `threads`, the answer is the same for any number."""
-    points = build.fold("mul", [build.cast(build.mul(cut.units, cut.multiple), F64) for cut in cuts])
+    points = build.fold(
+        "mul", [build.cast(build.mul(cut.units, cut.multiple), F64) for cut in cuts]
+    )
     affordable = build.op("min", build.mul(points, 1 / node.task_points), MAX_REDUCTION_CHUNKS * 64)
     if threads is None:
-        return [named(f"{cuts[0].name}_blocks", _clamped(build.cast(affordable, I64), cuts[0].units), code)]
+        return [
+            named(
+                f"{cuts[0].name}_blocks", _clamped(build.cast(affordable, I64), cuts[0].units), code
+            )
+        ]
     busy = build.select(build.op("gt", threads, 1), build.mul(threads, TASKS_PER_THREAD), build.ONE)
     wanted = named("tasks_wanted", build.op("min", build.cast(affordable, I64), busy), code)
     counts = [cut.fewest(split.largest) for cut, split in zip(cuts, node.splits, strict=True)]

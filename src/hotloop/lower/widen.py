@@ -15,7 +15,20 @@ from hotloop.analysis import conditions, scalars
 from hotloop.analysis.affine import Affine, canonical, parse
 from hotloop.analysis.interior import interior
 from hotloop.ir import build, walk
-from hotloop.ir.nodes import Assign, Body, Expr, For, If, Load, Op, Prefetch, Raise, Stmt, Store, Var
+from hotloop.ir.nodes import (
+    Assign,
+    Body,
+    Expr,
+    For,
+    If,
+    Load,
+    Op,
+    Prefetch,
+    Raise,
+    Stmt,
+    Store,
+    Var,
+)
 from hotloop.ir.types import BOOL, I32, I64
 from hotloop.lower.bounds import end
 from hotloop.lower.loops import TiledFor
@@ -42,7 +55,11 @@ def _varying(body: Body) -> dict[Var, frozenset[Var]]:
             if isinstance(stmt, Assign):
                 sources.setdefault(stmt.target, set()).update(reads, control)
             for inner in walk.bodies(stmt):
-                visit(inner, tiled | {stmt.var} if isinstance(stmt, TiledFor) else tiled, control + reads)
+                visit(
+                    inner,
+                    tiled | {stmt.var} if isinstance(stmt, TiledFor) else tiled,
+                    control + reads,
+                )
 
     visit(body, frozenset(), [])
     varying: dict[Var, frozenset[Var]] = {}
@@ -54,6 +71,28 @@ def _varying(body: Body) -> dict[Var, frozenset[Var]]:
         if updated == varying:
             return varying
         varying = updated
+
+
+def _with_assignments_grouped(body: Body) -> list[Stmt | list[Assign]]:
+    """No assignment in a group changes what an earlier one read or set, nor its own subscripts."""
+    grouped: list[Stmt | list[Assign]] = []
+    touched: set[Var] = set()
+    for stmt in body:
+        if not isinstance(stmt, Assign):
+            grouped.append(stmt)
+            continue
+        last = grouped[-1] if grouped else None
+        if isinstance(last, list) and not _is_own_input(last[-1]) and stmt.target not in touched:
+            last.append(stmt)
+        else:
+            grouped.append([stmt])
+            touched = set()
+        touched |= {stmt.target, *walk.variables(stmt.value)}
+    return grouped
+
+
+def _is_own_input(stmt: Assign) -> bool:
+    return not stmt.target.type.is_float and stmt.target in walk.variables(stmt.value)
 
 
 def _reads(body: Body) -> Counter[Expr]:
@@ -89,18 +128,15 @@ class _Widener:
 
     def body(self, body: Body, tiles: Tiles) -> Body:
         code: list[Stmt] = []
-        for stmt in body:
-            if isinstance(stmt, For):
+        for stmt in _with_assignments_grouped(body):
+            if isinstance(stmt, list):
+                self.assignments(stmt, tiles, code)
+            elif isinstance(stmt, For):
                 code += self.reducing_loop(stmt, tiles)
+            elif not tiles.extents and isinstance(stmt, Store):
+                code.append(replace(stmt, value=self.value_of(stmt)))
             elif not tiles.extents:
-                if isinstance(stmt, Assign) and stmt.target in self.partials:
-                    self.assign(stmt, tiles, code)
-                elif isinstance(stmt, (Assign, Store)):
-                    code.append(replace(stmt, value=self.value_of(stmt)))
-                else:
-                    code.append(walk.map_bodies(stmt, lambda inner: self.body(inner, tiles)))
-            elif isinstance(stmt, Assign):
-                self.assign(stmt, tiles, code)
+                code.append(walk.map_bodies(stmt, lambda inner: self.body(inner, tiles)))
             elif isinstance(stmt, Store):
                 self.store(stmt, tiles, code)
             elif isinstance(stmt, If):
@@ -118,32 +154,56 @@ class _Widener:
     def value_of(self, stmt: Assign | Store) -> Expr:
         return fused_update(stmt.value) if stmt.regroup and self.has_fma else stmt.value
 
-    def assign(self, stmt: Assign, tiles: Tiles, code: list[Stmt]) -> None:
-        var, spreader, partials = stmt.target, Spreader(tiles, code), self.partials.get(stmt.target)
-        axes = tiles.axes_of(var)
-        inner = frozenset(tiles.extents) - partials.outer_axes if partials else frozenset()
-        axes |= inner
+    def assignments(self, run: list[Assign], tiles: Tiles, code: list[Stmt]) -> None:
+        """One copy after another, so that few temporaries are alive at once."""
+        spreader, done = Spreader(tiles, code), set()
+        spread = [
+            tiles.axes_of(stmt.target) | self.reducing_axes(stmt.target, tiles) for stmt in run
+        ]
+        values = [self.value_of(stmt) for stmt in run]
+        for whole in tiles.copies(frozenset().union(*spread)):
+            for stmt, axes, value in zip(run, spread, values, strict=True):
+                if (key := (stmt.target, copy := narrowed(whole, axes))) not in done:
+                    done.add(key)
+                    code.append(
+                        Assign(
+                            *self.assignment(stmt.target, value, axes, copy, spreader), at=stmt.at
+                        )
+                    )
+
+    def reducing_axes(self, var: Var, tiles: Tiles) -> frozenset[Var]:
+        partials = self.partials.get(var)
+        return frozenset(tiles.extents) - partials.outer_axes if partials else frozenset()
+
+    def assignment(
+        self, var: Var, value: Expr, axes: frozenset[Var], copy: Copy, spreader: Spreader
+    ) -> tuple[Var, Expr]:
+        tiles, partials = spreader.tiles, self.partials.get(var)
+        if not tiles.extents and not partials:
+            return var, value
+        target, lanes = tiles.instance(var, axes, copy), tiles.lanes(axes)
+        if partials:
+            numbered = tuple(item for item in copy if item[1] or item[0] in partials.outer_axes)
+            fresh = Var(f"{var.name}.part{next(tiles.numbers)}", target.type)
+            target = partials.registers.setdefault((numbered, lanes), fresh)
+            assert isinstance(value, Op)
+            args = (
+                target if a == var else build.splat(spreader.value(a, copy), lanes)
+                for a in value.args
+            )
+            result: Expr = Op(value.name, tuple(args), target.type)
+        else:
+            result = build.splat(spreader.value(value, copy), lanes)
+        reducing = self.reducing_axes(var, tiles)
         masks = [
             c
             for c in tiles.conditions
-            if c.axes <= axes and (c.axes & inner if c.local is None else var not in c.local)
+            if c.axes <= axes and (c.axes & reducing if c.local is None else var not in c.local)
         ]
-        value, lanes = self.value_of(stmt), tiles.lanes(axes)
-        for copy in tiles.copies(axes):
-            target = tiles.instance(var, axes, copy)
-            if partials:
-                numbered = tuple(item for item in copy if item[1] or item[0] in partials.outer_axes)
-                fresh = Var(f"{var.name}.part{next(tiles.numbers)}", target.type)
-                target = partials.registers.setdefault((numbered, lanes), fresh)
-                assert isinstance(value, Op)
-                args = (target if a == var else build.splat(spreader.value(a, copy), lanes) for a in value.args)
-                result: Expr = Op(value.name, tuple(args), target.type)
-            else:
-                result = build.splat(spreader.value(value, copy), lanes)
-            mask = tiles.mask(masks, copy)
-            if mask != build.TRUE:
-                result = build.select(build.splat(mask, lanes), result, target)
-            code.append(Assign(target, result, at=stmt.at))
+        mask = tiles.mask(masks, copy)
+        return target, result if mask == build.TRUE else build.select(
+            build.splat(mask, lanes), result, target
+        )
 
     def store(self, stmt: Store, tiles: Tiles, code: list[Stmt]) -> None:
         spreader, value = Spreader(tiles, code), self.value_of(stmt)
@@ -151,8 +211,16 @@ class _Widener:
         lanes, stores = tiles.lanes(axes), []
         for copy in tiles.copies(axes):
             result = build.splat(spreader.value(value, copy), lanes)
-            target, is_reversed = spreader.element(stmt.target, copy, lanes, tiles.mask(tiles.conditions, copy))
-            stores.append(Store(target, backwards(spreader.name("value", result)) if is_reversed else result, at=stmt.at))
+            target, is_reversed = spreader.element(
+                stmt.target, copy, lanes, tiles.mask(tiles.conditions, copy)
+            )
+            stores.append(
+                Store(
+                    target,
+                    backwards(spreader.name("value", result)) if is_reversed else result,
+                    at=stmt.at,
+                )
+            )
         code += stores
 
     def condition(self, test: Expr, arm: Body, tiles: Tiles, code: list[Stmt]) -> Condition:
@@ -166,7 +234,9 @@ class _Widener:
         local = {var for var in walk.variables_set(arm) if inside[var] >= self.reads[var]}
         compares_axes = any(conditions.comparison(e, None) for e in walk.subexpressions(test))
         # The guard has already shown affine loads to be safe whatever the data says.
-        return Condition(axes, values, local - set(scalars.exposed(arm)), guards_loads=compares_axes)
+        return Condition(
+            axes, values, local - set(scalars.exposed(arm)), guards_loads=compares_axes
+        )
 
     def branch(self, stmt: If, tiles: Tiles, code: list[Stmt]) -> None:
         if not tiles.axes_of(stmt.condition):
@@ -174,7 +244,11 @@ class _Widener:
             code += build.when(test, self.body(stmt.then, tiles), self.body(stmt.otherwise, tiles))
             return
         tests = (stmt.condition, build.op("not", stmt.condition))
-        arms = [(self.condition(t, arm, tiles, code), arm) for t, arm in zip(tests, walk.bodies(stmt), strict=True) if arm]
+        arms = [
+            (self.condition(t, arm, tiles, code), arm)
+            for t, arm in zip(tests, walk.bodies(stmt), strict=True)
+            if arm
+        ]
         for condition, arm in arms:
             code += self.body(arm, replace(tiles, conditions=(*tiles.conditions, condition)))
 
@@ -186,7 +260,11 @@ class _Widener:
             if var not in self.partials
         }
         self.partials |= opened
-        code = self.tiled_loop(loop, tiles) if isinstance(loop, TiledFor) else self.plain_loop(loop, tiles)
+        code = (
+            self.tiled_loop(loop, tiles)
+            if isinstance(loop, TiledFor)
+            else self.plain_loop(loop, tiles)
+        )
         before: list[Stmt] = []
         after: list[Stmt] = []
         for var, (merge, registers) in ((v, (p.merge, p.registers)) for v, p in opened.items()):
@@ -194,8 +272,14 @@ class _Widener:
             axes = tiles.axes_of(var)
             for copy in tiles.copies(axes):
                 total = tiles.instance(var, axes, copy)
-                mine = [register for (key, _), register in registers.items() if narrowed(key, axes) == copy]
-                before += [Assign(r, build.splat(starting_value(merge, total), r.type.lanes)) for r in mine]
+                mine = [
+                    register
+                    for (key, _), register in registers.items()
+                    if narrowed(key, axes) == copy
+                ]
+                before += [
+                    Assign(r, build.splat(starting_value(merge, total), r.type.lanes)) for r in mine
+                ]
                 for lanes in sorted({register.type.lanes for register in mine}, reverse=True):
                     group = [register for register in mine if register.type.lanes == lanes]
                     merged = _merged(merge, group, total.type.lanes, after)
@@ -225,7 +309,9 @@ class _Widener:
 
     def ragged(self, loop: For, tiles: Tiles, start: Expr | None = None) -> Body:
         """The loop's body for the copies whose own bounds include this iteration."""
-        tests = [build.op("ge", loop.var, loop.start)] * (start is not None or bool(tiles.axes_of(loop.start)))
+        tests = [build.op("ge", loop.var, loop.start)] * (
+            start is not None or bool(tiles.axes_of(loop.start))
+        )
         tests += [build.op("lt", loop.var, loop.stop)] * bool(tiles.axes_of(loop.stop))
         return build.when(build.all_of(tests), loop.body)
 
@@ -237,7 +323,10 @@ class _Widener:
         tests += [build.op("lt", loop.var, cut.steady_stop)] * (cut.steady_stop != cut.stop)
         border = self.body(self.ragged(loop, tiles), tiles) if tests else ()
         body = build.when(build.all_of(tests), self.body(cut.steady, tiles), border)
-        brief = any(isinstance(e, Load) and loop.var in walk.variables(e) for e in walk.all_expressions(loop.body))
+        brief = any(
+            isinstance(e, Load) and loop.var in walk.variables(e)
+            for e in walk.all_expressions(loop.body)
+        )
         return (replace(loop, start=cut.start, stop=cut.stop, body=body, brief=brief),)
 
     def tiled_loop(self, loop: TiledFor, tiles: Tiles) -> Body:
@@ -250,7 +339,9 @@ class _Widener:
             if panels:  # whole steps from here on must not straddle two panels
                 behind = build.op("mod", build.sub(cut.start, panels.origin), final.lanes)
                 cursor.position = build.sub(cut.start, behind)
-                head_stop = build.add(head_stop, build.op("mod", build.sub(panels.origin, head_stop), panels.width))
+                head_stop = build.add(
+                    head_stop, build.op("mod", build.sub(panels.origin, head_stop), panels.width)
+                )
             self.take(final, cursor, build.op("min", head_stop, cut.stop), cut.stop, border, tiles)
         has_tail = cut.steady_stop != cut.stop
         for step in loop.steps:
@@ -263,15 +354,22 @@ class _Widener:
             self.take(final, cursor, cut.stop, cut.stop, border, tiles)
         return tuple(cursor.code)
 
-    def take(self, step: Step, cursor: _Cursor, limit: Expr, stop: Expr, body: Body, tiles: Tiles) -> None:
+    def take(
+        self, step: Step, cursor: _Cursor, limit: Expr, stop: Expr, body: Body, tiles: Tiles
+    ) -> None:
         """Takes the step from every position below `limit`; a masked one ends at `stop`."""
         loop, first = cursor.loop, cursor.first(step, limit)
         if first is None:
             return
         code: list[Stmt] = []
         if panels := loop.panels:
-            code.append(Assign(panels.index, build.op("floordiv", build.sub(first.expr(), panels.origin), panels.width)))
-            start = build.add(panels.origin, build.mul(panels.index, panels.width))
+            code.append(
+                Assign(
+                    panels.number,
+                    build.op("floordiv", build.sub(first.expr(), panels.origin), panels.width),
+                )
+            )
+            start = build.add(panels.origin, build.mul(panels.number, panels.width))
             whole = step.width == panels.width and step == loop.steps[0] and len(loop.steps) > 1
             code.append(Assign(panels.start, first.expr() if whole else start))
         inside = replace(tiles, extents={**tiles.extents, loop.var: Extent(first, step)})
@@ -283,7 +381,7 @@ class _Widener:
                 lanes = build.const(tuple(range(step.lanes)), I32.vector(step.lanes))
                 code.append(Assign(mask, build.op("lt", lanes, build.splat(filled, step.lanes))))
                 *full, last = inside.copies({loop.var})
-                values = {**dict.fromkeys(full, build.TRUE), last: mask}
+                values: dict[Copy, Expr] = {**dict.fromkeys(full, build.TRUE), last: mask}
                 tail = Condition(frozenset({loop.var}), values, None, never_empty=True)
                 inside = replace(inside, conditions=(*tiles.conditions, tail))
         cursor.advance(step, limit, (*code, *self.body(body, inside)))
@@ -306,7 +404,9 @@ class _Cursor:
     def first(self, step: Step, limit: Expr) -> Affine | None:
         """What the step calls its first iteration, unless it can never be taken."""
         trips = self.trips(step, limit)
-        if trips == 0 or (trips is None and self.most_left is not None and self.most_left < step.least):
+        if trips == 0 or (
+            trips is None and self.most_left is not None and self.most_left < step.least
+        ):
             return None
         return (trips == 1 and parse(self.position)) or Affine.of(self._counter)
 
@@ -326,15 +426,21 @@ class _Cursor:
         self.position = self._next
         body = (*body, Assign(self._next, build.add(counter, step.width)))
         if self.most_left is not None and self.most_left - step.width < step.least:
-            self.code.append(If(build.op("lt", self._next, limit), (Assign(counter, self._next), *body)))
+            self.code.append(
+                If(build.op("lt", self._next, limit), (Assign(counter, self._next), *body))
+            )
         else:
-            self.code.append(replace(loop, start=self._next, body=body, brief=self.most_left is not None))
+            self.code.append(
+                replace(loop, start=self._next, body=body, brief=self.most_left is not None)
+            )
 
 
 def _accumulators(loop: For) -> dict[Var, str]:
     """The variables that the loop touches only to reduce into them, at least once within a tile."""
     inner = list(walk.statements((loop,)))
-    tiled = {var for stmt in inner if isinstance(stmt, TiledFor) for var in walk.variables_set(stmt.body)}
+    tiled = {
+        var for stmt in inner if isinstance(stmt, TiledFor) for var in walk.variables_set(stmt.body)
+    }
     merges: dict[Var, set[str | None]] = {}
     for stmt in inner if tiled else ():
         reduces = scalars.reduction(stmt) if isinstance(stmt, Assign) else None

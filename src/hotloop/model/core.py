@@ -11,7 +11,20 @@ from hotloop.ir.nodes import Expr, Load, Var
 from hotloop.model.problem import Problem
 from hotloop.model.work import Operation, Work, work_of
 from hotloop.plan import placing, tree
-from hotloop.plan.tree import COPY, Block, Fetch, Hold, Loop, Parallel, Plan, Run, Sequence, Stage, Step, Tile
+from hotloop.plan.tree import (
+    COPY,
+    Block,
+    Fetch,
+    Hold,
+    Loop,
+    Parallel,
+    Plan,
+    Run,
+    Sequence,
+    Stage,
+    Step,
+    Tile,
+)
 
 LOOP_START_CYCLES = 3
 BLOCK_CYCLES = 15
@@ -40,7 +53,9 @@ def core_cycles(problem: Problem, plan: Plan, bound: tuple[Var, ...]) -> dict[st
     leaves = tree.runs(plan)
     statements = {run.statement: problem.statement(run) for run in leaves}
     totals: dict[str, float] = {}
-    for resource, cycles in _Pricer(problem).node(plan, _Place(statements, problem.trips(leaves), bound), 1):
+    for resource, cycles in _Pricer(problem).node(
+        plan, _Place(statements, problem.trips(leaves), bound), 1
+    ):
         totals[resource] = totals.get(resource, 0) + cycles
     return totals
 
@@ -90,20 +105,28 @@ class _Pricer:
             case Parallel():
                 for split in reversed(node.splits):
                     if split.largest:
-                        node = replace(node, child=Block(split.axis, split.largest, split.multiple, node.child))
+                        node = replace(
+                            node, child=Block(split.axis, split.largest, split.multiple, node.child)
+                        )
                 yield from self.node(node.child, place, times)
             case Stage():
                 element = placing.buffer_element(node.operand, node.layout)
-                copy, consumer = placing.staged(node, place.statements[node.statement], place.bound, element)
+                copy, consumer = placing.staged(
+                    node, place.statements[node.statement], place.bound, element
+                )
                 yield PACKING, STAGE_CYCLES * times
                 yield from self.node(node.fill, replace(place, statements={COPY: copy}), times)
                 statements = {**place.statements, node.statement: consumer}
                 yield from self.node(node.child, replace(place, statements=statements), times)
             case Hold():
                 uses = frozenset(place.bound)
-                moves = tuple(Operation(k, node.element.type, uses, node.element) for k in ("load", "store"))
+                moves = tuple(
+                    Operation(k, node.element.type, uses, node.element) for k in ("load", "store")
+                )
                 yield "loads and stores", self.run(Work(moves, ()), place)[1] * times
-                yield from self.node(node.child, replace(place, held=place.held | {node.element}), times)
+                yield from self.node(
+                    node.child, replace(place, held=place.held | {node.element}), times
+                )
             case Fetch():
                 yield from self.node(node.child, place, times)
 
@@ -111,7 +134,9 @@ class _Pricer:
         yield "loop overhead", LOOP_START_CYCLES * times
         bound = (*place.bound, node.axis)
         for step, count in takings(node.steps, place.spans[node.axis]):
-            inside = replace(place, bound=bound, steps={**place.steps, node.axis: step}, innermost_trips=count)
+            inside = replace(
+                place, bound=bound, steps={**place.steps, node.axis: step}, innermost_trips=count
+            )
             yield from self.node(node.child, inside, times * count)
         first = node.steps[0]
         if isinstance(node.child, Run) and first.width > 1:
@@ -125,7 +150,11 @@ class _Pricer:
         for length, count in blocks(place.spans[node.axis], node.largest, node.multiple):
             if count:
                 yield "loop overhead", BLOCK_CYCLES * times * count
-                yield from self.node(node.child, replace(place, spans={**place.spans, node.axis: length}), times * count)
+                yield from self.node(
+                    node.child,
+                    replace(place, spans={**place.spans, node.axis: length}),
+                    times * count,
+                )
 
     def is_carried(self, target: Expr, axis: Var) -> bool:
         return not isinstance(target, Load) or self.problem.step_bytes(target, axis) == 0
@@ -138,7 +167,9 @@ class _Pricer:
         for operation in work.operations:
             if operation.element in place.held:
                 continue
-            changes = any(var not in place.bound and var not in self.problem.values for var in operation.uses)
+            changes = any(
+                var not in place.bound and var not in self.problem.values for var in operation.uses
+            )
             axes = [axis for axis in steps if changes or axis in operation.uses]
             copies = prod(steps[axis].copies for axis in axes) * operation.repeats
             if operation.element is None and not changes and innermost not in operation.uses:
@@ -150,14 +181,23 @@ class _Pricer:
             if operation.element is not None:
                 counts[operation.kind] += copies * self.slots(operation, vector, axes, place)
             elif operation.kind == "divide":
-                counts["divide"] += copies * max(DIVIDE_CYCLES_PER_BYTE * min(size_bytes, machine.vector_bytes), 4)
+                counts["divide"] += copies * max(
+                    DIVIDE_CYCLES_PER_BYTE * min(size_bytes, machine.vector_bytes), 4
+                )
             else:
                 weight = SPECIAL_FUNCTION_OPERATIONS if operation.kind == "special" else 1
                 unfused = operation.kind == "fma" and not machine.has_fma
                 counts["arithmetic"] += copies * (weight + unfused)
-                counts["multiply"] += copies * weight * (operation.kind in ("multiply", "fma", "special"))
-        chain = max((u.chain for u in work.updates if innermost and self.is_carried(u.target, innermost)), default=0)
-        chain_cycles = chain * machine.fma_latency_cycles - OVERLAPPED_CHAIN_CYCLES / place.innermost_trips
+                counts["multiply"] += (
+                    copies * weight * (operation.kind in ("multiply", "fma", "special"))
+                )
+        chain = max(
+            (u.chain for u in work.updates if innermost and self.is_carried(u.target, innermost)),
+            default=0,
+        )
+        chain_cycles = (
+            chain * machine.fma_latency_cycles - OVERLAPPED_CHAIN_CYCLES / place.innermost_trips
+        )
         limits = {
             "multiplies": counts["multiply"] / machine.fma_units,
             "arithmetic": counts["arithmetic"] / (machine.fma_units + machine.add_units),
@@ -170,7 +210,9 @@ class _Pricer:
         resource = max(limits, key=limits.__getitem__)
         return resource, limits[resource]
 
-    def slots(self, operation: Operation, vector: Var | None, axes: list[Var], place: _Place) -> float:
+    def slots(
+        self, operation: Operation, vector: Var | None, axes: list[Var], place: _Place
+    ) -> float:
         """How many plain loads or stores one access is worth."""
         element, machine, problem = operation.element, self.machine, self.problem
         assert element is not None

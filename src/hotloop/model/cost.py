@@ -13,7 +13,7 @@ UNHIDDEN_SHARE = 0.2
 
 
 class Cost(NamedTuple):
-    """On one core. `loaded_bytes` and `stored_bytes` have an entry for each cache, nearest first."""
+    """On one core. `loaded_bytes` and `stored_bytes` go by cache, nearest first."""
 
     cycles: float
     bottleneck: str
@@ -30,7 +30,9 @@ def price(problem: Problem, plan: Plan, bound: tuple[Var, ...] = ()) -> Cost:
     packing = {"packing": busy.pop(core.PACKING, 0)}
     computing = {max(busy, key=busy.__getitem__): sum(busy.values())}
     sources = [*(f"{cache.name} bandwidth" for cache in caches[1:]), "memory bandwidth"]
-    for level, (cache, moved, source) in enumerate(zip(caches, traffic.moved, sources, strict=True)):
+    for level, (cache, moved, source) in enumerate(
+        zip(caches, traffic.moved, sources, strict=True)
+    ):
         for stream, size in moved.items():
             lines = traffic.row_bytes.get(stream, 0) / cache.line_bytes
             slowdown = 1 + memory.RESTART_LINES / max(lines, 1) if lines and level else 1
@@ -42,7 +44,9 @@ def price(problem: Problem, plan: Plan, bound: tuple[Var, ...] = ()) -> Cost:
         _overlapped(packing) + _overlapped(computing),
         max(slowest, key=slowest.__getitem__),
         tuple(sum(moved.values()) for moved in traffic.moved),
-        tuple(sum(size for stream, size in moved.items() if stream.writes) for moved in traffic.moved),
+        tuple(
+            sum(size for stream, size in moved.items() if stream.writes) for moved in traffic.moved
+        ),
         packing.get(sources[-1], 0) + computing.get(sources[-1], 0),
     )
 

@@ -60,11 +60,17 @@ def traffic(problem: Problem, plan: Plan, bound: tuple[Var, ...]) -> Traffic:
     spans = problem.trips(leaves) | dict.fromkeys(bound, 1.0)
     walker = _Walker(problem)
     whole = walker.node(plan, statements, spans, bound, {}, frozenset())
-    resident = [walker.fits(whole.footprints, cache) and not bound for cache in problem.machine.caches]
-    return replace(whole, moved=[{} if stays else m for stays, m in zip(resident, whole.moved, strict=True)])
+    resident = [
+        walker.fits(whole.footprints, cache) and not bound for cache in problem.machine.caches
+    ]
+    return replace(
+        whole, moved=[{} if stays else m for stays, m in zip(resident, whole.moved, strict=True)]
+    )
 
 
-def streams(statement: Statement, buffers: Mapping[Array, Mapping[Var, float]], held: frozenset[Load]) -> list[Stream]:
+def streams(
+    statement: Statement, buffers: Mapping[Array, Mapping[Var, float]], held: frozenset[Load]
+) -> list[Stream]:
     found: dict[tuple[Array, tuple[Terms, ...]], tuple[set[tuple[int, ...]], list[bool]]] = {}
     for access in statement.accesses:
         element = access.reference
@@ -72,7 +78,9 @@ def streams(statement: Statement, buffers: Mapping[Array, Mapping[Var, float]], 
             slopes, offsets = [], []
             for index, subscript in zip(element.indices, access.subscripts, strict=True):
                 # A subscript that depends on data is taken to be new in every iteration.
-                axes = [v for v in walk.variables(index) if v in statement.axes] or statement.axes[-1:]
+                axes = [v for v in walk.variables(index) if v in statement.axes] or statement.axes[
+                    -1:
+                ]
                 terms = subscript.terms if subscript else tuple((axis, 1) for axis in axes)
                 slopes.append(tuple(term for term in terms if term[0] in statement.axes))
                 offsets.append(subscript.constant if subscript else 0)
@@ -113,24 +121,40 @@ class _Walker:
             case Loop():
                 return inner(node.child, node.axis, 1, True)
             case Tile():
-                return inner(node.child, node.axis, min(node.steps[0].width, spans[node.axis]), True)
+                return inner(
+                    node.child, node.axis, min(node.steps[0].width, spans[node.axis]), True
+                )
             case Block():
                 span = spans[node.axis]
                 return inner(node.child, node.axis, span / ceil(span / node.largest), False)
             case Parallel():
                 child = node.child
                 for split in node.splits:
-                    child = Block(split.axis, split.largest, split.multiple, child) if split.largest else child
+                    child = (
+                        Block(split.axis, split.largest, split.multiple, child)
+                        if split.largest
+                        else child
+                    )
                 parts = [self.node(child, statements, spans, bound, buffers, held)]
             case Sequence():
-                parts = [self.node(child, statements, spans, bound, buffers, held) for child in node.children]
+                parts = [
+                    self.node(child, statements, spans, bound, buffers, held)
+                    for child in node.children
+                ]
             case Stage():
                 element = placing.buffer_element(node.operand, node.layout)
                 copy, consumer = placing.staged(node, statements[node.statement], bound, element)
                 buffers = {**buffers, element.array: {axis: spans[axis] for axis in node.layout}}
                 parts = [
                     self.node(node.fill, {COPY: copy}, spans, bound, buffers, held),
-                    self.node(node.child, {**statements, node.statement: consumer}, spans, bound, buffers, held),
+                    self.node(
+                        node.child,
+                        {**statements, node.statement: consumer},
+                        spans,
+                        bound,
+                        buffers,
+                        held,
+                    ),
                 ]
             case Hold():
                 users = [statements[run.statement] for run in tree.runs(node)]
@@ -154,7 +178,9 @@ class _Walker:
         footprints = {stream: self.footprint(stream, spans) for stream in one.footprints}
         each_once = self.compulsory(footprints)
         moved: list[Mapping[Stream, float]] = [
-            each_once if self.fits(one.footprints, cache) else {s: n * trips for s, n in level.items()}
+            each_once
+            if self.fits(one.footprints, cache)
+            else {s: n * trips for s, n in level.items()}
             for cache, level in zip(self.caches, one.moved, strict=True)
         ]
         lost = {s: f.row_bytes for s, f in footprints.items() if f.rows > TRACKED_STREAMS}
@@ -170,7 +196,9 @@ class _Walker:
             for stream, size in (item for part in parts for item in part.moved[level].items()):
                 total[stream] = total.get(stream, 0) + size
             moved.append(self.compulsory(footprints) if self.fits(footprints, cache) else total)
-        return Traffic(footprints, moved, {s: n for part in parts for s, n in part.row_bytes.items()})
+        return Traffic(
+            footprints, moved, {s: n for part in parts for s, n in part.row_bytes.items()}
+        )
 
     def compulsory(self, footprints: Mapping[Stream, Footprint]) -> dict[Stream, float]:
         """Each line once. Streams on one array share the lines they have in common."""
@@ -193,15 +221,23 @@ class _Walker:
                 return False
         # Rows whose pitch shares a large factor with the cache's way size crowd into a few sets.
         way_bytes = min(cache.size_bytes // cache.ways, 4096)
-        return all(f.rows * gcd(f.pitch_bytes, way_bytes) <= cache.size_bytes for f in footprints.values() if f.pitch_bytes)
+        return all(
+            f.rows * gcd(f.pitch_bytes, way_bytes) <= cache.size_bytes
+            for f in footprints.values()
+            if f.pitch_bytes
+        )
 
     def footprint(self, stream: Stream, spans: Mapping[Var, float]) -> Footprint:
         item_bytes = stream.array.element.bytes
         if stream.limits is not None:
-            return Footprint(item_bytes * prod(min(spans[axis], limit) for axis, limit in stream.limits))
+            return Footprint(
+                item_bytes * prod(min(spans[axis], limit) for axis, limit in stream.limits)
+            )
         dimensions = []
         for dimension, stride in enumerate(self.problem.strides_bytes(stream.array)):
-            moving = [(abs(c), spans[axis]) for axis, c in stream.slopes[dimension] if spans[axis] > 1]
+            moving = [
+                (abs(c), spans[axis]) for axis, c in stream.slopes[dimension] if spans[axis] > 1
+            ]
             shifts = {offset[dimension] for offset in stream.offsets}
             spacing = gcd(*(c for c, _ in moving), *(shift - min(shifts) for shift in shifts)) or 1
             count = 1 + sum(c * (span - 1) for c, span in moving) / spacing

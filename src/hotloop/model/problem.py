@@ -45,14 +45,19 @@ class Problem:
             statement = placing.placed(self.nest, run)
             middle, trips = sizes.midpoints(statement.axes, statement.domain, self.values)
             body = interior(statement.body, lambda gap: gap.uses(statement.axes), middle).body
-            self._placed[run] = (statement if body is statement.body else replace(statement, body=body), trips)
+            self._placed[run] = (
+                statement if body is statement.body else replace(statement, body=body),
+                trips,
+            )
         return self._placed[run]
 
     def strides_bytes(self, array: Array) -> list[float]:
         return self._layout(array)[1]
 
     def size_bytes(self, array: Array) -> float:
-        return max((n * s for n, s in zip(*self._layout(array), strict=True)), default=array.element.bytes)
+        return max(
+            (n * s for n, s in zip(*self._layout(array), strict=True)), default=array.element.bytes
+        )
 
     def step_bytes(self, element: Load, axis: Var) -> float | None:
         """How far the address moves with each step along `axis`; None if that depends on data."""
@@ -82,7 +87,9 @@ class Problem:
     def _layout(self, array: Array) -> tuple[list[float], list[float]]:
         """Where strides are unknown, the array is taken to be just large enough, and dense."""
         if array not in self._layouts:
-            extents = [self._known(n) or self._reach(array, axis) for axis, n in enumerate(array.shape)]
+            extents = [
+                self._known(n) or self._reach(array, axis) for axis, n in enumerate(array.shape)
+            ]
             known = [self._known(stride) for stride in array.strides]
             item_bytes = array.element.bytes
             order = list(range(len(extents)))

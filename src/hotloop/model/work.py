@@ -77,7 +77,10 @@ def work_of(body: Body) -> Work:
                 for expr in walk.expressions(stmt):
                     count(expr, repeats)
                 for inner in walk.bodies(stmt):
-                    visit(inner, repeats * (UNKNOWN_TRIP_COUNT if isinstance(stmt, (For, Forever)) else 1))
+                    visit(
+                        inner,
+                        repeats * (UNKNOWN_TRIP_COUNT if isinstance(stmt, (For, Forever)) else 1),
+                    )
                 continue
             value, reduces = stmt.value, scalars.reduction(stmt)
             term = reduces[1] if reduces and stmt.regroup and reduces[0] in ("add", "sub") else None
@@ -89,7 +92,9 @@ def work_of(body: Body) -> Work:
             if isinstance(stmt, Assign):
                 sources[stmt.target] = uses(value)
             else:
-                operations.append(Operation("store", value.type, uses(stmt.target), stmt.target, repeats))
+                operations.append(
+                    Operation("store", value.type, uses(stmt.target), stmt.target, repeats)
+                )
 
     visit(body, 1)
     return Work(tuple(operations), tuple(updates))
@@ -98,7 +103,13 @@ def work_of(body: Body) -> Work:
 def _kind(expr: Op) -> Kind:
     if expr.type.is_float:
         return _FLOAT_KINDS.get(expr.name, "other")
-    return "divide" if expr.name in ("floordiv", "mod") else "multiply" if expr.name == "mul" else "other"
+    return (
+        "divide"
+        if expr.name in ("floordiv", "mod")
+        else "multiply"
+        if expr.name == "mul"
+        else "other"
+    )
 
 
 def _chains(expr: Expr, target: Expr) -> Iterator[float]:

@@ -35,7 +35,10 @@ def carried(axis: Var, statements: Sequence[Statement], bound: Collection[Var]) 
 
 
 def _outputs(
-    statements: Sequence[Statement], before: Sequence[Statement], after: Sequence[Statement], axes: tuple[Var, ...]
+    statements: Sequence[Statement],
+    before: Sequence[Statement],
+    after: Sequence[Statement],
+    axes: tuple[Var, ...],
 ) -> list[Load]:
     """Elements that the closing statement is sure to overwrite, and nobody else is using."""
     if len(after) != 1 or not before or any(set(s.domain) != set(after[0].domain) for s in before):

@@ -32,7 +32,10 @@ def objection(nest: Nest, plan: Plan, bound: tuple[Var, ...] = ()) -> Objection 
 
 
 def independence(
-    axis: Var, statements: Iterable[Statement], open_: Iterable[Dependence], held: Collection[Load] = ()
+    axis: Var,
+    statements: Iterable[Statement],
+    open_: Iterable[Dependence],
+    held: Collection[Load] = (),
 ) -> Objection | None:
     """Why iterations of `axis` cannot run at the same time. Reductions into registers can."""
     for d in open_:
@@ -47,7 +50,9 @@ def independence(
     return None
 
 
-def reduced(axis: Var, statements: Iterable[Statement], held: Collection[Load] = ()) -> dict[Reference, str]:
+def reduced(
+    axis: Var, statements: Iterable[Statement], held: Collection[Load] = ()
+) -> dict[Reference, str]:
     """The registers that iterations of an independent axis reduce into, and how they merge."""
     accesses = (access for statement in statements for access in statement.accesses)
     return {a.reference: a.merge for a in accesses if a.merge and _outlives(a, axis, held)}
@@ -83,7 +88,10 @@ def holding(
     known = {*first.symbols, *bound}
     if not all(parse(index, known) for index in element.indices):
         return Objection(f"{name} moves within the loops that would hold it")
-    if len({frozenset(c for c in s.domain if not c.uses(set(s.axes) - known)) for s in statements}) > 1:
+    if (
+        len({frozenset(c for c in s.domain if not c.uses(set(s.axes) - known)) for s in statements})
+        > 1
+    ):
         return Objection(f"the statements around {name} run for different iterations")
     accesses = (access for statement in statements for access in statement.accesses)
     rivals = [a for a in accesses if a.variable == element.array and a.reference != element]
@@ -152,10 +160,17 @@ class _Checker:
             case Hold():
                 everywhere = self.statements.values() if place.concurrent else self.under(node)
                 written = (a for s in everywhere for a in s.accesses if a.writes)
-                if any(a.variable == node.element.array and a.reference != node.element for a in written):
+                if any(
+                    a.variable == node.element.array and a.reference != node.element
+                    for a in written
+                ):
                     return Objection(f"{node.element.array.name} is written under another name")
-                found = holding(node.element, self.under(node), open_, place.bound, place.concurrent)
-                return found or self.check(node.child, open_, replace(place, held=place.held | {node.element}))
+                found = holding(
+                    node.element, self.under(node), open_, place.bound, place.concurrent
+                )
+                return found or self.check(
+                    node.child, open_, replace(place, held=place.held | {node.element})
+                )
             case Fetch():
                 return self.check(node.child, open_, place)
 
@@ -177,10 +192,17 @@ class _Checker:
             for access in statement.accesses:
                 free = private_axes(access) & set(statement.axes) - set(place.bound)
                 if isinstance(access.reference, Var) and free:
-                    if homes.setdefault(access.reference, position[statement.number]) != position[statement.number]:
-                        return Objection(f"{access.reference.name} would need a value for each iteration")
+                    if (
+                        homes.setdefault(access.reference, position[statement.number])
+                        != position[statement.number]
+                    ):
+                        return Objection(
+                            f"{access.reference.name} would need a value for each iteration"
+                        )
         for child, group in zip(node.children, groups, strict=True):
-            if found := self.check(child, dependences.among(open_, (s.number for s in group)), place):
+            if found := self.check(
+                child, dependences.among(open_, (s.number for s in group)), place
+            ):
                 return found
         return None
 
@@ -191,8 +213,14 @@ class _Checker:
         for statement in statements:
             for access in statement.accesses:
                 private = private_axes(access) & set(statement.axes)
-                if isinstance(access.reference, Var) and axis not in private and private - set(place.bound):
-                    return Objection(f"{access.reference.name} would need a value for each iteration")
+                if (
+                    isinstance(access.reference, Var)
+                    and axis not in private
+                    and private - set(place.bound)
+                ):
+                    return Objection(
+                        f"{access.reference.name} would need a value for each iteration"
+                    )
         inside = replace(place, bound=(*place.bound, axis))
         if isinstance(node, Loop):
             found = _forward(axis, open_)
@@ -229,8 +257,12 @@ class _Checker:
         for access in scalars:
             private = private_axes(access) & free
             if private and node.axis not in private and not place.blocked:
-                return Objection(f"{expression(access.reference)} has nowhere to wait between blocks")
-        return _forward(node.axis, dependences.among(open_, spanning)) or self.check(node.child, open_, place)
+                return Objection(
+                    f"{expression(access.reference)} has nowhere to wait between blocks"
+                )
+        return _forward(node.axis, dependences.among(open_, spanning)) or self.check(
+            node.child, open_, place
+        )
 
     def parallel(self, node: Parallel, open_: list[Dependence], place: _Place) -> Objection | None:
         statements, axes = self.under(node), [split.axis for split in node.splits]
@@ -247,7 +279,9 @@ class _Checker:
                 if len(axes) > 1 or any(private_axes(a) & free for a in accesses):
                     return Objection("a reduction is split among threads along one axis only")
         concurrent = (*place.concurrent, *axes)
-        return self.check(node.child, open_, replace(place, concurrent=concurrent, may_thread=False))
+        return self.check(
+            node.child, open_, replace(place, concurrent=concurrent, may_thread=False)
+        )
 
     def stage(self, node: Stage, open_: list[Dependence], place: _Place) -> Objection | None:
         consumer = self.statements[node.statement]
@@ -258,7 +292,9 @@ class _Checker:
             and node.operand in walk.subexpressions(*unconditional(consumer))
         ):
             return Objection(f"{expression(node.operand)} cannot be computed ahead")
-        tiles = [n for n in tree.nodes(node.child) if isinstance(n, Tile) and n.axis == node.layout[-1]]
+        tiles = [
+            n for n in tree.nodes(node.child) if isinstance(n, Tile) and n.axis == node.layout[-1]
+        ]
         if node.panel and [tile.steps[0].width for tile in tiles] != [node.panel]:
             return Objection("panels must be as wide as the register tile that reads them")
         return self.check(node.child, open_, replace(place, may_thread=False))
@@ -269,5 +305,3 @@ def _forward(axis: Var, open_: Iterable[Dependence]) -> Objection | None:
         if not d.loose and d.distance(axis)[0] < 0:
             return Objection(f"{axis.name} would run against a dependence", d)
     return None
-
-

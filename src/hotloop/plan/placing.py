@@ -29,7 +29,11 @@ def _change(source: Statement, run: Run) -> dict[Var, Affine]:
 def placed(nest: Nest, run: Run) -> Statement:
     source = nest.statements[run.statement]
     change = _change(source, run)
-    return replace(source.substituted(change), axes=run.axes) if change or run.axes != source.axes else source
+    return (
+        replace(source.substituted(change), axes=run.axes)
+        if change or run.axes != source.axes
+        else source
+    )
 
 
 def statements_of(nest: Nest, plan: Plan) -> dict[int, Statement]:
@@ -38,7 +42,10 @@ def statements_of(nest: Nest, plan: Plan) -> dict[int, Statement]:
 
 def dependences_of(nest: Nest, leaves: Iterable[Run]) -> list[Dependence]:
     changes = {run.statement: _change(nest.statements[run.statement], run) for run in leaves}
-    return [dependences.moved(d, changes, nest.symbols) for d in dependences.among(nest.dependences, changes)]
+    return [
+        dependences.moved(d, changes, nest.symbols)
+        for d in dependences.among(nest.dependences, changes)
+    ]
 
 
 def buffer_element(operand: Expr, layout: Sequence[Var]) -> Load:
@@ -57,7 +64,9 @@ def buffer_element(operand: Expr, layout: Sequence[Var]) -> Load:
     return Load(array, tuple(layout))
 
 
-def staged(stage: Stage, consumer: Statement, bound: Iterable[Var], element: Load) -> tuple[Statement, Statement]:
+def staged(
+    stage: Stage, consumer: Statement, bound: Iterable[Var], element: Load
+) -> tuple[Statement, Statement]:
     """The statement that fills `element`, and the consumer reading it in place of the operand."""
     dropped = set(consumer.axes) - {*bound, *stage.layout}
     copy = replace(

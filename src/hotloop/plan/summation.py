@@ -38,12 +38,18 @@ def summation(nest: Nest, plan: Plan) -> Summation:
 
 def is_regrouped(nest: Nest, plan: Plan) -> bool:
     """Whether some sum is kept in several parts."""
-    return any(entry[0] in ("tile", "threads") for order in summation(nest, plan).values() for entry in order)
+    return any(
+        entry[0] in ("tile", "threads")
+        for order in summation(nest, plan).values()
+        for entry in order
+    )
 
 
 def _reducing_axes(nest: Nest, run: Run) -> set[Var]:
     statement = placing.placed(nest, run)
-    sums = [a for a in statement.accesses if a.merge in ("add", "mul") and a.reference.type.is_float]
+    sums = [
+        a for a in statement.accesses if a.merge in ("add", "mul") and a.reference.type.is_float
+    ]
     axes: set[Var] = set()
     for access in sums:
         subscripts = [s for s in access.subscripts if s is not None]

@@ -167,6 +167,13 @@ def runs(root: Plan) -> list[Run]:
     return [node for node in nodes(root) if isinstance(node, Run)]
 
 
+def is_tiled(node: Plan, in_loop: bool = False) -> bool:
+    """Whether a register tile is the last word on every statement that is in a loop."""
+    if isinstance(node, (Tile, Run)):
+        return isinstance(node, Tile) or not in_loop
+    return all(is_tiled(child, in_loop or isinstance(node, Loop)) for child in children(node))
+
+
 def outline(node: Plan) -> str:
     """The whole plan as indented text; unequal plans read differently."""
     inner = (node.fill, node.child) if isinstance(node, Stage) else children(node)
@@ -189,7 +196,9 @@ def _heading(node: Plan) -> str:
         case Block():
             return f"block {node.axis.name} up to {node.largest} in steps of {node.multiple}"
         case Parallel():
-            splits = (f"{s.axis.name} {s.smallest}..{s.largest or ''}/{s.multiple}" for s in node.splits)
+            splits = (
+                f"{s.axis.name} {s.smallest}..{s.largest or ''}/{s.multiple}" for s in node.splits
+            )
             return f"threads over {', '.join(splits)}, {node.task_points} points or more each"
         case Stage():
             layout = ", ".join(axis.name for axis in node.layout)

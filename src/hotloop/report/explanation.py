@@ -80,11 +80,15 @@ def _nest(compilation: Compilation, visit: Visit, cores: int) -> NestReport:
             (cost.cycles / threads, cost.bottleneck),
             (memory_bytes / machine.memory_bytes_per_cycle, "memory bandwidth"),
         )
-        seconds = None if visit.calls is None else visit.calls * cycles / machine.frequency_ghz / 1e9
+        seconds = (
+            None if visit.calls is None else visit.calls * cycles / machine.frequency_ghz / 1e9
+        )
         return Estimate(seconds, bottleneck)
 
     plan = variant.schedule.plan
-    return NestReport(variant.site.region.body[0].at, plan, estimate(source_order(variant.nest)), estimate(plan))
+    return NestReport(
+        variant.site.region.body[0].at, plan, estimate(source_order(variant.nest)), estimate(plan)
+    )
 
 
 def _total(parts: Sequence[Estimate]) -> Estimate:
@@ -94,5 +98,7 @@ def _total(parts: Sequence[Estimate]) -> Estimate:
 
 
 def _duration(seconds: float) -> str:
-    unit, scale = next(((u, s) for u, s in (("s", 1), ("ms", 1e-3), ("us", 1e-6)) if seconds >= s), ("ns", 1e-9))
+    unit, scale = next(
+        ((u, s) for u, s in (("s", 1), ("ms", 1e-3), ("us", 1e-6)) if seconds >= s), ("ns", 1e-9)
+    )
     return f"{seconds / scale:.3g} {unit}"

@@ -15,7 +15,9 @@ from hotloop.report.survey import visits
 def source(compilation: Compilation, kind: str, args: Sequence[Any]) -> str:
     if kind not in ("loops", "llvm", "asm"):
         raise ValueError(f'the kind of source is "loops", "llvm" or "asm", not {kind!r}')
-    variants = {compilation.sites.index(v.variant.site): v.variant for v in visits(compilation, args)}
+    variants = {
+        compilation.sites.index(v.variant.site): v.variant for v in visits(compilation, args)
+    }
     if kind == "loops":
 
         def inlined(body: Body) -> Body:
@@ -36,5 +38,9 @@ def source(compilation: Compilation, kind: str, args: Sequence[Any]) -> str:
     modules[compilation.name] = compilation.main_llvm()
     target = compilation.machine.target
     if kind == "llvm":
-        return "\n".join(f"; {name}\n{objects.optimised(text, target)}" for name, text in modules.items())
-    return "\n".join(f"// {name}\n{objects.assembly(text, target)}" for name, text in modules.items())
+        return "\n".join(
+            f"; {name}\n{objects.optimised(text, target)}" for name, text in modules.items()
+        )
+    return "\n".join(
+        f"// {name}\n{objects.assembly(text, target)}" for name, text in modules.items()
+    )

@@ -25,7 +25,9 @@ class Visit(NamedTuple):
 
 def visits(compilation: Compilation, args: Sequence[Any]) -> list[Visit]:
     main = compilation.functions[0]
-    slots = [slot for pair in zip(compilation.signature, args, strict=True) for slot in _slots(*pair)]
+    slots = [
+        slot for pair in zip(compilation.signature, args, strict=True) for slot in _slots(*pair)
+    ]
     survey = _Survey(compilation, dict(zip(main.params, slots, strict=True)))
     return list(survey.body(main.body, 1))
 
@@ -65,7 +67,9 @@ class _Survey:
         if isinstance(expr, Load) and expr.type.is_integer and expr.array.data not in self.written:
             array, position = self.arrays.get(expr.array.data), numbers[: len(expr.indices)]
             if array is not None and array.ndim == len(position):
-                if all(0 <= index < size for index, size in zip(position, array.shape, strict=True)):
+                if all(
+                    0 <= index < size for index, size in zip(position, array.shape, strict=True)
+                ):
                     return build.const(int(array[tuple(position)]), expr.type)
         return expr
 
@@ -110,7 +114,9 @@ class _Survey:
         key = [self.value(expr) for expr in call.key]
         extents = self.compilation.sites[call.site].shape.extents
         numbers = [ASSUMED_TRIP_COUNT if value is None else value for value in key]
-        variant = self.compilation.variant(call.site, site_key(numbers[:extents], numbers[extents:]))
+        variant = self.compilation.variant(
+            call.site, site_key(numbers[:extents], numbers[extents:])
+        )
         before = dict(self.values)
         for stmt in variant.nest.prelude:
             if isinstance(stmt, Assign) and (value := self.value(stmt.value)) is not None:

@@ -20,7 +20,7 @@ from hotloop.runtime.arguments import Signature, signature_text
 from hotloop.runtime.boxes import Boxes
 from hotloop.runtime.native import layouts
 from hotloop.runtime.process import borrow, lock, pointer, runtime, words
-from hotloop.signature import ConstantNeeded, Interface, SiteKey
+from hotloop.signature import ConstantNeeded, Interface, SiteKey, size_class
 
 if TYPE_CHECKING:
     from hotloop.compiler import Compilation
@@ -30,6 +30,7 @@ if TYPE_CHECKING:
 FIRST_HOT_NS = 200_000
 LAST_HOT_NS = 30_000_000
 MAX_EXACT_SHAPES = 256
+EAGER_SHAPES = 24
 
 # Kernels that are equal in content, such as closures from one factory, share their code.
 _libraries: weakref.WeakValueDictionary[str, Library] = weakref.WeakValueDictionary()
@@ -75,11 +76,12 @@ class Compiled:
     @functools.cached_property
     def program(self) -> layouts.Program:
         boxes = Boxes(self.interface.result, self._slots)
-        if any(sum(shape) > layouts.MAX_SITE_KEY for shape in self.interface.sites):
+        if any(shape.length > layouts.MAX_SITE_KEY for shape in self.interface.sites):
             raise InternalError("a loop nest has too many trip counts for the runtime")
         self._sites = (layouts.Site * len(self.interface.sites))()
         for site, shape in zip(self._sites, self.interface.sites, strict=True):
-            site.extents, site.length, site.hot_ns = shape.extents, sum(shape), FIRST_HOT_NS
+            site.extents, site.length, site.hot_ns = shape.extents, shape.length, FIRST_HOT_NS
+            site.eager_shapes = EAGER_SHAPES * shape.is_reached_once
             site.buckets = pointer(self._keep((ctypes.c_void_p * layouts.BUCKETS)()))
         return layouts.Program(
             run=self._load("main", lambda: self.compilation.main_llvm()),
@@ -108,7 +110,7 @@ class Compiled:
     def _load_variant(self, site: int, codes_address: int, is_exact: int) -> int:
         """Called by the `variant` service. Returns the address of a `layouts.Variant`."""
         shape = self.interface.sites[site]
-        codes = list((ctypes.c_int64 * sum(shape)).from_address(codes_address))
+        codes = list((ctypes.c_int64 * shape.length).from_address(codes_address))
         key = _site_key(codes[: shape.extents], codes[shape.extents :], bool(is_exact))
         variant = functools.cache(lambda: self.compilation.variant(site, key))
         with lock:
@@ -116,6 +118,7 @@ class Compiled:
             run = self._load((site, identity), lambda: variant().llvm())
             if is_exact:
                 count = self._exact_counts[site] = self._exact_counts[site] + 1
+                self._sites[site].eager_shapes -= 1
                 hot_ns = min(FIRST_HOT_NS * (1 + count), LAST_HOT_NS)
                 self._sites[site].hot_ns = hot_ns if count < MAX_EXACT_SHAPES else 0
             loaded = layouts.Variant(key=pointer(self._keep(words(codes))), run=run)
@@ -151,10 +154,4 @@ def _site_key(extents: list[int], multipliers: list[int], is_exact: bool) -> Sit
 
 
 def _class_bounds(code: int) -> tuple[int, int]:
-    low = 0
-    for high in (0, 1, layouts.TINY_EXTENT, layouts.SHORT_EXTENT, layouts.SMALL_EXTENT):
-        if code <= high:
-            return low, high
-        low = high + 1
-    high = 1 << (code - layouts.SMALL_EXTENT)
-    return high // 2 + 1, min(high, 2**63 - 1)
+    return size_class(code if code <= layouts.SMALL_EXTENT else 1 << (code - layouts.SMALL_EXTENT))

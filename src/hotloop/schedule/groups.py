@@ -51,19 +51,31 @@ class Group:
     def reduces_along_first_axis(self) -> bool:
         """Whether the outermost loop's iterations meet only in scalars that they reduce into."""
         first = self.shared_axes[:1]
-        return bool(first) and not legality.independence(first[0], self.statements, self.dependences)
+        return bool(first) and not legality.independence(
+            first[0], self.statements, self.dependences
+        )
 
     def part(self, statements: Iterable[Statement]) -> Group:
         chosen = tuple(statements)
-        return Group(chosen, tuple(dependences.among(self.dependences, (s.number for s in chosen))), self.bound)
+        return Group(
+            chosen,
+            tuple(dependences.among(self.dependences, (s.number for s in chosen))),
+            self.bound,
+        )
 
     def inside(self, *axes: Var) -> Group:
-        return Group(self.statements, tuple(dependences.within(self.dependences, *axes)), (*self.bound, *axes))
+        return Group(
+            self.statements,
+            tuple(dependences.within(self.dependences, *axes)),
+            (*self.bound, *axes),
+        )
 
     def nests(self) -> list[Group]:
         """The neighbours that share their outermost free loop; any other statement stands alone."""
         ordered = sorted(self.statements, key=lambda statement: statement.number)
-        return [self.part(run) for _, run in groupby(ordered, lambda s: self.free(s)[:1] or s.number)]
+        return [
+            self.part(run) for _, run in groupby(ordered, lambda s: self.free(s)[:1] or s.number)
+        ]
 
     def as_written(self) -> Plan:
         return tree.sequence(
@@ -84,7 +96,9 @@ def distributed(group: Group) -> list[Group]:
     users: dict[Var, set[int]] = {}
     for statement in group.statements:
         for access in statement.accesses:
-            if isinstance(access.reference, Var) and legality.private_axes(access) & set(group.free(statement)):
+            if isinstance(access.reference, Var) and legality.private_axes(access) & set(
+                group.free(statement)
+            ):
                 users.setdefault(access.reference, set()).add(statement.number)
     for sharing in users.values():
         for number in sharing:
@@ -109,7 +123,9 @@ def fused(whole: Group, first: Group, second: Group) -> Group | None:
     change = _alignment(first, second)
     if not change:
         return None
-    targets = [axis for form in change.values() for axis in form.variables if axis in first.parallel_axes]
+    targets = [
+        axis for form in change.values() for axis in form.variables if axis in first.parallel_axes
+    ]
     kept = {axis for statement in second.statements for axis in statement.axes} - set(change)
     if len(set(targets)) < len(change) or kept & set(targets):
         return None
@@ -122,7 +138,10 @@ def fused(whole: Group, first: Group, second: Group) -> Group | None:
     before = {statement.number: statement for statement in whole.statements}
     changes = {s.number: _change(before[s.number], s) for s in statements}
     symbols = statements[0].symbols
-    between = (dependences.moved(d, changes, symbols) for d in dependences.among(whole.dependences, changes))
+    between = (
+        dependences.moved(d, changes, symbols)
+        for d in dependences.among(whole.dependences, changes)
+    )
     result = Group(statements, tuple(between), whole.bound)
     return result if set(targets) <= set(result.parallel_axes) else None
 
@@ -149,14 +168,24 @@ def _alignment(first: Group, second: Group) -> dict[Var, Affine]:
     for a, b in pairs:
         for mine, theirs in zip(a.subscripts, b.subscripts, strict=True):
             target, axis = _lone_axis(mine, first), _lone_axis(theirs, second)
-            if mine and theirs and target and axis and not any(f.coefficient(target) for f in change.values()):
+            if (
+                mine
+                and theirs
+                and target
+                and axis
+                and not any(f.coefficient(target) for f in change.values())
+            ):
                 change.setdefault(axis, mine - theirs.without(axis))
     return change
 
 
 def _lone_axis(subscript: Affine | None, group: Group) -> Var | None:
     free = {axis for statement in group.statements for axis in group.free(statement)}
-    moving: Sequence[tuple[Var, int]] = [term for term in (subscript.terms if subscript else ()) if term[0] in free]
-    return moving[0][0] if len(moving) == 1 and moving[0][1] == 1 and moving[0][0] in group.parallel_axes else None
-
-
+    moving: Sequence[tuple[Var, int]] = [
+        term for term in (subscript.terms if subscript else ()) if term[0] in free
+    ]
+    return (
+        moving[0][0]
+        if len(moving) == 1 and moving[0][1] == 1 and moving[0][0] in group.parallel_axes
+        else None
+    )

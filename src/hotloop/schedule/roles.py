@@ -9,6 +9,7 @@ from math import log2, prod
 from hotloop.analysis.statements import Statement
 from hotloop.ir import walk
 from hotloop.ir.nodes import Expr, Load, Op, Var
+from hotloop.model.core import SPECIAL_FUNCTION_OPERATIONS
 from hotloop.model.problem import Problem
 from hotloop.model.work import Work, work_of
 from hotloop.plan import legality
@@ -25,14 +26,28 @@ class Roles:
         self.problem = problem
         self.lengths = lengths
         self.steady = [problem.statement(run) for run in group.runs]
-        self.main = max(reversed(self.steady), key=lambda s: (len(s.axes), prod(lengths[a].typical for a in s.axes)))
+        self.main = max(
+            reversed(self.steady),
+            key=lambda s: (len(s.axes), prod(lengths[a].typical for a in s.axes)),
+        )
         self.inner = [axis for axis in group.free(self.main) if axis not in group.parallel_axes]
         self.outer = sorted(group.parallel_axes, key=self.stride_weight, reverse=True)
+        self.long_outer = [axis for axis in self.outer if lengths[axis].most > 1]
         self.within = group.inside(*group.parallel_axes)
+        self.machine = problem.machine
+        self.in_flight = int(self.machine.fma_units * self.machine.fma_latency_cycles)
+        self.element_bytes = self.work.element_bytes
+        self.accumulators = max(len(self.work.updates), 1)
+        operations = self.work.operations
+        self.weight = 1 + sum(
+            SPECIAL_FUNCTION_OPERATIONS ** (op.kind == "special") for op in operations
+        )
 
     @cached_property
     def work(self) -> Work:
-        return work_of(tuple(stmt for s in self.steady if s.axes == self.main.axes for stmt in s.body))
+        return work_of(
+            tuple(stmt for s in self.steady if s.axes == self.main.axes for stmt in s.body)
+        )
 
     @cached_property
     def elements(self) -> list[Load]:
@@ -49,18 +64,24 @@ class Roles:
     def is_one_nest(self) -> bool:
         """Whether the inner loops are one perfect nest, with only plain statements around it."""
         nests = [nest for nest in self.within.nests() if self.within.free(nest.statements[0])]
-        return len(nests) == 1 and all(self.within.free(s) == self.inner for s in nests[0].statements)
+        return len(nests) == 1 and all(
+            self.within.free(s) == self.inner for s in nests[0].statements
+        )
 
     @cached_property
     def held(self) -> list[Load]:
         """The outputs that stay in place while the inner loops run."""
         within, axes = self.within, self.group.parallel_axes
-        written = (a.reference for s in within.statements if within.free(s) for a in s.accesses if a.writes)
+        written = (
+            a.reference for s in within.statements if within.free(s) for a in s.accesses if a.writes
+        )
         return [
             element
             for element in dict.fromkeys(written)
             if isinstance(element, Load)
-            and not legality.holding(element, within.statements, within.dependences, within.bound, axes)
+            and not legality.holding(
+                element, within.statements, within.dependences, within.bound, axes
+            )
         ]
 
     def reduces_along(self, axis: Var) -> bool:
@@ -68,10 +89,16 @@ class Roles:
         return not legality.independence(axis, nest.statements, nest.dependences, self.held)
 
     def stride_weight(self, axis: Var) -> float:
-        return sum(log2(1 + (self.problem.step_bytes(element, axis) or 0)) for element in self.elements)
+        return sum(
+            log2(1 + (self.problem.step_bytes(element, axis) or 0)) for element in self.elements
+        )
 
     def is_contiguous(self, axis: Var) -> bool:
         return any(self.problem.is_contiguous(element, axis) for element in self.elements)
+
+    def is_scattered(self, axis: Var) -> bool:
+        """Whether vectors along `axis` would have to gather or scatter something."""
+        return any(uses(e, axis) and not self.problem.is_contiguous(e, axis) for e in self.elements)
 
     def reuse(self, axis: Var, column: Var) -> int:
         """How many loads unrolling `axis` would share or turn into vectors."""
@@ -79,27 +106,47 @@ class Roles:
         for element in self.inputs:
             if uses(element, column):
                 neighbours = [e for e in self.inputs if e.array == element.array and e != element]
-                moves = (a != b and uses(a, axis) for e in neighbours for a, b in zip(e.indices, element.indices, strict=True))
-                shared += not uses(element, axis) or any(moves) or self.is_transposed(element, axis, column)
+                moves = (
+                    a != b and uses(a, axis)
+                    for e in neighbours
+                    for a, b in zip(e.indices, element.indices, strict=True)
+                )
+                shared += (
+                    not uses(element, axis)
+                    or any(moves)
+                    or self.is_transposed(element, axis, column)
+                )
         return shared
 
     def is_transposed(self, element: Load, row: Var, column: Var) -> bool:
         problem = self.problem
-        return uses(element, column) and problem.is_contiguous(element, row) and not problem.is_contiguous(element, column)
+        return (
+            uses(element, column)
+            and problem.is_contiguous(element, row)
+            and not problem.is_contiguous(element, column)
+        )
 
     def operands(self, along: Var, reused_by: Var | None) -> list[Expr]:
         """The largest parts of the main statement that move with `along` and the inner loops, and
         could be computed once for all iterations of `reused_by`."""
         source = next(s for s in self.group.statements if s.number == self.main.number)
-        found = (part for root in legality.unconditional(source) for part in self._parts(root, source, reused_by))
+        found = (
+            part
+            for root in legality.unconditional(source)
+            for part in self._parts(root, source, reused_by)
+        )
         return [
             part
             for part in dict.fromkeys(found)
-            if uses(part, along) and any(uses(part, axis) for axis in self.inner) and part.type.kind != "bool"
+            if uses(part, along)
+            and any(uses(part, axis) for axis in self.inner)
+            and part.type.kind != "bool"
         ]
 
     def _parts(self, expr: Expr, source: Statement, reused_by: Var | None) -> Iterator[Expr]:
-        if not (reused_by and uses(expr, reused_by)) and legality.is_stageable(expr, source, self.group.statements):
+        if not (reused_by and uses(expr, reused_by)) and legality.is_stageable(
+            expr, source, self.group.statements
+        ):
             yield expr
         elif isinstance(expr, Op):
             for operand in expr.args:

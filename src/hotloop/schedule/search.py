@@ -57,7 +57,13 @@ def source_order(nest: Nest) -> Plan:
 
 def typical_trip_count(least: int, most: int) -> int:
     """Above 128 it is a power of two, which is the hardest case for the caches."""
-    return most if most > 128 else round((max(least, 1) * max(most, 1)) ** 0.5 * 1.1) if least < most else most
+    return (
+        most
+        if most > 128
+        else round((max(least, 1) * max(most, 1)) ** 0.5 * 1.1)
+        if least < most
+        else most
+    )
 
 
 class _Search:
@@ -70,8 +76,14 @@ class _Search:
     ) -> None:
         self.nest = nest
         self.order = order
-        counts = ([c[0] for c in classes], [typical_trip_count(*c) for c in classes], [c[1] for c in classes])
-        self.least, self.problem, self.most = (Problem(nest, nest.sample(max(n, 1) for n in c), machine) for c in counts)
+        counts = (
+            [c[0] for c in classes],
+            [typical_trip_count(*c) for c in classes],
+            [c[1] for c in classes],
+        )
+        self.least, self.problem, self.most = (
+            Problem(nest, nest.sample(max(n, 1) for n in c), machine) for c in counts
+        )
         self._best: dict[tuple[tuple[Run, ...], tuple[Var, ...], bool], _Priced] = {}
 
     def whole(self) -> Plan:
@@ -90,13 +102,20 @@ class _Search:
 
     def pays(self, joined: Group, first: Group, second: Group, may_thread: bool) -> bool:
         apart = tree.sequence([self.best(group, may_thread).plan for group in (first, second)])
-        return self.best(joined, may_thread).cycles <= 1.02 * price(self.problem, apart, joined.bound).cycles
+        return (
+            self.best(joined, may_thread).cycles
+            <= 1.02 * price(self.problem, apart, joined.bound).cycles
+        )
 
     def best(self, group: Group, may_thread: bool) -> _Priced:
         key = (group.runs, group.bound, may_thread)
         if key not in self._best:
-            candidates = sorted(self.candidates(group, may_thread), key=lambda priced: priced.cycles)
-            legal = (c for c in candidates if not legality.objection(self.nest, c.plan, group.bound))
+            candidates = sorted(
+                self.candidates(group, may_thread), key=lambda priced: priced.cycles
+            )
+            legal = (
+                c for c in candidates if not legality.objection(self.nest, c.plan, group.bound)
+            )
             self._best[key] = next(legal, None) or _Priced(inf, group.as_written())
         return self._best[key]
 
@@ -106,14 +125,23 @@ class _Search:
     def candidates(self, group: Group, may_thread: bool) -> Iterator[_Priced]:
         if not group.shared_axes:
             nests = group.nests()
-            parts = [self.sequence(nest, may_thread).plan if nest.shared_axes else nest.runs[0] for nest in nests]
+            parts = [
+                self.sequence(nest, may_thread).plan if nest.shared_axes else nest.runs[0]
+                for nest in nests
+            ]
             yield self.priced(tree.sequence(parts), group)
             return
         roles = Roles(group, self.problem, self.lengths(group))
-        proposals = [] if any(s.is_irregular for s in group.statements) else list(tilings.proposals(roles))
-        if roles.outer and not (proposals and (roles.is_one_nest or not roles.inner) and len(group.statements) <= 3):
+        proposals = (
+            [] if any(s.is_irregular for s in group.statements) else list(tilings.proposals(roles))
+        )
+        if roles.outer and not (
+            proposals and (roles.is_one_nest or not roles.inner) and len(group.statements) <= 3
+        ):
             inside = self.sequence(group.inside(*roles.outer), False).plan
-            proposals.append(Proposal(tree.loops(roles.outer, inside), tuple(map(tree.Split, roles.outer))))
+            proposals.append(
+                Proposal(tree.loops(roles.outer, inside), tuple(map(tree.Split, roles.outer)))
+            )
         if not roles.outer and not proposals:
             axis = group.shared_axes[0]
             if group.reduces_along_first_axis:
@@ -121,10 +149,15 @@ class _Search:
                 proposals.append(Proposal(Loop(axis, inside), (tree.Split(axis),)))
             yield self.priced(Loop(axis, self.sequence(group.inside(axis), may_thread).plan), group)
         for proposal in proposals:
-            if self.order is None or summation(self.nest, proposal.plan).items() <= self.order.items():
+            if (
+                self.order is None
+                or summation(self.nest, proposal.plan).items() <= self.order.items()
+            ):
                 serial = self.priced(_blocked(proposal), group)
                 if may_thread and serial.cycles >= 2.5 * TASK_CYCLES and proposal.splits:
-                    yield _Priced(serial.cycles * 0.99, _threaded(proposal, serial.cycles, roles.lengths))
+                    yield _Priced(
+                        serial.cycles * 0.99, _threaded(proposal, serial.cycles, roles.lengths)
+                    )
                 yield serial
 
     def lengths(self, group: Group) -> dict[Var, Length]:
@@ -137,7 +170,9 @@ class _Search:
             if sum(other in statement.axes for other in constraint.variables) > 1
         }
         return {
-            axis: Length(0 if axis in coupled else int(least[axis]), typical[axis], int(most[axis] + 0.5))
+            axis: Length(
+                0 if axis in coupled else int(least[axis]), typical[axis], int(most[axis] + 0.5)
+            )
             for axis in typical
         }
 

@@ -37,12 +37,16 @@ def unrolled(copies: int, length: Length) -> tuple[Step, ...]:
     if length.exact:
         copies = even(copies, length.exact)
         counts = [copies, length.exact % copies, 1]
+    elif length.most <= 4:
+        counts = list(range(min(copies, length.most), 0, -1))
     else:
-        counts = [copies, copies // 3 + (copies > 6) or copies // 2, 1]
+        counts = [copies, 4 if copies > 6 else 0, 2 if copies > 2 else 0, 1]
     return tuple(Step(count) for count in dict.fromkeys(counts) if count)
 
 
-def vectorised(machine: Machine, copies: int, lanes: int, length: Length, is_heavy: bool) -> tuple[Step, ...]:
+def vectorised(
+    machine: Machine, copies: int, lanes: int, length: Length, is_heavy: bool
+) -> tuple[Step, ...]:
     """`is_heavy` says that each step runs inner loops, so that an idle lane or register is dear,
     and the cost of a mask is not."""
     if lanes == 1:

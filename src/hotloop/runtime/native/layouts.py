@@ -149,6 +149,7 @@ class Site(Structure):
     extents: int
     length: int
     hot_ns: int  # how long a shape runs before it gets code of its own; zero for never
+    eager_shapes: int  # how many more may get it at first sight
     buckets: Array[Variant]
 
 

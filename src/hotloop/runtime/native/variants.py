@@ -40,6 +40,9 @@ from hotloop.runtime.native.layouts import (
 
 # Below this, letting go of the GIL would be a noticeable part of a well-vectorised call.
 GIL_ITERATIONS = 100_000.0
+# A long run of small products gains much from its exact sizes. Compiling them in on the first call
+# spares the user a second pause later.
+EAGER_ITERATIONS = 30_000.0
 CALL_NS = 40
 ITERATIONS_PER_NS = 50
 HEAT_WAYS = 4
@@ -96,16 +99,20 @@ def variant(context: Context, number: int, values: Array[int], iterations: float
     classes = stack_array(int, MAX_SITE_KEY)
     class_hash = 0
     has_small_extent = False
+    has_large_extent = False
     for index in range(site.length):
         code = shape[index]
         if index < site.extents and code > 1 and code <= SMALL_EXTENT:
             longer = SHORT_EXTENT if code <= SHORT_EXTENT else SMALL_EXTENT
             code = TINY_EXTENT if code <= TINY_EXTENT else longer
             has_small_extent = True
+        elif index < site.extents and code > 1:
+            has_large_extent = True
         classes[index] = code
         class_hash = mix(class_hash, code)
     if has_small_extent and site.hot_ns:
-        if warm(mix(hash, as_number(site)), iterations) >= site.hot_ns:
+        is_eager = has_large_extent and site.eager_shapes > 0 and iterations > EAGER_ITERATIONS
+        if is_eager or warm(mix(hash, as_number(site)), iterations) >= site.hot_ns:
             return load(context, number, hash | 1, shape)
     run = look_up(site, class_hash & ~1, classes)
     return run if run else load(context, number, class_hash & ~1, classes)

@@ -1,0 +1,140 @@
+"""The shapes that a register tile could take: which axes it spans, and how far."""
+
+from __future__ import annotations
+
+from collections.abc import Iterator
+from dataclasses import dataclass, replace
+from math import ceil, prod
+
+from hotloop.ir.nodes import Var
+from hotloop.plan.tree import Step
+from hotloop.schedule import steps
+from hotloop.schedule.roles import Roles, uses
+
+MAX_ROWS = 8  # each needs an address register
+MAX_TRANSPOSED_ROWS = 8
+LONG_AXIS = 128
+LIGHT_BODY, MEDIUM_BODY = 8, 24  # in operations; heavier bodies keep the core busy by themselves
+
+
+@dataclass(frozen=True)
+class Shape:
+    """Vectors lie along `vector`, which is the column axis or an inner one."""
+
+    row: Var | None
+    column: Var | None
+    vector: Var | None
+    steps: dict[Var, tuple[Step, ...]]
+
+    def width(self, axis: Var) -> int:
+        return self.steps[axis][0].width if axis in self.steps else 1
+
+
+def shapes(roles: Roles) -> Iterator[Shape]:
+    machine, lengths, axes = roles.machine, roles.lengths, roles.long_outer
+    columns = [axis for axis in reversed(axes) if roles.is_contiguous(axis)][:2]
+    longest = sorted(axes, key=lambda axis: lengths[axis].typical)[-1:]
+    full = machine.vector_bytes // roles.element_bytes
+    if not columns or (lengths[columns[0]].most < full and lengths[longest[0]].most > LONG_AXIS):
+        columns = list(dict.fromkeys(columns + axes[-1:] + longest))
+    for column in columns:
+        lanes = steps.lanes_for(machine, roles.element_bytes, lengths[column])
+        for row in _rows(roles, column):
+            yield from _across(roles, row, column, lanes)
+    has_no_better = not any(map(roles.is_contiguous, roles.inner))
+    for axis in roles.inner if roles.is_one_nest else ():
+        suits = roles.is_contiguous(axis) or (has_no_better and axis == roles.inner[-1])
+        if suits and (lengths[axis].most > 4 or not axes) and roles.reduces_along(axis):
+            yield _along(roles, axis)
+    if axes and roles.is_scattered(columns[0]):
+        yield from _across(roles, _rows(roles, axes[-1])[0], axes[-1], 1)
+
+
+def _rows(roles: Roles, column: Var) -> list[Var | None]:
+    """The axis whose unrolling shares the most loads; or none, where it may not pay."""
+    best = max(
+        (axis for axis in reversed(roles.long_outer) if axis != column),
+        key=lambda axis: (roles.reuse(axis, column), min(roles.lengths[axis].most, 5)),
+        default=None,
+    )
+    shares = best is not None and roles.reuse(best, column) > 0
+    if best is None or not (roles.inner or shares):
+        return [None]
+    return [best] if roles.inner and shares else [best, None]
+
+
+def _across(roles: Roles, row: Var | None, column: Var, lanes: int) -> Iterator[Shape]:
+    """Vectors along the columns."""
+    length, is_deep = roles.lengths[column], bool(roles.inner)
+    vectors = ceil(length.most / lanes)
+    for rows, wanted in _sizes(roles, row, column, lanes, vectors):
+        copies = min(wanted, steps.power_of_two_above(vectors))
+        tiles = {column: steps.vectorised(roles.machine, copies, lanes, length, is_deep)}
+        if row and is_deep:
+            tiles[row] = steps.unrolled(rows, roles.lengths[row])
+        elif row:
+            tiles[row] = (Step(rows), Step(1))
+        shape = Shape(row, column, column if lanes > 1 else None, tiles)
+        yield shape
+        # With too few outputs to hide the latency, each gets several partial sums.
+        busy = roles.accumulators * prod(tile[0].copies for tile in tiles.values())
+        if roles.is_one_nest and busy < roles.in_flight:
+            last = roles.inner[-1]
+            if roles.lengths[last].most > LONG_AXIS and roles.reduces_along(last):
+                parts = (Step(2 * roles.in_flight // busy), Step(1))
+                yield replace(shape, steps={**tiles, last: parts})
+
+
+def _sizes(
+    roles: Roles, row: Var | None, column: Var, lanes: int, vectors: int
+) -> list[tuple[int, int]]:
+    """Rows, and vectors in each row."""
+    weight, exact = roles.weight, roles.lengths[column].exact
+    if not roles.inner:
+        if row is None:
+            return [(1, 4 if weight < LIGHT_BODY else 2 if weight < MEDIUM_BODY else 1)]
+        if any(roles.is_transposed(element, row, column) for element in roles.inputs):
+            return [(min(lanes, MAX_TRANSPOSED_ROWS), 1)]
+        return [(2, 2 if weight < MEDIUM_BODY else 1)]
+    if row is None or weight > MEDIUM_BODY:
+        return [(1, max(min(roles.in_flight // roles.accumulators, 64 // weight), 1))]
+    widest = 4 if roles.machine.vector_registers >= 32 else 2
+    widths = range(widest, 0, -1) if exact else (widest, widest // 2, widest // 4)
+    distinct = dict.fromkeys(min(width, vectors) for width in widths if width)
+    sizes = [(_rows_that_fit(roles, row, column, width), width) for width in distinct]
+    return [size for size in sizes if size[0] > 2][: 3 if exact else 1] or [(2, 1)]
+
+
+def _rows_that_fit(roles: Roles, row: Var, column: Var, vectors: int) -> int:
+    """Accumulators take the registers that operands and temporaries leave."""
+    shared = sum(uses(element, column) and not uses(element, row) for element in roles.inputs)
+    arithmetic = sum(
+        op.element is None and {row, column} <= op.uses for op in roles.work.operations
+    )
+    temporaries = min(max(arithmetic - 1, 0), 4)
+    free = roles.machine.vector_registers - shared * vectors - temporaries
+    free -= max(len(roles.inputs) - shared, 1)
+    return min(free // (vectors * roles.accumulators), MAX_ROWS)
+
+
+def _along(roles: Roles, axis: Var) -> Shape:
+    """Vectors along a reduction, and a tile of partial sums."""
+    machine, lengths, length = roles.machine, roles.lengths, roles.lengths[axis]
+    column = min(roles.long_outer[-2:], key=lambda a: lengths[a].typical, default=None)
+    row = _rows(roles, column)[0] if column else None
+    tiles: dict[Var, tuple[Step, ...]] = {}
+    copies = max(min(8 // roles.accumulators, 32 // roles.weight), 1)
+    pays = column and (row or roles.reuse(column, axis) or length.most <= 4 * LONG_AXIS)
+    if column and pays and roles.weight <= MEDIUM_BODY:
+        budget = max(machine.vector_registers * 3 // 4 // roles.accumulators, 1)
+        columns = min(4 if row or length.most <= 16 else MAX_ROWS, budget, lengths[column].most)
+        tiles[column] = steps.unrolled(columns, lengths[column])
+        if row:
+            tiles[row] = steps.unrolled(max(min(budget // columns, 6), 1), lengths[row])
+        copies = 1
+    lanes = steps.lanes_for(machine, roles.element_bytes, length)
+    copies = min(1 << (copies.bit_length() - 1), max(length.most // (4 * lanes), 1))
+    tiles[axis] = steps.vectorised(machine, copies, lanes, length._replace(least=0), False)
+    if machine.has_masks and copies == 1:
+        tiles[axis] = (Step(1, lanes), *tiles[axis])
+    return Shape(row if row in tiles else None, column if column in tiles else None, axis, tiles)
