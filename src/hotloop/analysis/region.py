@@ -72,7 +72,10 @@ class Region:
 
     @cached_property
     def args(self) -> tuple[Var, ...]:
-        return tuple(dict.fromkeys((*self._inputs, *scalars.exposed(self.general.prelude))))
+        form = self.general
+        # A symbol can stand for itself, and come from a sum that was named before the region.
+        given = [var for var, value in form.symbols.definitions.items() if var == value]
+        return tuple(dict.fromkeys((*self._inputs, *scalars.exposed(form.prelude), *given)))
 
     @cached_property
     def sizes(self) -> sizes.Sizes:
