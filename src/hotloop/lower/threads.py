@@ -20,9 +20,8 @@ from hotloop.ir.nodes import (
 from hotloop.ir.types import F64, I64, POINTER
 from hotloop.lower.bounds import Cut, named
 from hotloop.lower.reductions import starting_value
-from hotloop.plan.tree import MAX_REDUCTION_CHUNKS, Parallel
+from hotloop.plan.tree import MAX_REDUCTION_CHUNKS, TASKS_PER_THREAD, Parallel
 
-TASKS_PER_THREAD = 4  # so that a slow core or an uneven block does not hold up the rest
 EVEN_ENOUGH_TASKS_PER_THREAD = 32
 
 

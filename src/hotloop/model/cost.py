@@ -1,56 +1,97 @@
 """Joins core time and data traffic into one prediction."""
 
+from collections import defaultdict
 from typing import NamedTuple
 
 from hotloop.ir.nodes import Var
-from hotloop.model import core, memory
+from hotloop.machine.description import Machine
+from hotloop.model.core import MERGE, Core, Phase
+from hotloop.model.formula import choose, greatest, maximum, minimum
+from hotloop.model.memory import Memory
 from hotloop.model.problem import Problem
+from hotloop.model.streams import Stream
+from hotloop.plan import tree
 from hotloop.plan.tree import Plan
 
 # The core and the caches work at the same time, but not perfectly: this much of each lesser
 # time adds to the greatest.
 UNHIDDEN_SHARE = 0.2
+RESTART_LINES = 6  # what a prefetcher loses at the start of each further row
+FETCHED_RESTART_LINES = 3  # where the plan asks for lines ahead
+WRITE_BACK_SHARE = 1.0  # of the time that bringing the line in takes
+
+
+class Times(NamedTuple):
+    """Cycles in which a phase keeps the core busy, and the path into each cache."""
+
+    core: float
+    transfers: list[float]
+
+    @property
+    def cycles(self) -> float:
+        longest = greatest((self.core, *self.transfers))
+        return longest + UNHIDDEN_SHARE * (self.core + sum(self.transfers) - longest)
 
 
 class Cost(NamedTuple):
-    """On one core. `loaded_bytes` and `stored_bytes` go by cache, nearest first."""
-
     cycles: float
-    bottleneck: str
-    loaded_bytes: tuple[float, ...]
-    stored_bytes: tuple[float, ...]
-    memory_cycles: float
+    phases: dict[Phase, Times]
+    core: Core
+    memory: Memory
+
+    @property
+    def bottleneck(self) -> str:
+        phase = max(self.phases, key=lambda phase: self.phases[phase].cycles)
+        times, busy = self.phases[phase], self.core.busy[phase]
+        if times.core >= max(times.transfers):
+            return max(busy, key=busy.__getitem__, default="loop overhead")
+        level = times.transfers.index(max(times.transfers))
+        return f"{sources(self.core.problem.machine)[level]} bandwidth"
+
+    def loaded_bytes(self, stream: Stream, level: int) -> float:
+        return _loaded(self.memory, stream, self.memory.moved[level].get(stream, 0))
+
+    def stored_bytes(self, stream: Stream, level: int) -> float:
+        return self.memory.moved[level].get(stream, 0) * stream.writes
+
+
+def sources(machine: Machine) -> list[str]:
+    """Where each cache gets its lines."""
+    return [*(cache.name for cache in machine.caches[1:]), "memory"]
 
 
 def price(problem: Problem, plan: Plan, bound: tuple[Var, ...] = ()) -> Cost:
     """A part of a plan is priced for one iteration of the loops `bound`."""
-    caches = problem.machine.caches
-    busy = core.core_cycles(problem, plan, bound)
-    traffic = memory.traffic(problem, plan, bound)
-    packing = {"packing": busy.pop(core.PACKING, 0)}
-    computing = {max(busy, key=busy.__getitem__): sum(busy.values())}
-    sources = [*(f"{cache.name} bandwidth" for cache in caches[1:]), "memory bandwidth"]
-    for level, (cache, moved, source) in enumerate(
-        zip(caches, traffic.moved, sources, strict=True)
-    ):
+    machine, leaves = problem.machine, tree.runs(plan)
+    statements = {run.statement: problem.priceable(run) for run in leaves}
+    spans = problem.trips(leaves)
+    core = Core(problem, plan, statements, spans, bound)
+    memory = Memory(problem, plan, statements, spans, bound)
+
+    # Bytes by phase and cache, weighted by how slowly they come.
+    loads: dict[tuple[int, str], list[float]] = defaultdict(lambda: [0.0] * len(machine.caches))
+    for level, moved in enumerate(memory.moved):
         for stream, size in moved.items():
-            lines = traffic.row_bytes.get(stream, 0) / cache.line_bytes
-            slowdown = 1 + memory.RESTART_LINES / max(lines, 1) if lines and level else 1
-            phase = packing if stream.is_packing else computing
-            cycles = size * (slowdown + stream.writes) / cache.fill_bytes_per_cycle
-            phase[source] = phase.get(source, 0) + cycles
-    slowest = max(packing, computing, key=_overlapped)
-    return Cost(
-        _overlapped(packing) + _overlapped(computing),
-        max(slowest, key=slowest.__getitem__),
-        tuple(sum(moved.values()) for moved in traffic.moved),
-        tuple(
-            sum(size for stream, size in moved.items() if stream.writes) for moved in traffic.moved
-        ),
-        packing.get(sources[-1], 0) + computing.get(sources[-1], 0),
-    )
+            loaded = _loaded(memory, stream, size)
+            if level and (row_bytes := memory.flow.row_bytes.get(stream, 0)):
+                lines = maximum(row_bytes / machine.caches[level].line_bytes, 1)
+                restart = FETCHED_RESTART_LINES if stream.array in memory.fetched else RESTART_LINES
+                loaded = loaded * choose(row_bytes, 1 + restart / lines, 1)
+            stored = size * stream.writes * WRITE_BACK_SHARE
+            loads[core.parts[stream.statement], stream.phase][level] += loaded + stored
+
+    phases = {}
+    for phase, busy in core.busy.items():
+        speedup = 1 if phase.name == MERGE else core.speedups.get(phase.part, 1)
+        rates = [cache.fill_bytes_per_cycle * speedup for cache in machine.caches]
+        rates[-1] = minimum(rates[-1], machine.memory_bytes_per_cycle)
+        transfers = [size / rate for size, rate in zip(loads[phase], rates, strict=True)]
+        phases[phase] = Times(sum(busy.values()) / speedup, transfers)
+    return Cost(sum(times.cycles for times in phases.values()), phases, core, memory)
 
 
-def _overlapped(times: dict[str, float]) -> float:
-    longest = max(times.values())
-    return longest + UNHIDDEN_SHARE * (sum(times.values()) - longest)
+def _loaded(memory: Memory, stream: Stream, moved_bytes: float) -> float:
+    """A line that is only written is still read first, if the machine allocates on writes."""
+    if stream.reads:
+        return moved_bytes
+    return moved_bytes * memory.problem.machine.write_allocate * (1 - memory.bypasses(stream))

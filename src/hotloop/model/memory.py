@@ -1,262 +1,307 @@
 """Bytes that a plan moves into and out of each cache.
 
-A loop's reuse survives in a cache if one iteration's footprint fits there; then the loop moves
-each of its lines once. Otherwise every iteration pays for its own.
+A loop's reuse survives in a cache if one iteration's footprint, its working set, fits there; then
+the loop moves each of its lines once. Otherwise every iteration pays for its own.
 """
 
 from __future__ import annotations
 
 from collections.abc import Mapping
-from dataclasses import dataclass, replace
-from math import ceil, gcd, prod
+from math import prod
 from typing import NamedTuple
 
-from hotloop.analysis.affine import Terms
-from hotloop.analysis.statements import Statement
-from hotloop.ir import walk
 from hotloop.ir.nodes import Array, Load, Var
-from hotloop.machine.description import Cache
-from hotloop.model.problem import Problem
-from hotloop.plan import placing, tree
-from hotloop.plan.tree import COPY, Block, Hold, Loop, Parallel, Plan, Run, Sequence, Stage, Tile
+from hotloop.model import cuts
+from hotloop.model.cuts import Cut
+from hotloop.model.formula import (
+    ceiling,
+    choose,
+    common_divisor,
+    exceeds,
+    floor,
+    maximum,
+    minimum,
+    ramp,
+)
+from hotloop.model.problem import Priceable, Problem
+from hotloop.model.streams import Footprint, Stream
+from hotloop.plan import tree
+from hotloop.plan.tree import (
+    COPY,
+    Block,
+    Fetch,
+    Hold,
+    Loop,
+    Parallel,
+    Plan,
+    Run,
+    Sequence,
+    Stage,
+    Tile,
+)
 
-USABLE_SHARE = 0.8  # of a cache, before replacement starts to take lines that are still wanted
+# Working sets, as shares of a cache, at which reuse starts to fail and at which none is left.
+# Outer caches fade more slowly, since pages land in their sets at random.
+FIRST_CACHE_FADE = 0.85, 1.15
+OUTER_CACHE_FADE = 0.78, 1.45
+CROWDING_FADE = 1.0, 1.25
+PAGE_BYTES = 4096
 TRACKED_STREAMS = 24  # rows that the hardware prefetches at once
-RESTART_LINES = 6  # what a prefetcher loses at the start of each further row
+
+Bytes = Mapping[Stream, float]
 
 
-class Stream(NamedTuple):
-    """Accesses to one array that move together, such as a stencil's points."""
-
-    array: Array
-    slopes: tuple[Terms, ...]
-    offsets: frozenset[tuple[int, ...]]
-    writes: bool
-    is_packing: bool
-    limits: tuple[tuple[Var, float], ...] | None = None  # of a packed buffer, which is dense
-
-
-class Footprint(NamedTuple):
-    bytes: float
-    rows: float = 1
-    row_bytes: float = 0
-    pitch_bytes: int = 0
-
-
-@dataclass(frozen=True)
-class Traffic:
-    """`moved[level]` is what each stream brings into that cache. `row_bytes` says how long a run
-    it reads before the prefetcher loses track, for the streams where that happens."""
+class Flow(NamedTuple):
+    """`moved[level]` is what each stream brings into that cache, and `distinct` what it would if
+    no line came twice. `row_bytes` says how long a run it reads before the prefetcher loses track,
+    for the streams where that happens."""
 
     footprints: Mapping[Stream, Footprint]
-    moved: list[Mapping[Stream, float]]
-    row_bytes: Mapping[Stream, float]
+    distinct: Bytes
+    moved: list[Bytes]
+    row_bytes: Bytes
 
 
-def traffic(problem: Problem, plan: Plan, bound: tuple[Var, ...]) -> Traffic:
-    """For a repeated call, which finds in each cache whatever fits there whole."""
-    leaves = tree.runs(plan)
-    statements = {run.statement: problem.statement(run) for run in leaves}
-    spans = problem.trips(leaves) | dict.fromkeys(bound, 1.0)
-    walker = _Walker(problem)
-    whole = walker.node(plan, statements, spans, bound, {}, frozenset())
-    resident = [
-        walker.fits(whole.footprints, cache) and not bound for cache in problem.machine.caches
-    ]
-    return replace(
-        whole, moved=[{} if stays else m for stays, m in zip(resident, whole.moved, strict=True)]
-    )
+class WorkingSet(NamedTuple):
+    """What a cache must hold for data to last from one iteration or block of `axis` to the next,
+    and the share of that reuse which each cache loses."""
+
+    axis: Var
+    is_block: bool
+    bytes: float
+    lost: list[float]
+    one: Flow
+    trips: float
+    distinct: Bytes
 
 
-def streams(
-    statement: Statement, buffers: Mapping[Array, Mapping[Var, float]], held: frozenset[Load]
-) -> list[Stream]:
-    found: dict[tuple[Array, tuple[Terms, ...]], tuple[set[tuple[int, ...]], list[bool]]] = {}
-    for access in statement.accesses:
-        element = access.reference
-        if isinstance(element, Load) and element not in held:
-            slopes, offsets = [], []
-            for index, subscript in zip(element.indices, access.subscripts, strict=True):
-                # A subscript that depends on data is taken to be new in every iteration.
-                axes = [v for v in walk.variables(index) if v in statement.axes] or statement.axes[
-                    -1:
-                ]
-                terms = subscript.terms if subscript else tuple((axis, 1) for axis in axes)
-                slopes.append(tuple(term for term in terms if term[0] in statement.axes))
-                offsets.append(subscript.constant if subscript else 0)
-            points, writes = found.setdefault((element.array, tuple(slopes)), (set(), []))
-            points.add(tuple(offsets))
-            writes.append(access.writes)
-    return [
-        Stream(array, slopes, frozenset(), False, False, tuple(buffers[array].items()))
-        if array in buffers
-        else Stream(array, slopes, frozenset(points), any(writes), statement.number == COPY)
-        for (array, slopes), (points, writes) in found.items()
-    ]
+class _Place(NamedTuple):
+    statements: Mapping[int, Priceable]
+    bound: tuple[Var, ...]
+    narrowed: frozenset[Var]  # axes of which only a part runs here
+    buffers: Mapping[Array, Mapping[Var, float]]  # the lengths of each packed buffer's axes
+    held: frozenset[Load]
+    capacities: list[float]
 
 
-class _Walker:
-    def __init__(self, problem: Problem) -> None:
-        self.problem = problem
-        self.caches = problem.machine.caches
-        self.line_bytes = self.caches[0].line_bytes
+class Memory:
+    """`moved` is for a repeated call, which finds in each cache whatever stayed there."""
 
-    def node(
+    def __init__(
         self,
-        node: Plan,
-        statements: Mapping[int, Statement],
+        problem: Problem,
+        plan: Plan,
+        statements: Mapping[int, Priceable],
         spans: Mapping[Var, float],
         bound: tuple[Var, ...],
-        buffers: Mapping[Array, Mapping[Var, float]],
-        held: frozenset[Load],
-    ) -> Traffic:
-        def inner(child: Plan, axis: Var, span: float, binds: bool) -> Traffic:
-            below = (*bound, axis) if binds else bound
-            one = self.node(child, statements, {**spans, axis: span}, below, buffers, held)
-            return self.repeated(one, spans[axis] / span, spans)
+    ) -> None:
+        self.problem = problem
+        self.conditions = problem.conditions
+        self.caches = problem.machine.caches
+        self.working_sets: list[WorkingSet] = []  # innermost first
+        self.fetched: set[Array] = set()
+        threads: float = 1
+        if exceeds(self.conditions.threads, 1) and Parallel in map(type, tree.nodes(plan)):
+            threads = self.conditions.threads
+        capacities = [c.size_bytes * ceiling(threads / c.shared_by_cores) for c in self.caches]
+        place = _Place(statements, bound, frozenset(bound), {}, frozenset(), capacities)
+        self.flow = self.node(plan, place, {**spans, **dict.fromkeys(bound, 1)})
+        self.moved = self.flow.moved if bound else self.called_again(capacities)
 
+    def called_again(self, capacities: list[float]) -> list[Bytes]:
+        flow, drifting = self.flow, self.conditions.drifting
+        own_bytes = self.occupied(flow.distinct) + self.conditions.other_bytes
+        roaming = [s for s in flow.distinct if drifting and _drifts(s, drifting)]
+        roamed_bytes = sum({stream.array: stream.size_bytes for stream in roaming}.values())
+        result: list[Bytes] = []
+        for level, moved in enumerate(flow.moved):
+            lost = _lost(own_bytes, capacities[level], level)
+            lost_roaming = _lost(own_bytes + roamed_bytes, capacities[level], level)
+            sizes = {}
+            for stream, size in moved.items():
+                share = lost_roaming if stream in roaming else lost
+                share = self.lost_by(stream, flow.footprints[stream], level, share)
+                once = minimum(flow.distinct[stream], size)
+                if remaining := size - once * (1 - choose(self.bypasses(stream), 1, share)):
+                    sizes[stream] = remaining
+            result.append(sizes)
+        return result
+
+    def node(self, node: Plan, place: _Place, spans: Mapping[Var, float]) -> Flow:
         match node:
             case Run():
-                return self.once(streams(statements[node.statement], buffers, held), spans)
-            case Loop():
-                return inner(node.child, node.axis, 1, True)
-            case Tile():
-                return inner(
-                    node.child, node.axis, min(node.steps[0].width, spans[node.axis]), True
+                streams = place.statements[node.statement].streams
+                return self.once([s for s in streams if not s.elements <= place.held], place, spans)
+            case Loop() | Tile():
+                axis = node.axis
+                width = 1 if isinstance(node, Loop) else minimum(node.steps[0].width, spans[axis])
+                inside = _Place(
+                    place.statements, (*place.bound, axis), place.narrowed | {axis}, *place[3:]
                 )
+                one = self.node(node.child, inside, {**spans, axis: width})
+                return self.repeated(one, axis, False, spans[axis] / width, place, spans)
             case Block():
-                span = spans[node.axis]
-                return inner(node.child, node.axis, span / ceil(span / node.largest), False)
+                cut = cuts.fewest_blocks(node.axis, spans[node.axis], node.largest, node.multiple)
+                return self.blocks([cut], node.child, place, spans)
             case Parallel():
-                child = node.child
-                for split in node.splits:
-                    child = (
-                        Block(split.axis, split.largest, split.multiple, child)
-                        if split.largest
-                        else child
-                    )
-                parts = [self.node(child, statements, spans, bound, buffers, held)]
+                threads = self.conditions.threads
+                shares = [c.size_bytes / minimum(threads, c.shared_by_cores) for c in self.caches]
+                nested = cuts.task_cuts(node, spans, threads)
+                return self.blocks(nested, node.child, place._replace(capacities=shares), spans)
             case Sequence():
-                parts = [
-                    self.node(child, statements, spans, bound, buffers, held)
-                    for child in node.children
-                ]
+                parts = [self.node(child, place, spans) for child in node.children]
             case Stage():
-                element = placing.buffer_element(node.operand, node.layout)
-                copy, consumer = placing.staged(node, statements[node.statement], bound, element)
-                buffers = {**buffers, element.array: {axis: spans[axis] for axis in node.layout}}
+                source = place.statements[node.statement]
+                copy, consumer = self.problem.staged(node, source, place.bound)
+                buffer = next(stream.array for stream in copy.streams if stream.writes)
+                lengths = {axis: spans[axis] for axis in node.layout}
+                place = place._replace(buffers={**place.buffers, buffer: lengths})
+                users = {**place.statements, node.statement: consumer}
                 parts = [
-                    self.node(node.fill, {COPY: copy}, spans, bound, buffers, held),
-                    self.node(
-                        node.child,
-                        {**statements, node.statement: consumer},
-                        spans,
-                        bound,
-                        buffers,
-                        held,
-                    ),
+                    self.node(node.fill, place._replace(statements={COPY: copy}), spans),
+                    self.node(node.child, place._replace(statements=users), spans),
                 ]
             case Hold():
-                users = [statements[run.statement] for run in tree.runs(node)]
-                every = (s for user in users for s in streams(user, buffers, held))
-                own = [s for s in every if s.array == node.element.array and s.writes][:1]
-                parts = [
-                    self.once(own, spans),
-                    self.node(node.child, statements, spans, bound, buffers, held | {node.element}),
-                ]
-            case _:
-                parts = [self.node(node.child, statements, spans, bound, buffers, held)]
-        return self.in_turn(parts)
+                every = (s for r in tree.runs(node) for s in place.statements[r.statement].streams)
+                own = [stream for stream in every if stream.elements == {node.element}][-1:]
+                inside = place._replace(held=place.held | {node.element})
+                parts = [self.once(own, place, spans), self.node(node.child, inside, spans)]
+            case Fetch():
+                self.fetched.add(node.element.array)
+                return self.node(node.child, place, spans)
+        return self.in_turn(parts, place)
 
-    def once(self, touched: list[Stream], spans: Mapping[Var, float]) -> Traffic:
-        footprints = {stream: self.footprint(stream, spans) for stream in touched}
-        return Traffic(footprints, [self.compulsory(footprints)] * len(self.caches), {})
+    def blocks(
+        self, nested: list[Cut], child: Plan, place: _Place, spans: Mapping[Var, float]
+    ) -> Flow:
+        if not nested:
+            return self.node(child, place, spans)
+        (axis, count, _), *inner = nested
+        inside = place._replace(narrowed=place.narrowed | {axis}) if count > 1 else place
+        one = self.blocks(inner, child, inside, {**spans, axis: spans[axis] / count})
+        return self.repeated(one, axis, True, count, place, spans)
 
-    def repeated(self, one: Traffic, trips: float, spans: Mapping[Var, float]) -> Traffic:
-        if trips <= 1:
+    def once(self, streams: list[Stream], place: _Place, spans: Mapping[Var, float]) -> Flow:
+        footprints = {stream: _footprint(stream, place, spans) for stream in streams}
+        distinct = _distinct(footprints, place.narrowed)
+        return Flow(footprints, distinct, [distinct] * len(self.caches), {})
+
+    def repeated(
+        self,
+        one: Flow,
+        axis: Var,
+        is_block: bool,
+        trips: float,
+        place: _Place,
+        spans: Mapping[Var, float],
+    ) -> Flow:
+        if not exceeds(trips, 1):
             return one
-        footprints = {stream: self.footprint(stream, spans) for stream in one.footprints}
-        each_once = self.compulsory(footprints)
-        moved: list[Mapping[Stream, float]] = [
-            each_once
-            if self.fits(one.footprints, cache)
-            else {s: n * trips for s, n in level.items()}
-            for cache, level in zip(self.caches, one.moved, strict=True)
-        ]
-        lost = {s: f.row_bytes for s, f in footprints.items() if f.rows > TRACKED_STREAMS}
-        return Traffic(footprints, moved, {**lost, **one.row_bytes})
+        footprints = {stream: _footprint(stream, place, spans) for stream in one.footprints}
+        distinct = _distinct(footprints, place.narrowed)
+        working_bytes = self.occupied(one.distinct)
+        if hint := self.conditions.nontemporal_loads:
+            for stream, size in one.distinct.items():
+                if not stream.writes and axis in stream.axes and len(stream.offsets) == 1:
+                    working_bytes = working_bytes - hint * size
+        losses = [_lost(working_bytes, size, n) for n, size in enumerate(place.capacities)]
+        self.working_sets.append(
+            WorkingSet(axis, is_block, working_bytes, losses, one, trips, distinct)
+        )
+        has_rows = any(footprint.pitch_bytes for footprint in one.footprints.values())
+        moved: list[Bytes] = []
+        for level, (lost, each_time) in enumerate(zip(losses, one.moved, strict=True)):
+            if not lost and not has_rows and each_time is one.distinct:
+                moved.append(distinct)
+                continue
+            sizes = {}
+            for stream, size in each_time.items():
+                share = self.lost_by(stream, one.footprints[stream], level, lost)
+                # Lines that came twice within an iteration do so in every iteration.
+                twice = maximum(size - one.distinct[stream], 0)
+                kept = minimum(distinct[stream] + twice * trips, size * trips)
+                sizes[stream] = kept + share * (size * trips - kept)
+            moved.append(sizes)
+        row_bytes = dict(one.row_bytes)
+        for stream, footprint in footprints.items():
+            if is_lost := exceeds(footprint.rows, TRACKED_STREAMS):
+                earlier = row_bytes.get(stream, 0)
+                row_bytes[stream] = choose(earlier, earlier, is_lost * footprint.row_bytes)
+        return Flow(footprints, distinct, moved, row_bytes)
 
-    def in_turn(self, parts: list[Traffic]) -> Traffic:
-        if len(parts) == 1:
-            return parts[0]
+    def in_turn(self, parts: list[Flow], place: _Place) -> Flow:
         footprints = {stream: size for part in parts for stream, size in part.footprints.items()}
-        moved: list[Mapping[Stream, float]] = []
-        for level, cache in enumerate(self.caches):
-            total: dict[Stream, float] = {}
-            for stream, size in (item for part in parts for item in part.moved[level].items()):
-                total[stream] = total.get(stream, 0) + size
-            moved.append(self.compulsory(footprints) if self.fits(footprints, cache) else total)
-        return Traffic(
-            footprints, moved, {s: n for part in parts for s, n in part.row_bytes.items()}
-        )
+        distinct = _distinct(footprints, place.narrowed)
+        working_bytes = self.occupied(distinct)
+        moved: list[Bytes] = []
+        for level, capacity in enumerate(place.capacities):
+            lost = _lost(working_bytes, capacity, level)
+            if not lost and all(part.moved[level] is part.distinct for part in parts):
+                moved.append(distinct)
+                continue
+            sizes = {}
+            for part in parts:
+                for stream, size in part.moved[level].items():
+                    shared = part.distinct[stream] - distinct[stream]
+                    sizes[stream] = size - (1 - lost) * shared
+            moved.append(sizes)
+        row_bytes = {stream: size for part in parts for stream, size in part.row_bytes.items()}
+        return Flow(footprints, distinct, moved, row_bytes)
 
-    def compulsory(self, footprints: Mapping[Stream, Footprint]) -> dict[Stream, float]:
-        """Each line once. Streams on one array share the lines they have in common."""
-        sizes: dict[Stream, float] = {}
-        places: dict[object, float] = {}
-        totals: dict[Array, float] = {}
-        for stream in sorted(footprints, key=lambda s: (not s.writes, -footprints[s].bytes)):
-            size = footprints[stream].bytes
-            if stream.limits is None:
-                place, used = (stream.array, stream.slopes), totals.get(stream.array, 0)
-                room = max(self.problem.size_bytes(stream.array), size) - used
-                size = max(min(size - places.get(place, 0), room), 0)
-                places[place], totals[stream.array] = places.get(place, 0) + size, used + size
-            sizes[stream] = size
+    def bypasses(self, stream: Stream) -> float:
+        """One if the stream's stores go straight to memory."""
+        return 0 if stream.reads or stream.is_packed else self.conditions.streaming_stores
+
+    def occupied(self, distinct: Bytes) -> float:
+        if not self.conditions.streaming_stores:
+            return sum(distinct.values())
+        return sum(size * (1 - self.bypasses(stream)) for stream, size in distinct.items())
+
+    def lost_by(self, stream: Stream, footprint: Footprint, level: int, lost: float) -> float:
+        """Rows whose pitch shares a large factor with a cache's way size crowd into a few sets."""
+        if not footprint.pitch_bytes:
+            return lost
+        cache = self.caches[level]
+        way_bytes = minimum(floor(cache.size_bytes / cache.ways), PAGE_BYTES)
+        claimed_bytes = footprint.rows * common_divisor(footprint.pitch_bytes, way_bytes)
+        crowded = ramp(claimed_bytes / cache.size_bytes, *CROWDING_FADE)
+        return maximum(lost, crowded * exceeds(footprint.pitch_bytes, 0))
+
+
+def _lost(working_bytes: float, capacity_bytes: float, level: int) -> float:
+    return ramp(working_bytes / capacity_bytes, *(OUTER_CACHE_FADE if level else FIRST_CACHE_FADE))
+
+
+def _drifts(stream: Stream, drifting: frozenset[Var]) -> bool:
+    return any(anchor.uses(drifting) for anchor in stream.anchors)
+
+
+def _footprint(stream: Stream, place: _Place, spans: Mapping[Var, float]) -> Footprint:
+    if not stream.is_packed:
+        return stream.footprint(spans)
+    lengths = place.buffers.get(stream.array) or {}
+    elements = prod(minimum(spans[axis], length) for axis, length in lengths.items())
+    return Footprint(stream.array.element.bytes * elements)
+
+
+def _distinct(footprints: Mapping[Stream, Footprint], narrowed: frozenset[Var]) -> Bytes:
+    """Each line once. Statements share the lines that they have in common, and no array gives
+    more lines than it has."""
+    sizes = {stream: footprint.bytes for stream, footprint in footprints.items()}
+    if len({stream.array.data for stream in sizes}) == len(sizes):
         return sizes
-
-    def fits(self, footprints: Mapping[Stream, Footprint], cache: Cache) -> bool:
-        if sum(size.bytes for size in footprints.values()) > USABLE_SHARE * cache.size_bytes:
-            if sum(self.compulsory(footprints).values()) > USABLE_SHARE * cache.size_bytes:
-                return False
-        # Rows whose pitch shares a large factor with the cache's way size crowd into a few sets.
-        way_bytes = min(cache.size_bytes // cache.ways, 4096)
-        return all(
-            f.rows * gcd(f.pitch_bytes, way_bytes) <= cache.size_bytes
-            for f in footprints.values()
-            if f.pitch_bytes
-        )
-
-    def footprint(self, stream: Stream, spans: Mapping[Var, float]) -> Footprint:
-        item_bytes = stream.array.element.bytes
-        if stream.limits is not None:
-            return Footprint(
-                item_bytes * prod(min(spans[axis], limit) for axis, limit in stream.limits)
-            )
-        dimensions = []
-        for dimension, stride in enumerate(self.problem.strides_bytes(stream.array)):
-            moving = [
-                (abs(c), spans[axis]) for axis, c in stream.slopes[dimension] if spans[axis] > 1
-            ]
-            shifts = {offset[dimension] for offset in stream.offsets}
-            spacing = gcd(*(c for c, _ in moving), *(shift - min(shifts) for shift in shifts)) or 1
-            count = 1 + sum(c * (span - 1) for c, span in moving) / spacing
-            halo = min((max(shifts) - min(shifts)) / spacing, count * (len(shifts) - 1))
-            dimensions.append((stride * spacing, count, halo, dimension))
-        row_bytes: float = item_bytes
-        across: list[tuple[float, float, float, int]] = []
-        for step, count, halo, dimension in sorted(dimensions):
-            if not across and step <= max(row_bytes, self.line_bytes):
-                row_bytes += (count + halo - 1) * step
-            elif count + halo > 1:
-                across.append((step, count, halo, dimension))
-        box = prod(count + halo for _, count, halo, _ in across)
-        # A star-shaped stencil touches its halo's faces but not its corners.
-        core = prod(count for _, count, _, _ in across)
-        lines_of_points = {tuple(offset[d] for *_, d in across) for offset in stream.offsets}
-        is_star = len(lines_of_points) <= 1 + sum(halo for _, _, halo, _ in across)
-        rows = core * (1 + sum(halo / count for _, count, halo, _ in across)) if is_star else box
-        touched_bytes = row_bytes + self.line_bytes - min(max(item_bytes, 16), row_bytes)
-        if across:
-            touched_bytes = min(touched_bytes, across[0][0])
-        return Footprint(rows * touched_bytes, rows, row_bytes, int(across[0][0]) if across else 0)
+    covered: dict[object, float] = {}
+    totals: dict[Var, float] = {}
+    seen: dict[object, int] = {}
+    for stream in sorted(sizes, key=lambda stream: not stream.writes):
+        size, data = sizes[stream], stream.array.data
+        pinned = [tuple(t for t in terms if t[0] in narrowed) for terms in stream.slopes]
+        place = (data, *pinned, *stream.anchors)
+        user = (place, stream.statement, stream.phase)
+        seen[user] = nth = seen.get(user, 0) + 1
+        before, used = covered.get((place, nth), 0), totals.get(data, 0)
+        fresh = maximum(size - before, 0)
+        if used:
+            fresh = minimum(fresh, maximum(maximum(stream.size_bytes, size) - used, 0))
+        sizes[stream], covered[place, nth], totals[data] = fresh, before + fresh, used + fresh
+    return sizes

@@ -4,26 +4,63 @@ from __future__ import annotations
 
 from collections.abc import Iterable, Mapping
 from dataclasses import replace
+from math import prod
+from typing import NamedTuple
 
 from hotloop.analysis import sizes
 from hotloop.analysis.affine import parse
 from hotloop.analysis.interior import interior
 from hotloop.analysis.region import Nest
 from hotloop.analysis.statements import Statement
+from hotloop.ir import walk
 from hotloop.ir.build import integer_value
 from hotloop.ir.nodes import Array, Expr, Load, Var
 from hotloop.machine.description import Machine
+from hotloop.model import iterations
+from hotloop.model.formula import greatest, maximum
+from hotloop.model.operations import Pass
+from hotloop.model.streams import Stream, packing_phase, streams_of
 from hotloop.plan import placing
-from hotloop.plan.tree import Run
+from hotloop.plan.tree import Run, Stage
+
+
+class Conditions(NamedTuple):
+    """How a nest is run. Plans are chosen under the defaults."""
+
+    threads: float = 1
+    streaming_stores: float = 0  # 1 if arrays that are only written bypass the caches
+    nontemporal_loads: float = 0  # 1 if data that will not be used again takes no room in them
+    other_bytes: float = 0  # what the rest of the kernel touches before this nest runs again
+    drifting: frozenset[Var] = frozenset()  # symbols and addresses that differ from run to run
+
+
+class Priceable:
+    """A statement, with what the model has worked out about it."""
+
+    def __init__(self, problem: Problem, statement: Statement, streams: list[Stream]) -> None:
+        self.statement = statement
+        self.streams = streams
+        self.one_pass = Pass(problem, statement.body)
+        self.unevenness: float = 1  # its iterations, over the product of its usual trip counts
 
 
 class Problem:
     """`values` gives every symbol, and whatever is known of arrays' extents and strides."""
 
-    def __init__(self, nest: Nest, values: Mapping[Var, float], machine: Machine) -> None:
+    def __init__(
+        self,
+        nest: Nest,
+        values: Mapping[Var, float],
+        machine: Machine,
+        conditions: Conditions = Conditions(),  # noqa: B008 (it is immutable)
+    ) -> None:
         self.nest = nest
         self.values = values
         self.machine = machine
+        self.conditions = conditions
+        self.changing = {var for s in nest.statements for var in walk.variables_set(s.body)}
+        self._priceable: dict[Run, Priceable] = {}
+        self._staged: dict[object, tuple[Priceable, Priceable]] = {}
         self._roomy = {var for var, value in values.items() if value == sizes.ROOMY_EXTENT}
         self._placed: dict[Run, tuple[Statement, dict[Var, float]]] = {}
         self._layouts: dict[Array, tuple[list[float], list[float]]] = {}
@@ -37,8 +74,39 @@ class Problem:
         longest: dict[Var, float] = {}
         for run in runs:
             for axis, count in self._place(run)[1].items():
-                longest[axis] = max(longest.get(axis, 1), count)
+                longest[axis] = maximum(longest.get(axis, 1), count)
         return longest
+
+    def iterations(self, run: Run) -> float:
+        statement = self.statement(run)
+        return iterations.count(statement.axes, statement.domain, self.values)
+
+    def priceable(self, run: Run) -> Priceable:
+        if run not in self._priceable:
+            statement, trips = self._place(run)
+            reaches = iterations.reaches(statement.axes, statement.domain, self.values, trips)
+            found = Priceable(self, statement, streams_of(self, statement, reaches))
+            if reaches and min(trips.values()) > 0:
+                found.unevenness = self.iterations(run) / prod(trips.values())
+            self._priceable[run] = found
+        return self._priceable[run]
+
+    def staged(
+        self, stage: Stage, consumer: Priceable, bound: tuple[Var, ...]
+    ) -> tuple[Priceable, Priceable]:
+        """The statement that fills a stage's buffer, and the consumer that reads it."""
+        key = (consumer, stage.operand, stage.layout, bound)
+        if key not in self._staged:
+            element = placing.buffer_element(stage.operand, stage.layout)
+            copy, user = (
+                Priceable(self, statement, streams_of(self, statement, {}))
+                for statement in placing.staged(stage, consumer.statement, bound, element)
+            )
+            user.unevenness = consumer.unevenness
+            for stream in copy.streams:
+                stream.statement, stream.phase = consumer.statement.number, packing_phase(stage)
+            self._staged[key] = copy, user
+        return self._staged[key]
 
     def _place(self, run: Run) -> tuple[Statement, dict[Var, float]]:
         if run not in self._placed:
@@ -55,9 +123,8 @@ class Problem:
         return self._layout(array)[1]
 
     def size_bytes(self, array: Array) -> float:
-        return max(
-            (n * s for n, s in zip(*self._layout(array), strict=True)), default=array.element.bytes
-        )
+        spans = (n * stride for n, stride in zip(*self._layout(array), strict=True))
+        return greatest(spans) or array.element.bytes
 
     def step_bytes(self, element: Load, axis: Var) -> float | None:
         """How far the address moves with each step along `axis`; None if that depends on data."""

@@ -1,5 +1,6 @@
 """The operations in one instance of a statement, and the axes that each depends on."""
 
+from collections import Counter
 from collections.abc import Iterator
 from functools import lru_cache
 from typing import Literal, NamedTuple
@@ -28,6 +29,7 @@ class Operation(NamedTuple):
     uses: frozenset[Var]  # the axes and outer variables that its result depends on
     element: Load | None = None
     repeats: int = 1  # a guess, within a loop whose trip count depends on data
+    name: str = ""
 
 
 class Update(NamedTuple):
@@ -41,6 +43,8 @@ class Update(NamedTuple):
 class Work(NamedTuple):
     operations: tuple[Operation, ...]
     updates: tuple[Update, ...]
+    constants: int = 0  # floating values that stay the same throughout
+    temporaries: int = 0  # floating values that its deepest expression holds at once
 
     @property
     def element_bytes(self) -> int:
@@ -52,24 +56,35 @@ class Work(NamedTuple):
 @lru_cache(maxsize=1024)
 def work_of(body: Body) -> Work:
     sources: dict[Var, frozenset[Var]] = {}
-    seen: set[Expr] = set()
+    seen: set[tuple[Expr, int]] = set()
+    changes: Counter[object] = Counter()  # how often each variable and array has been written
     operations: list[Operation] = []
     updates: list[Update] = []
+    scalars_read: set[Expr] = set()
+    depths = [0]
 
     def uses(expr: Expr) -> frozenset[Var]:
         direct = (part for part in walk.subexpressions(expr) if isinstance(part, Var))
         return frozenset(source for var in direct for source in sources.get(var, (var,)))
 
     def count(expr: Expr, repeats: int) -> None:
-        if expr in seen or not isinstance(expr, (Op, Load)) or parse(expr):
+        if not isinstance(expr, (Op, Load)):
+            scalars_read.update([expr] * expr.type.is_float)
             return
-        seen.add(expr)
+        parts = walk.subexpressions(expr)
+        named = (p.array if isinstance(p, Load) else p for p in parts if not isinstance(p, Op))
+        age = sum(changes[name] for name in named) if changes else 0
+        if (expr, age) in seen or parse(expr):
+            return
+        seen.add((expr, age))
         for operand in walk.operands(expr):
             count(operand, repeats)
         if isinstance(expr, Load):
             operations.append(Operation("load", expr.type, uses(expr), expr, repeats))
         else:
-            operations.append(Operation(_kind(expr), expr.type, uses(expr), None, repeats))
+            operations.append(
+                Operation(_kind(expr), expr.type, uses(expr), None, repeats, expr.name)
+            )
 
     def visit(statements: Body, repeats: int) -> None:
         for stmt in statements:
@@ -87,17 +102,29 @@ def work_of(body: Body) -> Work:
             if isinstance(term, Op) and term.name == "mul" and term.type.is_float:
                 value = Op("fma", (*term.args, stmt.target), value.type)
             count(value, repeats)
+            depths.append(_temporaries(value) * value.type.is_float)
             if chain := max(_chains(value, stmt.target), default=0):
                 updates.append(Update(stmt.target, chain, reduces is not None))
             if isinstance(stmt, Assign):
                 sources[stmt.target] = uses(value)
+                changes[stmt.target] += 1
             else:
+                changes[stmt.target.array] += 1
                 operations.append(
                     Operation("store", value.type, uses(stmt.target), stmt.target, repeats)
                 )
 
     visit(body, 1)
-    return Work(tuple(operations), tuple(updates))
+    constants = len(scalars_read - sources.keys())
+    return Work(tuple(operations), tuple(updates), constants, max(depths))
+
+
+def _temporaries(expr: Expr) -> int:
+    """Evaluating the most demanding operand first, and taking plain operands from memory."""
+    if not isinstance(expr, Op):
+        return 0
+    needs = sorted(map(_temporaries, expr.args), reverse=True)
+    return max((need + waiting for waiting, need in enumerate(needs) if need), default=1)
 
 
 def _kind(expr: Op) -> Kind:

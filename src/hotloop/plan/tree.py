@@ -19,6 +19,7 @@ from hotloop.ir.nodes import Expr, Load, Var
 from hotloop.ir.printer import expression
 
 MAX_REDUCTION_CHUNKS = 256
+TASKS_PER_THREAD = 4  # so that a slow core or an uneven block does not hold up the rest
 COPY = -1  # the number of the statement that fills a stage's buffer
 
 

@@ -75,7 +75,7 @@ def _nest(compilation: Compilation, visit: Visit, cores: int) -> NestReport:
     def estimate(plan: tree.Plan) -> Estimate:
         cost = price(problem, plan)
         threads = cores if any(isinstance(node, tree.Parallel) for node in tree.nodes(plan)) else 1
-        memory_bytes = cost.loaded_bytes[-1] + cost.stored_bytes[-1]
+        memory_bytes = sum(n * (1 + s.writes) for s, n in cost.memory.moved[-1].items())
         cycles, bottleneck = max(
             (cost.cycles / threads, cost.bottleneck),
             (memory_bytes / machine.memory_bytes_per_cycle, "memory bandwidth"),

@@ -9,7 +9,7 @@ from math import log2, prod
 from hotloop.analysis.statements import Statement
 from hotloop.ir import walk
 from hotloop.ir.nodes import Expr, Load, Op, Var
-from hotloop.model.core import SPECIAL_FUNCTION_OPERATIONS
+from hotloop.model.operations import SPECIAL_FUNCTION_OPERATIONS
 from hotloop.model.problem import Problem
 from hotloop.model.work import Work, work_of
 from hotloop.plan import legality

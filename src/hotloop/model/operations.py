@@ -1,0 +1,196 @@
+"""Cycles and registers for one pass through a statement, with every copy in the tiles around it."""
+
+from __future__ import annotations
+
+from collections.abc import Collection
+from math import ceil, log2, prod
+from typing import TYPE_CHECKING, NamedTuple
+
+from hotloop.ir.nodes import Body, Expr, Load, Var
+from hotloop.model.formula import greatest, maximum
+from hotloop.model.streams import NUMPY_ALIGNMENT_BYTES, is_packed
+from hotloop.model.work import Operation, work_of
+from hotloop.plan.tree import Step
+
+if TYPE_CHECKING:
+    from hotloop.model.problem import Problem
+
+GATHER_CYCLES_PER_LANE = 1.5
+SCATTER_CYCLES_PER_LANE = 3
+DIVIDE_CYCLES_PER_BYTE = 0.15
+FASTEST_DIVIDE_CYCLES = 4
+SPECIAL_FUNCTION_OPERATIONS = 25
+
+Tiles = tuple[tuple[Var, Step], ...]
+
+
+class Setting(NamedTuple):
+    """What surrounds a statement."""
+
+    bound: tuple[Var, ...]
+    tiles: Tiles = ()
+    held: frozenset[Load] = frozenset()
+    fetched: tuple[Load, ...] = ()
+
+
+class Registers(NamedTuple):
+    floating: int
+    integer: int
+    floating_spilled: int
+    integer_spilled: int
+
+
+class Throughput(NamedTuple):
+    """`chain_cycles` must go by before the next pass has its inputs."""
+
+    resource: str
+    cycles: float
+    chain_cycles: float
+    registers: Registers
+
+
+class Pass:
+    def __init__(self, problem: Problem, body: Body) -> None:
+        self.problem = problem
+        self.machine = problem.machine
+        self.work = work_of(body)
+        self._known: dict[Setting, Throughput] = {}
+        self._contiguous: dict[tuple[Load, Var], bool] = {}
+
+    def throughput(self, setting: Setting) -> Throughput:
+        if (known := self._known.get(setting)) is None:
+            known = self._known[setting] = self._count(setting)
+        return known
+
+    def is_carried(self, target: Expr, axis: Var) -> bool:
+        return not isinstance(target, Load) or self.problem.step_bytes(target, axis) == 0
+
+    def holding_cycles(self, element: Load, tiles: Tiles) -> float:
+        """To bring an element of each copy into its register, and to put it back."""
+        machine = self.machine
+        copies = prod(step.copies for _, step in tiles)
+        return copies * maximum(
+            self._slots("load", element, tiles) / machine.vector_loads_per_cycle,
+            self._slots("store", element, tiles) / machine.vector_stores_per_cycle,
+        )
+
+    def _count(self, setting: Setting) -> Throughput:
+        machine, (bound, tiles, held, fetched) = self.machine, setting
+        innermost = bound[-1] if bound else None
+        multiplies = arithmetic = divides = loads = stores = issued = 0.0
+        shared: list[int] = []
+        for operation in self.work.operations:
+            kind, element = operation.kind, operation.element
+            if element in held:
+                continue
+            changes = not self.problem.changing.isdisjoint(operation.uses)
+            if element is None and not changes and innermost not in operation.uses:
+                continue  # hoisted
+            spanned = tiles if changes else tuple(t for t in tiles if t[0] in operation.uses)
+            size_bytes = operation.type.bytes * prod(step.lanes for _, step in spanned)
+            copies = prod(step.copies for _, step in spanned)
+            copies *= ceil(size_bytes / machine.vector_bytes)
+            if kind == "load" and len(spanned) < len(tiles):
+                shared.append(copies)
+            copies *= operation.repeats
+            issued += copies
+            if element is not None and kind == "load":
+                loads += copies * self._slots(kind, element, spanned)
+            elif element is not None:
+                stores += copies * self._slots(kind, element, spanned)
+            elif kind == "divide":
+                width_bytes = min(size_bytes, machine.vector_bytes)
+                divides += copies * max(DIVIDE_CYCLES_PER_BYTE * width_bytes, FASTEST_DIVIDE_CYCLES)
+            else:
+                weight = SPECIAL_FUNCTION_OPERATIONS if kind == "special" else 1
+                arithmetic += copies * (weight + (kind == "fma" and not machine.has_fma))
+                multiplies += copies * weight * (kind in ("multiply", "fma", "special"))
+        carried = [
+            u for u in self.work.updates if innermost and self.is_carried(u.target, innermost)
+        ]
+        registers = self._registers(setting, len(carried), shared)
+        extra = registers.floating_spilled + registers.integer_spilled
+        extra += sum(self._prefetches(element, tiles) for element in fetched)
+        limits = {
+            "multiplies": multiplies / machine.fma_units,
+            "arithmetic": arithmetic / (machine.fma_units + machine.add_units),
+            "divides": divides,
+            "loads": (loads + extra) / machine.vector_loads_per_cycle,
+            "stores": stores / machine.vector_stores_per_cycle,
+            "instruction issue": maximum((issued + extra + 2) / machine.issue_width, 1),
+        }
+        chain = max((update.chain for update in carried), default=0)
+        return Throughput(
+            max(limits, key=limits.__getitem__),
+            greatest(limits.values()),
+            chain * machine.fma_latency_cycles,
+            registers,
+        )
+
+    def _registers(self, setting: Setting, carried: int, shared: list[int]) -> Registers:
+        """Floating: accumulators, constants, the operand that a tile's copies share, and the
+        temporaries of one copy. Integer: an address for each row, a counter and its limit."""
+        copies = prod(step.copies for _, step in setting.tiles)
+        floating = carried * copies + self.work.constants + self.work.temporaries
+        floating += min(shared, default=0)
+        rows: dict[object, int] = {}
+        for operation in self.work.operations:
+            element = operation.element
+            if element is not None and element not in setting.held:
+                rows[_row(element)] = self._rows(operation, element, setting.tiles)
+        integer = sum(rows.values()) + 2
+        available = 29 if self.machine.target.triple.startswith(("aarch64", "arm64")) else 15
+        return Registers(
+            floating,
+            integer,
+            max(floating - self.machine.vector_registers, 0),
+            max(integer - available, 0),
+        )
+
+    def _rows(self, operation: Operation, element: Load, tiles: Tiles) -> int:
+        return prod(
+            step.copies
+            for axis, step in tiles
+            if axis in operation.uses and not self._is_contiguous(element, axis)
+        )
+
+    def _prefetches(self, element: Load, tiles: Tiles) -> int:
+        """One for each line that the copies cover."""
+        count = 1
+        for axis, step in tiles:
+            if self._is_contiguous(element, axis):
+                count *= ceil(step.width * element.type.bytes / self.machine.caches[0].line_bytes)
+            elif self.problem.step_bytes(element, axis):
+                count *= step.copies
+        return count
+
+    def _is_contiguous(self, element: Load, axis: Var) -> bool:
+        if (known := self._contiguous.get((element, axis))) is None:
+            known = self._contiguous[element, axis] = self.problem.is_contiguous(element, axis)
+        return known
+
+    def _slots(self, kind: str, element: Load, tiles: Collection[tuple[Var, Step]]) -> float:
+        """How many plain loads or stores one access is worth."""
+        machine = self.machine
+        vector, lanes = next(((a, s.lanes) for a, s in tiles if s.lanes > 1), (None, 1))
+        if vector is None or is_packed(element.array):
+            return 1
+        if self._is_contiguous(element, vector):
+            # An access that straddles two lines costs two.
+            overhang_bytes = max(element.type.bytes * lanes - NUMPY_ALIGNMENT_BYTES, 0)
+            return 1 + overhang_bytes / machine.caches[0].line_bytes
+        if kind == "store":
+            return SCATTER_CYCLES_PER_LANE * lanes * machine.vector_stores_per_cycle
+        across = next((s.copies for a, s in tiles if self._is_contiguous(element, a)), 0)
+        if 1 < across <= lanes and across.bit_count() == 1:
+            return lanes / across + 2 * log2(lanes)
+        if self.problem.step_bytes(element, vector) == 2 * element.type.bytes:
+            return 4
+        return GATHER_CYCLES_PER_LANE * lanes * machine.vector_loads_per_cycle
+
+
+def _row(element: Load) -> object:
+    """Equal for elements that one address register reaches with constant displacements."""
+    strides = element.array.strides
+    varying = (i for i, s in zip(element.indices, strides, strict=True) if isinstance(s, Var))
+    return element.array.data, *varying
