@@ -38,6 +38,7 @@ class Suite(NamedTuple):
     target: float  # for the geometric mean of the speed over the fastest peer
     results: Callable[[Options], Iterator[Result]]
     threaded: bool = True  # worth running on one thread as well as on all
+    worst: float = WORST_ALLOWED  # the target for each case
 
 
 def describe_setup():
@@ -75,10 +76,10 @@ def run(name, suite, options):
         print(f"{case:30} {_duration(ours):>9} {rate:16} {ratio:6.2f}  {others}", flush=True)
 
     mean, worst = geometric_mean(ratios.values()), min(ratios, key=ratios.get)
-    verdict = "met" if mean >= suite.target and ratios[worst] >= WORST_ALLOWED else "MISSED"
+    verdict = "met" if mean >= suite.target and ratios[worst] >= suite.worst else "MISSED"
     summary = (
         f"{name}, threads {threads}: geometric mean {mean:.2f} (target {suite.target}), "
-        f"worst {ratios[worst]:.2f} on {worst} (target {WORST_ALLOWED}): {verdict}"
+        f"worst {ratios[worst]:.2f} on {worst} (target {suite.worst}): {verdict}"
     )
     print(summary)
     return summary

@@ -63,7 +63,8 @@ def _check(contender, timer, expected):
     contender.output[...] = 0
     timer.timeit(1)
     # Rounding stays far below this, and one wrong or missing term goes above it.
-    tolerance = 256 * np.finfo(contender.output.dtype).eps * np.abs(expected).max()
+    dtype = contender.output.dtype
+    tolerance = 256 * np.finfo(dtype).eps * np.abs(expected).max() if dtype.kind == "f" else 0
     error = np.abs(contender.output - expected).max()
     if not error <= tolerance:
         raise SystemExit(f"{contender.library} is wrong by {error:.3g} (allowed: {tolerance:.3g})")
