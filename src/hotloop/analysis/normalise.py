@@ -158,6 +158,7 @@ class _Normaliser:
         if any(isinstance(part, Op) and part.name in _COSTLY for part in parts):
             return False
         subscripts = [_unchecked(index) for load in loads for index in load.indices]
+        subscripts += [p.args[0] for p in parts if isinstance(p, Op) and p.name == "index"]
         inner = [s for s in walk.statements(rest) if isinstance(s, For)]
         return all(parse(s, symbols) for s in subscripts) and stmt.target in walk.variables_read(
             inner
