@@ -118,7 +118,15 @@ def _integer(out: Writer, name: str, args: list[Value]) -> Value:
         return _shift(out, name, *args)
     if name not in ("add", "sub", "mul", "and", "or", "xor"):
         raise InternalError(f"no operation {name} on {type}")
-    if type.kind == "pyint" and name in ("add", "sub", "mul"):
+    if type.kind == "pyint" and out.reached and (known := _positive_constant(name, args)):
+        # A test of the operand stays off the path from one iteration's value to the next's.
+        value, number = known
+        low, high = -(2**63), 2**63 - 1
+        limits = {"add": (low, high - number), "sub": (low + number, high)}
+        low, high = limits.get(name, (-(2**63 // number), high // number))
+        outside = binary(out, "or", compare(out, "lt", value, low), compare(out, "gt", value, high))
+        _refuse_overflow(out, outside)
+    elif type.kind == "pyint" and name in ("add", "sub", "mul"):
         pair = f"{{{llvm_type(type)}, {llvm_type(BOOL.vector(type.lanes))}}}"
         intrinsic = f"llvm.s{name}.with.overflow.{type_suffix(type)}"
         both = out.pure(out.declare(intrinsic, pair, args), type).text
@@ -127,9 +135,21 @@ def _integer(out: Writer, name: str, args: list[Value]) -> Value:
     return binary(out, name, *args)
 
 
+def _positive_constant(name: str, args: list[Value]) -> tuple[Value, int] | None:
+    """The other operand and the constant, if an operation that can overflow has one."""
+    orders = {"add": (args, args[::-1]), "mul": (args, args[::-1]), "sub": (args,)}
+    for value, other in orders.get(name, ()):
+        if other.text.isdigit() and int(other.text):
+            return value, int(other.text)
+    return None
+
+
 def _refuse_overflow(out: Writer, overflowed: Value) -> None:
     failure = out.failure("OverflowError", "a Python integer does not fit in 64 bits")
-    out.require(binary(out, "xor", _any(out, [overflowed], BOOL), 1), failure)
+    failed = _any(out, [overflowed], BOOL)
+    if out.reached:
+        failed = select(out, failed, out.reached, literal(0, BOOL))
+    out.require(binary(out, "xor", failed, 1), failure)
 
 
 def _divide(out: Writer, name: str, a: Value, b: Value) -> Value:
@@ -178,14 +198,18 @@ def _index(out: Writer, args: list[Value], result: Type) -> Value:
     before, wrap, done = out.block, out.fresh("wrap"), out.fresh("indexed")
     out.branch(inside, done, wrap, likely=True)
     out.begin(wrap)
+    # Testing before adding lets the result share the index's register.
+    too_low = out.effect(f"xor {size}, -1", I64)
+    refused, wraps = out.fresh("refused"), out.fresh("wraps")
+    out.branch(out.effect(f"icmp ugt {index}, {too_low.text}", BOOL), wraps, refused, likely=True)
+    out.begin(wraps)
     wrapped = out.effect(f"add {index}, {size.text}", I64)
-    refused = out.fresh("refused")
-    out.branch(out.effect(f"icmp ult {wrapped}, {size.text}", BOOL), done, refused, likely=True)
+    out.jump(done)
     out.begin(refused)
     message = "index {} is out of bounds for axis {} with size {}"
     out.jump(out.failure("IndexError", message, (index, axis, size)))
     out.begin(done)
-    merged = f"phi i64 [{index.text}, %{before}], [{wrapped.text}, %{wrap}]"
+    merged = f"phi i64 [{index.text}, %{before}], [{wrapped.text}, %{wraps}]"
     return out.remember(key, out.effect(merged, result))
 
 

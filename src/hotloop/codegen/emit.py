@@ -2,12 +2,12 @@
 
 from collections.abc import Sequence
 
-from hotloop.codegen import arithmetic
+from hotloop.codegen import arithmetic, traits
+from hotloop.codegen.aliasing import Aliasing
 from hotloop.codegen.expressions import address, evaluate, store
 from hotloop.codegen.objects import NEEDS_FEW_PASSES
 from hotloop.codegen.writer import Module, Value, Writer, literal, llvm_type
 from hotloop.ir import services, walk
-from hotloop.ir.build import integer_value
 from hotloop.ir.nodes import (
     Allocate,
     Assign,
@@ -19,8 +19,6 @@ from hotloop.ir.nodes import (
     Forever,
     Function,
     If,
-    Load,
-    Op,
     ParallelFor,
     Prefetch,
     Raise,
@@ -44,7 +42,7 @@ def module_text(functions: Sequence[Function], has_fma: bool = True, is_tuned: b
 
     `is_tuned` says that no loop is left for LLVM to improve.
     """
-    module = Module()
+    module = Module(None if is_tuned else Aliasing(functions))
     entry, *others = functions
     _Emitter(module).entry(entry)
     for function in others:
@@ -63,29 +61,8 @@ def module_text(functions: Sequence[Function], has_fma: bool = True, is_tuned: b
     return NEEDS_FEW_PASSES * is_tuned + module.text()
 
 
-def _is_innermost(loop: For | Forever) -> bool:
-    return not any(
-        isinstance(s, (For, Forever, Call, RunVariant)) for s in walk.statements(loop.body)
-    )
-
-
 def _symbol(name: str) -> str:
     return f'@"function.{name.encode().hex()}"'
-
-
-def _indexes_memory(loop: For) -> bool:
-    """Whether an array's length limits the trip count of this innermost loop."""
-    if not _is_innermost(loop):
-        return False
-    loads = (e for e in walk.all_expressions(loop.body) if isinstance(e, Load))
-    limiting = ("add", "sub", "mul", "cast", "index")
-    return any(
-        loop.var in parts and all(getattr(part, "name", "") in limiting for part in operations)
-        for load in loads
-        for index in load.indices
-        for parts in [list(walk.subexpressions(index))]
-        for operations in [[part for part in parts if walk.operands(part)]]
-    )
 
 
 class _Emitter:
@@ -151,9 +128,11 @@ class _Emitter:
                 out.write(stmt.target, evaluate(out, stmt.value))
             case Store():
                 store(out, stmt.target, evaluate(out, stmt.value))
+            case If() if traits.is_worth_selecting(stmt):
+                self.selection(stmt)
             case If():
-                is_rare = isinstance(stmt.condition, Op) and stmt.condition.name == "any"
-                self.branches(evaluate(out, stmt.condition), stmt.then, stmt.otherwise, is_rare)
+                condition = evaluate(out, stmt.condition)
+                self.branches(condition, stmt.then, stmt.otherwise, traits.is_rare(stmt))
             case For():
                 self.counted_loop(stmt)
             case Forever():
@@ -198,7 +177,7 @@ class _Emitter:
         out = self.out
         yes, done = out.fresh("then"), out.fresh("endif")
         no = out.fresh("else") if otherwise else done
-        if is_rare or (then and isinstance(then[-1], (Raise, Decline))):
+        if is_rare:
             out.branch(arithmetic.binary(out, "xor", condition, 1), no, yes, likely=True)
         else:
             out.branch(condition, yes, no)
@@ -207,6 +186,22 @@ class _Emitter:
                 out.begin(label)
                 self.arm(body, done)
         self.join(done, then, otherwise)
+
+    def selection(self, stmt: If) -> None:
+        """Runs both arms, and keeps the values and the overflows of the one that is taken."""
+        out = self.out
+        condition = evaluate(out, stmt.condition)
+        before = {var: out.read(var) for var in walk.variables_set((stmt,))}
+        opposite = arithmetic.binary(out, "xor", condition, 1)
+        outcomes = []
+        for out.reached, arm in ((condition, stmt.then), (opposite, stmt.otherwise)):
+            self.body(arm)
+            outcomes.append([out.read(var) for var in before])
+            for var, value in before.items():
+                out.write(var, value)
+        out.reached = None
+        for var, *values in zip(before, *outcomes, strict=True):
+            out.write(var, arithmetic.select(out, condition, *values))
 
     def counted_loop(self, loop: For) -> None:
         out = self.out
@@ -220,14 +215,14 @@ class _Emitter:
             counter = out.effect(f"phi i64 [{start.text}, %{before}], [{following}, %{latch}]", I64)
             out.write(loop.var, counter)
             self.body(loop.body)
-            trips = integer_value(loop.stop), integer_value(loop.start)
-            short = trips[0] is not None and trips[1] is not None and trips[0] - trips[1] < 1024
-            if not (loop.brief or short or _indexes_memory(loop)):
+            if not traits.ends_soon(loop):
                 self.poll()
         out.jump(latch)
         out.begin(latch)
         out.line(f"{following} = add nsw {counter}, {loop.step}")
-        out.branch(out.effect(f"icmp slt i64 {following}, {stop.text}", BOOL), top, done)
+        goes_on = out.effect(f"icmp slt i64 {following}, {stop.text}", BOOL)
+        hint = f", !llvm.loop {out.module.unrolling()}" if traits.is_worth_unrolling(loop) else ""
+        out.line(f"br {goes_on}, label %{top}, label %{done}{hint}")
         self.join(done, loop.body)
 
     def endless_loop(self, loop: Forever) -> None:
@@ -244,11 +239,13 @@ class _Emitter:
             return
         out = self.out
         out.module.declarations["attention"] = "@hotloop_attention = external global i32"
-        flag = out.effect("load atomic i32, ptr @hotloop_attention monotonic, align 4", I32)
+        # An atomic load would stop LLVM from moving any array's access across it.
+        scopes = out.module.scopes(None)
+        flag = out.effect(f"load volatile i32, ptr @hotloop_attention, align 4{scopes}", I32)
         attend, done = out.fresh("attend"), out.fresh("attended")
         out.branch(out.effect(f"icmp eq {flag}, 0", BOOL), done, attend, likely=True)
         out.begin(attend)
-        out.require_ok(out.service("poll", "i32"))
+        out.require_ok(out.service("poll", "i32") + scopes)
         out.jump(done)
         out.begin(done)
 

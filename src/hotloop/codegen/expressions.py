@@ -68,7 +68,9 @@ def _load(out: Writer, element: Load) -> Value:
     type = _stored_type(element)
     kind = llvm_type(type)
     if mask is None:
-        value = out.effect(f"load {kind}, {pointer}, align 1", type)
+        value = out.effect(
+            f"load {kind}, {pointer}, align 1{out.module.scopes(element.array)}", type
+        )
         if element.mask is not None:
             value = out.effect(f"freeze {value}", type)
     else:
@@ -83,7 +85,7 @@ def store(out: Writer, element: Load, value: Value) -> None:
     value = _reorder_bytes(out, element.array, arithmetic.cast(out, value, _stored_type(element)))
     pointer, mask = _access(out, element)
     if mask is None:
-        out.line(f"store {value}, {pointer}, align 1")
+        out.line(f"store {value}, {pointer}, align 1{out.module.scopes(element.array)}")
         return
     verb = "scatter" if pointer.type.lanes > 1 else "store"
     name = f"llvm.masked.{verb}.{type_suffix(value.type)}.{type_suffix(pointer.type)}"

@@ -7,11 +7,13 @@ from collections.abc import Iterable, Iterator
 from contextlib import contextmanager
 from typing import NamedTuple
 
+from hotloop.codegen.aliasing import Aliasing
 from hotloop.ir import services
-from hotloop.ir.nodes import Const, Var
+from hotloop.ir.nodes import Array, Const, Var
 from hotloop.ir.types import BOOL, I64, Type
 
 LIKELY = '!prof !{!"branch_weights", i32 2000, i32 1}'
+FIRST_LOOP_METADATA = 1_000_000  # the numbers below are for alias scopes
 
 
 def llvm_type(type: Type) -> str:
@@ -53,7 +55,8 @@ def constant(node: Const) -> Value:
 class Module:
     """What the functions of one module share."""
 
-    def __init__(self) -> None:
+    def __init__(self, aliasing: Aliasing | None = None) -> None:
+        self.aliasing = aliasing
         self.declarations: dict[str, str] = {}
         self.definitions: list[str] = []
         self.special_functions: dict[tuple[str, Type], int] = {}  # how often each is called
@@ -67,8 +70,21 @@ class Module:
             self.declarations[name] = f'{name} = private constant [{len(data)} x i8] c"{escaped}"'
         return self._strings[text]
 
+    def unrolling(self) -> str:
+        """New loop metadata that asks for a copy of the body for each iteration."""
+        name = f"!{FIRST_LOOP_METADATA + len(self.declarations)}"
+        self.declarations[name] = f'{name} = distinct !{{{name}, !{{!"llvm.loop.unroll.full"}}}}'
+        return name
+
     def text(self) -> str:
-        return "\n".join([*self.declarations.values(), *self.definitions]) + "\n"
+        scopes = self.aliasing.definitions() if self.aliasing else []
+        return "\n".join([*self.declarations.values(), *self.definitions, *scopes]) + "\n"
+
+    def scopes(self, array: Array | None) -> str:
+        """The metadata for an access to `array`, or for one that touches no array."""
+        if self.aliasing is None:
+            return ""
+        return self.aliasing.of(array) if array else self.aliasing.of_no_array()
 
 
 class _Save(NamedTuple):
@@ -86,6 +102,7 @@ class Writer:
         self.module = module
         self.block = "start"
         self.assigned: set[Var] = set()
+        self.reached: Value | None = None  # where code runs ahead of its branch, whether it counts
         self._entry: list[str] = []
         self._lines: list[str | _Save] = ["start:"]
         self._known: dict[Var | str, Value] = {}

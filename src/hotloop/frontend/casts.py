@@ -124,11 +124,14 @@ def checked(b: Builder, value: Scalar, dtype: DType, weak: bool = False) -> Scal
     if kind == "f":
         wide = build.cast(x, F64)
         if not (isinstance(x, Const) and isinstance(x.value, float) and low <= x.value < high):
-            above = build.op("ge", wide, low) if low == -(2**63) else build.op("gt", wide, low - 1)
-            fits = build.op("and", above, build.op("lt", wide, high + 1))
+            fits = build.op("and", build.op("gt", wide, low - 1), build.op("lt", wide, high + 1))
+            is_outside: Expr = build.TRUE
+            if low == -(2**63):  # one comparison passes every value but the very lowest
+                fits = build.op("lt", build.op("abs", wide), high + 1)
+                is_outside = build.op("ne", wide, low)
             with b.into([]) as failure:
                 b.check(build.op("ne", x, x), "ValueError", "cannot convert float NaN to integer")
-                b.check(build.TRUE, "OverflowError", f"float out of bounds for {dtype}")
+                b.check(is_outside, "OverflowError", f"float out of bounds for {dtype}")
             b.emit(list(build.when(negate(fits), failure)))
     else:
         own = np.iinfo(value.dtype)

@@ -25,7 +25,7 @@ def count(b: Builder, start: Expr, stop: Expr, step: Expr) -> Sequence:
             build.cast(x, U64) for x in (build.sub(build.sub(high, low), 1), op("abs", step))
         )
         trips = build.add(build.cast(op("floordiv", span, size), I64), 1)
-        trips = build.select(op("lt", low, high), trips, ZERO)
+        trips = b.pin(build.select(op("lt", low, high), trips, ZERO), "trips")
     else:
         trips = build.sub(high, low)
         if step != build.const(-1):  # rounded up in a way that cannot overflow

@@ -1,0 +1,101 @@
+"""What the emitter reads from a branch or a loop, to choose the shape of its code."""
+
+from hotloop.ir import walk
+from hotloop.ir.build import integer_value, may_raise
+from hotloop.ir.nodes import (
+    Assign,
+    Call,
+    Decline,
+    Expr,
+    For,
+    Forever,
+    If,
+    Load,
+    Op,
+    Raise,
+    RunVariant,
+    Var,
+)
+
+MAX_UNPOLLED_TRIPS = 1024
+MAX_UNROLLED_TRIPS = 8
+MAX_UNROLLED_STATEMENTS = 48  # over all the copies
+MAX_SELECTED_OPERATIONS = 6  # in both arms together
+_ONE_CYCLE_OR_SO = frozenset({"add", "sub", "mul", "neg", "and", "or", "xor", "shr", "min", "max"})
+
+
+def is_rare(branch: If) -> bool:
+    """Whether the first arm is for errors, or for the odd lane of a vector."""
+    if isinstance(branch.condition, Op) and branch.condition.name == "any":
+        return True
+    last = branch.then[-1] if branch.then else None
+    only_checks = all(isinstance(stmt, If) and is_rare(stmt) for stmt in branch.then)
+    return isinstance(last, (Raise, Decline)) or (last is not None and only_checks)
+
+
+def is_worth_selecting(branch: If) -> bool:
+    """Whether only overflow checks keep LLVM from replacing the branch by conditional moves."""
+    arms = (*branch.then, *branch.otherwise)
+    values = [stmt.value for stmt in arms if isinstance(stmt, Assign)]
+    if len(values) < len(arms) or not any(map(may_raise, values)):
+        return False
+    parts = [part for part in walk.subexpressions(*values) if isinstance(part, (Op, Load))]
+    work = [part for part in parts if isinstance(part, Load) or part.name != "cast"]
+    return len(work) <= MAX_SELECTED_OPERATIONS and all(map(_is_quick, work))
+
+
+def _is_quick(expr: Op | Load) -> bool:
+    if isinstance(expr, Load):
+        return False
+    if expr.name in ("floordiv", "mod"):
+        divisor = integer_value(expr.args[1]) or 0
+        return divisor > 0 and divisor.bit_count() == 1
+    return expr.name in _ONE_CYCLE_OR_SO
+
+
+def _trips(loop: For) -> int | None:
+    start, stop = integer_value(loop.start), integer_value(loop.stop)
+    return None if start is None or stop is None else -((start - stop) // loop.step)
+
+
+def _is_innermost(loop: For) -> bool:
+    inner = (For, Forever, Call, RunVariant)
+    return not any(isinstance(stmt, inner) for stmt in walk.statements(loop.body))
+
+
+def is_worth_unrolling(loop: For) -> bool:
+    trips = _trips(loop)
+    if trips is None or not 1 < trips <= MAX_UNROLLED_TRIPS or not _is_innermost(loop):
+        return False
+    return trips * sum(1 for _ in walk.statements(loop.body)) <= MAX_UNROLLED_STATEMENTS
+
+
+def ends_soon(loop: For) -> bool:
+    """Whether the loop need not watch for Ctrl-C: it is short, or the size of memory limits it.
+
+    Only a constant stride gives that limit, since any other may be a broadcast's zero.
+    """
+    trips = _trips(loop)
+    if loop.brief or (trips is not None and trips < MAX_UNPOLLED_TRIPS):
+        return True
+    if not _is_innermost(loop):
+        return False
+    moving = {loop.var}
+    for stmt in loop.body:
+        if isinstance(stmt, Assign) and _moves_with(stmt.value, moving):
+            moving.add(stmt.target)
+    always_run = (expr for stmt in loop.body for expr in walk.expressions(stmt))
+    return any(
+        integer_value(stride) and _moves_with(index, moving)
+        for load in walk.subexpressions(*always_run)
+        if isinstance(load, Load)
+        for index, stride in zip(load.indices, load.array.strides, strict=True)
+    )
+
+
+def _moves_with(index: Expr, moving: set[Var]) -> bool:
+    if not isinstance(index, Op):
+        return index in moving
+    operands = index.args[:1] if index.name == "index" else index.args
+    is_linear = index.name in ("add", "sub", "mul", "cast", "index")
+    return is_linear and any(_moves_with(operand, moving) for operand in operands)
