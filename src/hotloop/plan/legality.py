@@ -11,7 +11,7 @@ from hotloop.analysis.affine import parse
 from hotloop.analysis.dependences import Dependence
 from hotloop.analysis.region import Nest
 from hotloop.analysis.statements import Access, Reference, Statement
-from hotloop.ir import walk
+from hotloop.ir import build, walk
 from hotloop.ir.nodes import Assign, Expr, Load, Store, Var
 from hotloop.ir.printer import expression
 from hotloop.plan import placing, tree
@@ -116,6 +116,7 @@ def is_stageable(operand: Expr, consumer: Statement, statements: Iterable[Statem
     loads = [part for part in walk.subexpressions(operand) if isinstance(part, Load)]
     return (
         bool(loads)
+        and not build.may_raise(operand)
         and changing.isdisjoint(walk.variables(operand))
         and all(parse(index, known) for load in loads for index in load.indices)
         and all(load.array not in written for load in loads)
