@@ -6,6 +6,7 @@ tiles come out as `TiledFor` loops of one iteration at a time, for `widen` to sp
 
 from __future__ import annotations
 
+from collections import Counter
 from collections.abc import Mapping
 from dataclasses import dataclass, field, replace
 
@@ -90,6 +91,7 @@ class _Generator:
         self.fixed = fixed
         self.fix = substitution(fixed) if fixed else lambda expr: expr
         self.hazards = hazards
+        self.buffer_names: Counter[str] = Counter()
 
     def under(self, node: Plan, place: _Place) -> list[Statement]:
         return [place.statements[run.statement] for run in tree.runs(node)]
@@ -264,6 +266,10 @@ class _Generator:
             most.append(
                 build.op("min", length, place.largest[axis]) if axis in place.largest else length
             )
+        data = logical.array.data
+        self.buffer_names[data.name] += 1  # one operand may be packed in several places
+        own = data._replace(name=data.name + "'" * (self.buffer_names[data.name] - 1))
+        logical = logical._replace(array=logical.array._replace(data=own))
         return buffers.buffer(logical, axes, ranges, most, panel)
 
     def reserve(self, wanted: list[Buffer], place: _Place) -> tuple[bool, _Place]:
