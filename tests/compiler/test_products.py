@@ -1,0 +1,107 @@
+"""Every spelling of a product gets the same treatment, and the right result."""
+
+import functools
+import re
+
+import kernels
+import numpy as np
+import pytest
+from harness import Expected, compiling, has_fallen_back, scaled_schedule, threads
+from kernels import PRODUCTS, small_integers
+
+import hotloop
+from guarded import guarded
+from hotloop import ArraySpec, machine, report
+from hotloop.plan import tree
+from hotloop.plan.tree import Parallel, Tile
+
+PRESETS = ("zen3", "skylake-avx512", "neoverse-n1")
+
+
+def guarded_integers(shape):
+    return guarded(small_integers(shape))
+
+
+@functools.cache
+def expected_of(name):
+    function, arguments = PRODUCTS[name]
+    return Expected(function, lambda: arguments(guarded_integers, 15, 83, 21))
+
+
+@pytest.mark.parametrize("name", PRODUCTS)
+def test_results(name):
+    with compiling() as variants:
+        expected_of(name).check(hotloop.kernel(PRODUCTS[name][0]))
+    assert not has_fallen_back(variants)
+
+
+@pytest.mark.parametrize(("number", "name"), list(enumerate(PRODUCTS)))
+def test_results_when_blocked_packed_and_threaded(number, name, monkeypatch):
+    monkeypatch.setenv("HOTLOOP_MACHINE", PRESETS[number % len(PRESETS)])
+
+    def scheduler(nest, key, machine):
+        counts = [most if most <= 4 else 1000 for _, most in key.classes]
+        return scaled_schedule(nest, key, machine, counts, cache_divisor=1024)
+
+    with compiling(scheduler) as variants, threads(2):
+        expected_of(name).check(hotloop.kernel(PRODUCTS[name][0]))
+    assert not has_fallen_back(variants)
+
+
+@pytest.mark.parametrize("name", PRODUCTS)
+def test_large_products_get_registers_vectors_and_threads(name, machine_shape):
+    function, arguments = PRODUCTS[name]
+    untouched = functools.partial(np.empty, dtype="f4")
+    (nest,) = hotloop.kernel(function).explain(*arguments(untouched, 600, 600, 600)).nests
+    deepest = max(tree.runs(nest.plan), key=lambda run: len(run.axes))
+    around = [node for node in tree.nodes(nest.plan) if deepest in tree.runs(node)]
+    tiles = [node.steps[0] for node in around if isinstance(node, Tile)]
+    text = tree.outline(nest.plan)
+    assert any(isinstance(node, Parallel) for node in around), text
+    assert machine_shape.vector_bytes // 4 in [step.lanes for step in tiles], text
+    assert np.prod([step.copies for step in tiles]) >= 8, text
+
+
+@pytest.mark.parametrize("name", ["nhwc", "nchw"])
+def test_a_skipped_term_is_not_a_zero_term(name):
+    function, arguments = PRODUCTS[name]
+    x, w, y, stride, padding = arguments(functools.partial(np.ones, dtype="f4"), 80, 40, 16)
+    w[:, 0, 0, 0] = np.inf
+    hotloop.kernel(function)(x, w, y, stride, padding)
+    planes = y[0] if name == "nchw" else y[0].transpose(2, 0, 1)
+    assert np.isfinite(planes[:, 0]).all() and np.isfinite(planes[:, :, 0]).all()
+    assert np.isposinf(planes[:, 1:, 1:]).all()
+
+
+def busiest_loop(assembly, multiply_add):
+    """The lines of the innermost loop that has the most multiply-adds."""
+    loops = re.finditer(r"^(\.?LBB\w+):.*\n((?:(?!\.?LBB).*\n)*?)\s+\S+\s.*\1$", assembly, re.M)
+    return max((loop[2] for loop in loops), key=lambda body: len(re.findall(multiply_add, body)))
+
+
+def assert_tight(target, dtype):
+    if not target.has_fma:
+        pytest.skip("this CPU has no fused multiply-add")
+    kernel, arguments = hotloop.kernel(kernels.matmul), (ArraySpec((2000, 2000), dtype),) * 3
+    with kernel._dispatcher.compilation(arguments, {}, target) as (compilation, values):
+        assembly = report.source(compilation, "asm", values)
+    multiply_add = r"vfmadd\d+p|fmla"
+    loop = busiest_loop(assembly, multiply_add)
+    assert len(re.findall(multiply_add, loop)) >= target.vector_registers // 2, loop
+    assert not re.search(r"mm\d+.*\(%rsp|\(%rsp.*mm\d|\bq\d+, \[sp", loop), loop
+
+
+@pytest.mark.parametrize("dtype", ["f4", "f8"])
+@pytest.mark.parametrize("preset", PRESETS)
+def test_the_inner_loop_has_fmas_and_no_spills_on_each_target(preset, dtype):
+    assert_tight(machine.resolve(preset), dtype)
+
+
+def test_the_inner_loop_has_fmas_and_no_spills_here(machine_shape, monkeypatch):
+    monkeypatch.delenv("HOTLOOP_MACHINE")
+    host = machine.current()
+    if any(
+        getattr(machine_shape, f) > getattr(host, f) for f in ("vector_bytes", "vector_registers")
+    ):
+        pytest.skip("this CPU has too few registers for that shape")
+    assert_tight(machine_shape, "f4")
