@@ -11,7 +11,7 @@ from collections import Counter
 from collections.abc import Mapping
 from dataclasses import dataclass, replace
 
-from hotloop.analysis import conditions, scalars
+from hotloop.analysis import scalars
 from hotloop.analysis.affine import Affine, canonical, parse
 from hotloop.analysis.interior import interior
 from hotloop.ir import build, walk
@@ -29,6 +29,7 @@ from hotloop.ir.nodes import (
     Store,
     Var,
 )
+from hotloop.ir.operations import COMPARISONS
 from hotloop.ir.types import BOOL, I32, I64
 from hotloop.lower.bounds import end
 from hotloop.lower.loops import TiledFor
@@ -93,6 +94,12 @@ def _with_assignments_grouped(body: Body) -> list[Stmt | list[Assign]]:
 
 def _is_own_input(stmt: Assign) -> bool:
     return not stmt.target.type.is_float and stmt.target in walk.variables(stmt.value)
+
+
+def _compares_positions(expr: Expr) -> bool:
+    if not isinstance(expr, Op) or expr.name not in COMPARISONS or expr.args[0].type != I64:
+        return False
+    return not any(isinstance(part, Load) for part in walk.subexpressions(expr))
 
 
 def _reads(body: Body) -> Counter[Expr]:
@@ -232,7 +239,7 @@ class _Widener:
             code.append(Assign(values[copy], value))
         inside = _reads(arm)
         local = {var for var in walk.variables_set(arm) if inside[var] >= self.reads[var]}
-        compares_axes = any(conditions.comparison(e, None) for e in walk.subexpressions(test))
+        compares_axes = any(map(_compares_positions, walk.subexpressions(test)))
         # The guard has already shown affine loads to be safe whatever the data says.
         return Condition(
             axes, values, local - set(scalars.exposed(arm)), guards_loads=compares_axes
