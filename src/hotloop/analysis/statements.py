@@ -215,8 +215,14 @@ def _split(
         depth = sum(isinstance(s, If) for s in walk.statements((stmt,)))
         test = Var(f"reaches {first_loop.name} #{depth}", BOOL)
         evaluation = [_Leaf(loops, domain, (Assign(test, stmt.condition, at=stmt.at),))]
+    tests = [test, build.op("not", test)]
+    if evaluation:  # the affine parts stay in sight, because loads rely on them
+        for side, truth in enumerate((True, False)):
+            cases = conditions.cases(stmt.condition, known, truth)
+            cover = build.any_of(build.all_of(c.condition() for c in case) for case in cases)
+            tests[side] = build.op("and", tests[side], cover)
     return evaluation + [
         leaf._replace(body=(If(condition, leaf.body, at=stmt.at),))
-        for condition, arm in zip((test, build.op("not", test)), arms, strict=True)
+        for condition, arm in zip(tests, arms, strict=True)
         for leaf in arm
     ]
