@@ -298,7 +298,19 @@ class _Checker:
         ]
         if node.panel and [tile.steps[0].width for tile in tiles] != [node.panel]:
             return Objection("panels must be as wide as the register tile that reads them")
+        if node.panel and not _has_own_panels(node, tiles[0]):
+            return Objection(f"the tile on {node.layout[-1].name} cannot follow these panels")
         return self.check(node.child, open_, replace(place, may_thread=False))
+
+
+def _has_own_panels(stage: Stage, tile: Tile) -> bool:
+    """A tile keeps its place in one set of panels, so all that it reads must start together."""
+    rest = stage.child
+    while isinstance(rest, Stage) and rest.statement == stage.statement:
+        rest = rest.child
+    rivals = (n for n in tree.nodes(rest) if isinstance(n, Stage) and n.panel)
+    is_read = any(run.statement == stage.statement for run in tree.runs(tile))
+    return is_read and all(rival.layout[-1] != tile.axis for rival in rivals)
 
 
 def _forward(axis: Var, open_: Iterable[Dependence]) -> Objection | None:
