@@ -33,7 +33,8 @@ def nested(runs, depth=0):
     """Neighbours share a loop wherever they have the same axis."""
     children = []
     for axis, group in groupby(runs, lambda run: run.axes[depth : depth + 1]):
-        children += [Loop(axis[0], nested(list(group), depth + 1))] if axis else list(group)
+        sharing = list(group)
+        children += [Loop(axis[0], nested(sharing, depth + 1))] if axis else sharing
     return tree.sequence(children)
 
 
