@@ -1,5 +1,6 @@
 """Compile plain loops to near the machine's limit, and explain what limits them."""
 
+from hotloop.counters import counter
 from hotloop.errors import CompileError, HotloopError
 from hotloop.kernel import Kernel, kernel
 from hotloop.machine import Machine
@@ -12,6 +13,7 @@ __all__ = [
     "HotloopError",
     "Kernel",
     "Machine",
+    "counter",
     "get_num_threads",
     "kernel",
     "set_num_threads",

@@ -4,19 +4,21 @@ translate -> find regions -> emit the function, with a call in place of each reg
 for a region and a class of sizes:  analyse -> schedule -> lower -> emit
 """
 
+import linecache
 from collections.abc import Callable, Sequence
 from dataclasses import dataclass, replace
 from functools import cached_property
 from hashlib import sha256
 from typing import Any
 
-from hotloop import frontend
+from hotloop import frontend, tuned
 from hotloop.analysis.region import Nest
 from hotloop.captures import Captures
 from hotloop.codegen.emit import module_text
 from hotloop.ir import walk
 from hotloop.ir.nodes import For, Forever, Function
 from hotloop.ir.verify import verify
+from hotloop.lower.loops import Watch
 from hotloop.lower.reductions import fused_everywhere
 from hotloop.lower.variant import lower
 from hotloop.machine.description import Machine
@@ -36,11 +38,15 @@ class Compilation:
         captures: Captures,
         math: str,
         machine: Machine,
+        choices: tuned.Choices | None = None,
     ) -> None:
         self.name = function.__name__
         self.signature = signature
         self.math = math
         self.machine = machine
+        self.choices = (
+            tuned.load(function, signature, math, machine) if choices is None else choices
+        )
         self.program = frontend.translate(function, signature, captures, math)
         found = Sites(loops_outside=bool(self.program.functions))
         self.functions = [
@@ -89,7 +95,22 @@ class Variant:
         """None for the loops as written."""
         if self.site.is_fallback:
             return None
-        return schedule(self.nest, self.key, self.compilation.machine)
+        machine, choices = self.compilation.machine, self.compilation.choices
+        if choices and (wanted := choices.get(self.loops)):
+            from hotloop.schedule.alternatives import nearest
+
+            return schedule(
+                self.nest, self.key, machine, nearest(self.nest, self.key, machine, wanted)
+            )
+        return schedule(self.nest, self.key, machine)
+
+    @property
+    def loops(self) -> tuned.Loops:
+        """What `tune` remembers its choice under."""
+        sites = self.compilation.sites[: self.compilation.sites.index(self.site) + 1]
+        starts = (site.region.body[0].at for site in sites if not site.is_fallback)
+        lines = [linecache.getline(at.file, at.line).strip() if at else "" for at in starts]
+        return tuned.Loops(f"{lines[-1]} #{lines.count(lines[-1])}", self.key.classes)
 
     @property
     def identity(self) -> str:
@@ -102,11 +123,13 @@ class Variant:
         number = self.compilation.sites.index(self.site)
         return sha256(repr((number, self.key.multipliers, plan)).encode()).hexdigest()[:32]
 
-    def function(self) -> Function:
+    def function(self, watch: Watch | None = None) -> Function:
         region, chosen = self.site.region, self.schedule
         body = region.body
         if chosen is not None:
-            body = lower(self.nest, chosen.plan, chosen.fixed, self.compilation.machine.has_fma)
+            body = lower(
+                self.nest, chosen.plan, chosen.fixed, self.compilation.machine.has_fma, watch
+            )
         return Function(self.compilation.program.main.name, region.args, region.results, body)
 
     def llvm(self) -> str:

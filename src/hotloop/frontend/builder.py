@@ -39,6 +39,7 @@ class Builder:
         self._call = call
         self.frame: Frame
         self.at: Position | None = None
+        self.regions: tuple[str, ...] = ()  # the `hotloop.counter` regions that we are in
         self.captured: list[Value] = []  # the hidden arguments
         self.captured_slots: tuple[Var, ...] = ()
         self.label = "array"  # what to call the next allocation
@@ -234,7 +235,7 @@ class Builder:
 
     def warn(self, message: str) -> None:
         if self.at is not None and not self.frame.source.is_library:
-            self.warnings.append((message, *self.at))
+            self.warnings.append((message, self.at.file, self.at.line))
 
     def refuse(self, message: str, hint: str = "", node: ast.AST | None = None) -> CompileError:
         """The error for code that cannot be compiled, placed in the user's source."""

@@ -29,7 +29,7 @@ def run(b: Builder, body: list[ast.stmt]) -> None:
     for node in body:
         frame.node = node
         if not frame.source.is_library or frame.caller is None:
-            b.at = Position(frame.source.file, node.lineno)
+            b.at = Position(frame.source.file, node.lineno, b.regions)
         rule = _RULES.get(type(node))
         if rule is None:
             what, hint = _UNSUPPORTED.get(type(node), ("this kind of statement", ""))
@@ -210,6 +210,7 @@ def _assert(b: Builder, node: ast.Assert) -> None:
 
 
 def _with(b: Builder, node: ast.With) -> None:
+    outside = inside = b.regions
     for item in node.items:
         call = item.context_expr
         manager = evaluate(b, call.func) if isinstance(call, ast.Call) else None
@@ -217,7 +218,16 @@ def _with(b: Builder, node: ast.With) -> None:
         known = (package, getattr(manager, "__name__", ""))
         if known not in (("hotloop", "counter"), ("numpy", "errstate")) or item.optional_vars:
             raise b.refuse("`with` is supported only for hotloop.counter and np.errstate", "", call)
-    run(b, node.body)
+        if isinstance(call, ast.Call) and known[1] == "counter":
+            given = evaluate_all(b, [*call.args, *(keyword.value for keyword in call.keywords)])
+            if len(given) != 1 or not isinstance(given[0], str):
+                raise b.refuse("a counter takes one name", 'Write hotloop.counter("name").', call)
+            inside += (given[0],)
+    b.regions = inside
+    try:
+        run(b, node.body)
+    finally:
+        b.regions = outside
 
 
 def _discard(b: Builder, node: ast.Expr) -> None:

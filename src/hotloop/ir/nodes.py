@@ -15,6 +15,7 @@ from hotloop.ir.types import Type
 class Position(NamedTuple):
     file: str
     line: int
+    counters: tuple[str, ...] = ()  # the `hotloop.counter` regions around it, outermost first
 
 
 class Const(NamedTuple):

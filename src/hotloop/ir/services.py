@@ -16,9 +16,11 @@ host and is passed on untouched. Statuses are below.
                                                            text is "error\\nmessage", as in `Raise`
     i32  poll(ptr context)                                 called by long loops while the i32
                                                            `hotloop_attention` is not zero
+    i64  clock(ptr context)                                nanoseconds; only in profiled builds
+    void count(ptr context, i64 counter, i64 nanoseconds)  only in profiled builds
 """
 
 OK, FAILED, DECLINED = 0, 1, 2
 
 # The services that a `Call` may name; the others have nodes of their own.
-CALLABLE = frozenset({"retain", "release", "threads"})
+CALLABLE = frozenset({"retain", "release", "threads", "clock", "count"})

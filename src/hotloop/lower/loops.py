@@ -7,7 +7,7 @@ tiles come out as `TiledFor` loops of one iteration at a time, for `widen` to sp
 from __future__ import annotations
 
 from collections import Counter
-from collections.abc import Mapping
+from collections.abc import Callable, Mapping
 from dataclasses import dataclass, field, replace
 
 from hotloop.analysis import polyhedra
@@ -40,6 +40,8 @@ from hotloop.plan.tree import (
     Tile,
 )
 
+Watch = Callable[[Plan, Body], Body]  # may add to the code of each node, as profiling does
+
 
 @dataclass(frozen=True)
 class TiledFor(For):
@@ -71,11 +73,15 @@ class _Place:
 
 
 def generate(
-    plan: Plan, statements: Mapping[int, Statement], fixed: Mapping[Var, Affine], hazards: Hazards
+    plan: Plan,
+    statements: Mapping[int, Statement],
+    fixed: Mapping[Var, Affine],
+    hazards: Hazards,
+    watch: Watch | None = None,
 ) -> Body:
     """`fixed` gives some symbols' values. Accesses made ahead of their statement add `hazards`."""
     place = _Place({number: s.substituted(fixed) for number, s in statements.items()})
-    return _Generator(place.statements, statements, fixed, hazards).node(plan, place)
+    return _Generator(place.statements, statements, fixed, hazards, watch).node(plan, place)
 
 
 class _Generator:
@@ -85,7 +91,9 @@ class _Generator:
         general: Mapping[int, Statement],
         fixed: Mapping[Var, Affine],
         hazards: Hazards,
+        watch: Watch | None,
     ) -> None:
+        self.watch = watch or (lambda node, body: body)
         self.whole = whole
         self.general = general
         self.fixed = fixed
@@ -108,7 +116,7 @@ class _Generator:
                 if not polyhedra.implies(place.known, constraint):
                     guards.append(constraint)
                 place = replace(place, known=polyhedra.system((*place.known, constraint)))
-        body = self.unguarded(node, place, statements)
+        body = self.watch(node, self.unguarded(node, place, statements))
         return build.when(build.all_of(guard.condition() for guard in guards), body)
 
     def unguarded(self, node: Plan, place: _Place, statements: list[Statement]) -> Body:

@@ -8,18 +8,20 @@ from hotloop.analysis.affine import Affine, substitution
 from hotloop.analysis.region import Nest
 from hotloop.ir import build
 from hotloop.ir.nodes import Body, Decline, Var
-from hotloop.lower.loops import generate
+from hotloop.lower.loops import Watch, generate
 from hotloop.lower.widen import widen
 from hotloop.plan import placing
 from hotloop.plan.tree import Plan
 
 
-def lower(nest: Nest, plan: Plan, fixed: Mapping[Var, Affine], has_fma: bool) -> Body:
+def lower(
+    nest: Nest, plan: Plan, fixed: Mapping[Var, Affine], has_fma: bool, watch: Watch | None = None
+) -> Body:
     """`fixed` gives the symbols whose values are compiled in."""
     statements = placing.statements_of(nest, plan)
     hazards = copy(nest.hazards)
     hazards.found = dict(hazards.found)
-    body = generate(plan, statements, fixed, hazards)
+    body = generate(plan, statements, fixed, hazards, watch)
     typical: dict[Var, float] = dict(nest.sample([sizes.TYPICAL_EXTENT] * len(nest.extents)))
     for statement in statements.values():
         typical = sizes.midpoints(statement.axes, statement.domain, typical)[0] | typical

@@ -12,6 +12,7 @@ __all__ = [
     "MachineError",
     "Target",
     "current",
+    "detected",
     "fingerprint",
     "resolve",
     "usable_cpus",
@@ -25,6 +26,11 @@ def current() -> Machine:
     machine instead, but still in the host's instructions, so that they run here.
     """
     return _shaped_like(os.environ.get("HOTLOOP_MACHINE", ""))
+
+
+def detected() -> Machine:
+    """The host, whatever `HOTLOOP_MACHINE` says."""
+    return _shaped_like("")
 
 
 def fingerprint() -> str:
@@ -49,7 +55,7 @@ def _shaped_like(source: str) -> Machine:
         from hotloop.machine.detect import host
 
         return host()
-    real = _shaped_like("")
+    real = detected()
     try:
         return resolve(source)._replace(target=real.target, has_fma=real.has_fma)
     except MachineError as error:

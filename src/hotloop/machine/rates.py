@@ -7,7 +7,7 @@ import math
 from pathlib import Path
 from typing import Any, NamedTuple
 
-from hotloop.machine import saved
+from hotloop.machine import detected, saved
 from hotloop.machine.description import Machine
 
 FORMAT = 1
@@ -37,10 +37,13 @@ class Rates(NamedTuple):
 
 def for_machine(machine: Machine) -> Rates | None:
     """What was measured on a machine of exactly this description, if anything."""
+    host = detected()
+    if path_for(machine) == path_for(host) and machine._replace(name=host.name) != host:
+        return None  # the host's file, edited to ask "what if"
     record = saved.load(path_for(machine), FORMAT)
     try:
         bandwidths = tuple(Bandwidth(**_known(Bandwidth, each)) for each in record["bandwidths"])
-        rates = Rates(**_known(Rates, record) | {"bandwidths": bandwidths})
+        rates = Rates(**_known(Rates, record))._replace(bandwidths=bandwidths)
     except (KeyError, TypeError):
         return None
     numbers = [*rates[:-1], *(rate for each in bandwidths for rate in each[1:])]

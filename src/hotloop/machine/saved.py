@@ -1,7 +1,7 @@
 """Measurements that users keep across releases: JSON files, each with a format number."""
 
+import contextlib
 import hashlib
-import json
 import os
 import warnings
 from pathlib import Path
@@ -26,12 +26,14 @@ def hardware_name(machine: Machine) -> str:
     """Tells machines apart by facts that no release of hotloop or LLVM would state differently."""
     architecture = machine.target.triple.partition("-")[0]
     sizes = [cache.size_bytes for cache in machine.caches]
-    facts = json.dumps([machine.target.cpu, machine.cores, machine.vector_bytes, sizes])
+    facts = f"{machine.target.cpu} {machine.cores} {machine.vector_bytes} {sizes}"
     return f"{architecture}-{hashlib.sha256(facts.encode()).hexdigest()[:12]}"
 
 
 def load(path: Path, newest_format: int) -> dict[str, Any]:
     """The file's record. It is empty if there is none, and with a warning if it is unreadable."""
+    import json
+
     try:
         record = json.loads(path.read_bytes())
     except (FileNotFoundError, NotADirectoryError):
@@ -47,6 +49,11 @@ def load(path: Path, newest_format: int) -> dict[str, Any]:
 
 
 def store(path: Path, file_format: int, record: dict[str, Any]) -> None:
+    import json
+
+    with contextlib.suppress(OSError, ValueError, LookupError, TypeError):
+        if json.loads(path.read_bytes())["format"] > file_format:
+            raise HotloopError(f"{path} is from a later release of hotloop: move it away first")
     partial = path.with_suffix(f".{os.urandom(6).hex()}.partial")
     try:
         # The first may be the cache, which is used only if it is private.

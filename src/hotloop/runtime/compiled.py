@@ -11,7 +11,7 @@ from collections.abc import Callable
 from types import FunctionType
 from typing import TYPE_CHECKING, Any, NoReturn
 
-from hotloop import machine
+from hotloop import machine, tuned
 from hotloop.captures import Captures
 from hotloop.codegen.loader import Library
 from hotloop.errors import InternalError
@@ -51,6 +51,7 @@ class Compiled:
         self._captures = captures
         self._machine = machine.current()
         self._slots = slots
+        self.choices = tuned.load(function, signature, math, self._machine)
         self._key = cache.key_of(
             cache.installation(), captures.content, signature_text(signature), math
         )
@@ -65,7 +66,7 @@ class Compiled:
     def compilation(self) -> Compilation:
         from hotloop.compiler import Compilation
 
-        return Compilation(*self._inputs, self._machine)
+        return Compilation(*self._inputs, self._machine, self.choices)
 
     def _find_interface(self) -> Interface | tuple[int, ...]:
         try:
@@ -112,10 +113,8 @@ class Compiled:
         shape = self.interface.sites[site]
         codes = list((ctypes.c_int64 * shape.length).from_address(codes_address))
         key = _site_key(codes[: shape.extents], codes[shape.extents :], bool(is_exact))
-        variant = functools.cache(lambda: self.compilation.variant(site, key))
         with lock:
-            identity = cache.fetch(cache.key_of(self._key, site, key), lambda: variant().identity)
-            run = self._load((site, identity), lambda: variant().llvm())
+            run = self._variant_code(site, key)
             if is_exact:
                 count = self._exact_counts[site] = self._exact_counts[site] + 1
                 self._sites[site].eager_shapes -= 1
@@ -123,6 +122,12 @@ class Compiled:
                 self._sites[site].hot_ns = hot_ns if count < MAX_EXACT_SHAPES else 0
             loaded = layouts.Variant(key=pointer(self._keep(words(codes))), run=run)
             return ctypes.addressof(self._keep(loaded))
+
+    def _variant_code(self, site: int, key: SiteKey) -> int:
+        variant = functools.cache(lambda: self.compilation.variant(site, key))
+        name = cache.key_of(self._key, site, key, self.choices)
+        identity = cache.fetch(name, lambda: variant().identity)
+        return self._load((site, identity), lambda: variant().llvm())
 
     def _raise_error(self, text_address: int, values_address: int, count: int) -> NoReturn:
         """Called by the entry with what the `fail` service was given."""

@@ -54,6 +54,7 @@ class Dispatcher:
     def __init__(self, kernel: NativeCallable, function: FunctionType, math: str) -> None:
         self.kernel, self.function, self.math = kernel, function, math
         self._native = layouts.KernelObject.from_address(id(kernel))
+        self.build: Callable[..., Compiled] = Compiled  # measuring tools put their own here
         self._scopes: list[Scope] = []
         self._warned: set[tuple[str, str, int]] = set()
         self._publish([])
@@ -62,6 +63,12 @@ class Dispatcher:
         """Sends the kernel's calls to the native entry."""
         with lock:
             self._native.vectorcall = runtime().vectorcall
+
+    def forget(self) -> None:
+        """Has later calls look for their code afresh."""
+        with lock:
+            self._scopes = []
+            self._publish([])
 
     def _publish(self, entries: list[Entry]) -> None:
         table = Table(self.function, self.resolve, entries)
@@ -193,7 +200,7 @@ class Dispatcher:
             if len(scope.compiled) == MAX_SIGNATURES:
                 del scope.compiled[next(iter(scope.compiled))]
             try:
-                scope.compiled[text] = Compiled(
+                scope.compiled[text] = self.build(
                     self.function, signature, scope.captures, self.math, slots
                 )
             except ConstantNeeded as needed:

@@ -36,19 +36,27 @@ class _Priced(NamedTuple):
     plan: Plan
 
 
-def schedule(nest: Nest, key: SiteKey, machine: Machine) -> Schedule:
+def schedule(nest: Nest, key: SiteKey, machine: Machine, tuned: Plan | None = None) -> Schedule:
     """A hot shape gets a plan of its own, which adds in the same order as its class's plan."""
-    plan = _Search(nest, key.classes, machine).whole()
+    plan = tuned or _Search(nest, key.classes, machine).whole()
     if key.exact is None:
         return Schedule(plan, {})
     pairs = list(zip(nest.extents, key.exact, strict=True))
     fixed = solve(extent - value for extent, value in pairs if value is not None)
-    if is_regrouped(nest, plan):
+    if tuned or is_regrouped(nest, plan):
         return Schedule(plan, fixed)
     classes = tuple(c if n is None else (n, n) for c, n in zip(key.classes, key.exact, strict=True))
     order = summation(nest, plan)
     special = _Search(nest, classes, machine, order).whole()
     return Schedule(special if summation(nest, special) == order else plan, fixed)
+
+
+def rankings(
+    nest: Nest, classes: tuple[tuple[int, int], ...], machine: Machine
+) -> tuple[Plan, list[list[_Priced]]]:
+    """The chosen plan, and for each group that was weighed its candidates, cheapest first."""
+    search = _Search(nest, classes, machine)
+    return search.whole(), search.rankings
 
 
 def source_order(nest: Nest) -> Plan:
@@ -76,6 +84,7 @@ class _Search:
     ) -> None:
         self.nest = nest
         self.order = order
+        self.rankings: list[list[_Priced]] = []
         counts = (
             [c[0] for c in classes],
             [typical_trip_count(*c) for c in classes],
@@ -113,6 +122,7 @@ class _Search:
             candidates = sorted(
                 self.candidates(group, may_thread), key=lambda priced: priced.cycles
             )
+            self.rankings.append(candidates)
             legal = (
                 c for c in candidates if not legality.objection(self.nest, c.plan, group.bound)
             )

@@ -131,6 +131,7 @@ class Program(Structure):
     sites: Site
     load_variant: Object
     raise_error: Object
+    counters: Array[int]  # of a profiled build
 
 
 @struct
