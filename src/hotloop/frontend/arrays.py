@@ -25,7 +25,7 @@ from hotloop.frontend.values import (
 )
 from hotloop.ir import build, walk
 from hotloop.ir.build import ONE, ZERO, integer_value, op
-from hotloop.ir.nodes import Expr, Load, Op, Store, Var
+from hotloop.ir.nodes import Expr, If, Load, Op, Store, Var
 from hotloop.ir.types import I64
 
 Reader = Callable[[Indices], Value]
@@ -82,7 +82,7 @@ def shape_text(shape: Indices) -> str:
     return "(" + ",".join(["{}"] * len(shape)) + ("," if len(shape) == 1 else "") + ")"
 
 
-def broadcast_shape(b: Builder, shapes: Sequence[Indices]) -> Indices:
+def broadcast_shape(b: Builder, shapes: Sequence[Indices], error: str = "ValueError") -> Indices:
     ndim = max(map(len, shapes))
     result, failures = [], []
     for axis in range(-ndim, 0):
@@ -102,7 +102,7 @@ def broadcast_shape(b: Builder, shapes: Sequence[Indices]) -> Indices:
     shown = [shape for shape in shapes if shape]
     message = "operands could not be broadcast together with shapes "
     message += " ".join(map(shape_text, shown))
-    b.check(build.any_of(failures), "ValueError", message, *(n for shape in shown for n in shape))
+    b.check(build.any_of(failures), error, message, *(n for shape in shown for n in shape))
     return tuple(result)
 
 
@@ -241,6 +241,40 @@ def assign(b: Builder, target: View, value: Value, reduces: bool = False) -> Non
     if any(hazards):
         b.rewind(mark)
         assign(b, target, copy(b, value))
+
+
+def assign_where(b: Builder, target: View, value: Value, mask: Value) -> None:
+    """`target[...] = value` where `mask` is true. Other elements are not written."""
+    require_writable(b, target)
+    sides = [fit(b, as_array(b, side), target.shape) for side in (mask, value)]
+    mark = b.mark()
+    chosen, read = (reader(b, side, target.shape) for side in sides)
+    hazards = []
+
+    def body(at: Indices) -> None:
+        start = len(b.block)
+        test = casts.truth(b, chosen(at))
+        with b.into([]) as block:
+            store(b, target, at, casts.cast(b, read(at), target.dtype))
+        b.emit(If(test, block, at=b.at))
+        hazards.append(_overlaps(target, at, b.block[start:]))
+
+    b.nest(target.shape, body)
+    if any(hazards):
+        b.rewind(mark)
+        assign_where(b, target, copy(b, sides[1]), copy(b, sides[0]))
+
+
+def apart(b: Builder, value: Value, target: View) -> Value:
+    """`value`, copied if storing to `target` could change it."""
+    if not isinstance(value, ARRAYS):
+        return settle(b, value)
+    mark = b.mark()
+    b.nest(value.shape, lambda at: casts.pin(b, element(value, at)))
+    read = walk.arrays(freeze(b.block[mark[0] :]))
+    is_shared = any(array.storage & target.base.storage for array in read)
+    b.rewind(mark)
+    return copy(b, value) if is_shared else value
 
 
 def fit(b: Builder, value: ArrayValue, shape: Indices) -> ArrayValue:

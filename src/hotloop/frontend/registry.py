@@ -23,6 +23,21 @@ _MODULES = [
     "library.products",
     "library.elementwise",
     "library.complexes",
+    "primitives.indexing",
+    "library.selecting",
+    "library.joining",
+    "library.matrices",
+    "library.grids",
+    "library.ufuncs",
+    "library.statistics",
+    "library.searching",
+    "library.sorting",
+    "library.quantiles",
+    "library.histograms",
+    "library.sampled",
+    "library.testing",
+    "library.einsum",
+    "library.linalg",
 ]
 
 _found: dict[object, tuple[Callable[..., Any], bool]] = {}

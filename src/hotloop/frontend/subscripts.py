@@ -1,4 +1,4 @@
-"""`x[key]`, read or assigned. Masks and index arrays go to the library, if it has them."""
+"""`x[key]`, read or assigned. Masks and index arrays go to `primitives.indexing`."""
 
 import numpy as np
 
@@ -49,18 +49,10 @@ def _trusted(b: Builder, view: View, indices: Indices) -> Indices:
     return tuple(index if step else b.pin(index) for index, (_, step) in pairs)
 
 
-def _advanced(b: Builder, which: str, *args: Value) -> Value:
-    found = registry.find(which)
-    if found is None:
-        hint = "Write a loop over the indices, or use np.where."
-        raise b.refuse("indexing with a mask or an index array is not supported", hint)
-    return b.call(which, *args)
-
-
 def get(b: Builder, value: Value, key: Value) -> Value:
     if isinstance(value, ARRAYS):
         if is_advanced(key):
-            return _advanced(b, GET_ADVANCED, value, key)
+            return b.call(GET_ADVANCED, value, key)
         indices = element_indices(b, value, key)
         if indices is None:
             return views.subview(b, arrays.materialise(b, value), key)
@@ -94,6 +86,9 @@ def _item(b: Builder, items: Value, key: Value) -> Value:
 
 def put(b: Builder, container: Value, key: Value, value: Value, reduces: bool = False) -> None:
     if not isinstance(container, ARRAYS):
+        if registry.find(setter := getattr(type(container), "__setitem__", None)) is not None:
+            b.call(setter, container, key, value)
+            return
         hint = "Use an array (np.empty, np.array) for values that change."
         raise b.refuse(f"cannot assign to an item of {describe(container)}", hint)
     if not isinstance(container, View) and b.frame.source.is_library:
@@ -101,7 +96,7 @@ def put(b: Builder, container: Value, key: Value, value: Value, reduces: bool = 
     view = arrays.materialise(b, container)
     arrays.require_writable(b, view)
     if is_advanced(key):
-        _advanced(b, SET_ADVANCED, view, key, value)
+        b.call(SET_ADVANCED, view, key, value)
     elif (indices := element_indices(b, view, key)) is None:
         arrays.assign(b, views.subview(b, view, key), value, reduces)
     else:

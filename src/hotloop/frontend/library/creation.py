@@ -5,7 +5,7 @@ from typing import Any
 
 import numpy as np
 
-from hotloop.frontend.primitives.intrinsics import constant, from_function
+from hotloop.frontend.primitives.intrinsics import assign_where, constant, from_function, stored
 from hotloop.frontend.registry import implements
 
 
@@ -45,10 +45,15 @@ def fill(a: Any, value: Any) -> None:
 
 
 @implements(np.copyto)
-def copyto(dst: Any, src: Any) -> None:
+def copyto(dst: Any, src: Any, *, where: Any = None) -> None:
     if not np.can_cast(np.result_type(dst, src), dst.dtype, "same_kind"):
         raise TypeError("Cannot cast array data according to the rule 'same_kind'")
-    copy_unsafely(dst, src)
+    if where is None:
+        copy_unsafely(dst, src)
+    elif np.asarray(where).dtype.kind != "b":
+        raise TypeError("`where` must be an array of booleans")
+    else:
+        assign_where(stored(dst), np.asarray(src, dst.dtype), where)
 
 
 @implements(np.eye)
@@ -101,3 +106,8 @@ def linspace(
         return np.floor(exact) if dtype is not None and np.dtype(dtype).kind in "iu" else exact
 
     return from_function(num, natural if dtype is None else dtype, value)
+
+
+@implements(np.logspace)
+def logspace(start: Any, stop: Any, num: Any = 50, endpoint: Any = True, base: Any = 10.0) -> Any:
+    return np.power(base, np.linspace(start, stop, num, endpoint))

@@ -6,7 +6,7 @@ from typing import Any
 
 import numpy as np
 
-from hotloop.frontend.primitives.intrinsics import constant, deliver
+from hotloop.frontend.primitives.intrinsics import constant, deliver, element, from_function, refuse, reusable, stored
 from hotloop.frontend.registry import implements
 
 
@@ -177,3 +177,44 @@ def round_(a: Any, decimals: Any = 0, out: Any = None) -> Any:
     scale = 10.0 ** abs(digits)
     rounded = np.rint(a * scale) / scale if digits > 0 else np.rint(a / scale) * scale
     return deliver(rounded.astype(a.dtype), out)
+
+
+@implements((np.logaddexp2, "f"))
+def logaddexp2(x: Any, y: Any) -> Any:
+    rest = 1.4426950408889634 * np.log1p(np.exp2(-abs(x - y)))
+    return x + 1 if x == y else np.maximum(x, y) + rest
+
+
+@implements(np.sinc)
+def sinc(x: Any) -> Any:
+    angle = np.pi * np.asarray(x)
+    angle = np.where(angle == 0, 1e-20, angle)
+    return np.sin(angle) / angle
+
+
+@implements(np.nan_to_num)
+def nan_to_num(x: Any, *, nan: Any = 0.0, posinf: Any = None, neginf: Any = None) -> Any:
+    x = reusable(x)
+    if x.dtype.kind == "c":
+        refuse("nan_to_num() takes real numbers here", "Apply it to .real and .imag.")
+    if x.dtype.kind != "f":
+        return deliver(x.astype(x.dtype), None)
+    kind, largest = x.dtype.type, np.finfo(x.dtype).max
+    result = np.where(x != x, kind(nan), x)
+    result = np.where(x == np.inf, largest if posinf is None else kind(posinf), result)
+    result = np.where(x == -np.inf, -largest if neginf is None else kind(neginf), result)
+    return deliver(result, None)
+
+
+@implements(np.polyval)
+def polyval(p: Any, x: Any) -> Any:
+    p, x = stored(p), np.asarray(x)
+    dtype = np.result_type(p, x)
+
+    def value(at: Any) -> Any:
+        point, total = element(x, at), dtype.type(0)
+        for coefficient in p:
+            total = total * point + coefficient
+        return total
+
+    return deliver(from_function(x.shape, dtype, value, costly=True), None)

@@ -21,22 +21,51 @@ def count_along(a: Any, axis: Any) -> Any:
     return math.prod([a.shape[n] for n in axes(axis, a.ndim)])
 
 
+def reduced(a: Any, axis: Any, keepdims: Any, start: Any, step: Any, where: Any) -> Any:
+    """Elements that `where` leaves out count as the identity, or for an extreme as `start`."""
+    if where is not None:
+        neutral = start if step is np.minimum or step is np.maximum else step.identity
+        a = np.where(np.broadcast_to(where, a.shape), a.astype(start.dtype), neutral)
+    return reduce_axes(a, axis, keepdims, start, step)
+
+
 @implements(np.sum, np.ndarray.sum)
 def sum_(
-    a: Any, axis: Any = None, dtype: Any = None, out: Any = None, keepdims: Any = False
+    a: Any,
+    axis: Any = None,
+    dtype: Any = None,
+    out: Any = None,
+    keepdims: Any = False,
+    initial: Any = 0,
+    where: Any = None,
 ) -> Any:
     a = np.asarray(a)
     kind = sum_type(a, out.dtype if dtype is None and out is not None else dtype)
-    return deliver(reduce_axes(a, axis, keepdims, kind(0), np.add), out)
+    return deliver(reduced(a, axis, keepdims, kind(initial), np.add, where), out)
 
 
 @implements(np.prod, np.ndarray.prod)
 def prod(
-    a: Any, axis: Any = None, dtype: Any = None, out: Any = None, keepdims: Any = False
+    a: Any,
+    axis: Any = None,
+    dtype: Any = None,
+    out: Any = None,
+    keepdims: Any = False,
+    initial: Any = 1,
+    where: Any = None,
 ) -> Any:
     a = np.asarray(a)
     kind = sum_type(a, out.dtype if dtype is None and out is not None else dtype)
-    return deliver(reduce_axes(a, axis, keepdims, kind(1), np.multiply), out)
+    return deliver(reduced(a, axis, keepdims, kind(initial), np.multiply, where), out)
+
+
+def mean_type(a: Any, dtype: Any) -> Any:
+    return float if dtype is None and a.dtype.kind in "biu" else dtype
+
+
+def per_item(total: Any, count: Any) -> Any:
+    """Divides in double precision and rounds back, as NumPy does."""
+    return (total / (np.int64(count) if type(count) is int else count)).astype(total.dtype)
 
 
 @implements(np.mean, np.ndarray.mean)
@@ -44,19 +73,27 @@ def mean(
     a: Any, axis: Any = None, dtype: Any = None, out: Any = None, keepdims: Any = False
 ) -> Any:
     a = np.asarray(a)
-    total = np.sum(
-        a, axis, float if dtype is None and a.dtype.kind in "biu" else dtype, None, keepdims
-    )
-    return deliver((total / np.int64(count_along(a, axis))).astype(total.dtype), out)
+    total = np.sum(a, axis, mean_type(a, dtype), None, keepdims)
+    return deliver(per_item(total, count_along(a, axis)), out)
 
 
-def extreme(a: Any, axis: Any, keepdims: Any, step: Any) -> Any:
-    if count_along(a, axis) == 0:
-        raise ValueError("zero-size array to a reduction operation which has no identity")
-    is_minimum = step is np.minimum
+def require_order(a: Any) -> None:
     if a.dtype.kind == "c":
         refuse("complex numbers have no order here", "Compare np.abs(a) or a.real.")
-    if a.dtype.kind == "f":
+
+
+def extreme(
+    a: Any, axis: Any, keepdims: Any, step: Any, initial: Any = None, where: Any = None
+) -> Any:
+    require_order(a)
+    if initial is not None:
+        return reduced(a, axis, keepdims, a.dtype.type(initial), step, where)
+    if where is not None or count_along(a, axis) == 0:
+        raise ValueError("zero-size array to a reduction operation which has no identity")
+    is_minimum = step is np.minimum or step is np.fmin
+    if a.dtype.kind == "f" and (step is np.fmin or step is np.fmax):
+        start = np.nan
+    elif a.dtype.kind == "f":
         start = np.inf if is_minimum else -np.inf
     elif a.dtype.kind == "b":
         start = is_minimum
@@ -66,13 +103,32 @@ def extreme(a: Any, axis: Any, keepdims: Any, step: Any) -> Any:
 
 
 @implements(np.min, np.amin, np.ndarray.min)
-def min_(a: Any, axis: Any = None, out: Any = None, keepdims: Any = False) -> Any:
-    return deliver(extreme(np.asarray(a), axis, keepdims, np.minimum), out)
+def min_(
+    a: Any,
+    axis: Any = None,
+    out: Any = None,
+    keepdims: Any = False,
+    initial: Any = None,
+    where: Any = None,
+) -> Any:
+    return deliver(extreme(np.asarray(a), axis, keepdims, np.minimum, initial, where), out)
 
 
 @implements(np.max, np.amax, np.ndarray.max)
-def max_(a: Any, axis: Any = None, out: Any = None, keepdims: Any = False) -> Any:
-    return deliver(extreme(np.asarray(a), axis, keepdims, np.maximum), out)
+def max_(
+    a: Any,
+    axis: Any = None,
+    out: Any = None,
+    keepdims: Any = False,
+    initial: Any = None,
+    where: Any = None,
+) -> Any:
+    return deliver(extreme(np.asarray(a), axis, keepdims, np.maximum, initial, where), out)
+
+
+@implements(np.count_nonzero)
+def count_nonzero(a: Any, axis: Any = None, *, keepdims: Any = False) -> Any:
+    return np.sum(np.asarray(a, bool), axis, keepdims=keepdims)
 
 
 @implements(np.any, np.ndarray.any)

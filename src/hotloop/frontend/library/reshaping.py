@@ -4,7 +4,8 @@ from typing import Any
 
 import numpy as np
 
-from hotloop.frontend.primitives.intrinsics import element, layout, stored, strided
+from hotloop.frontend.library.lanes import as_tuple, at_least, position
+from hotloop.frontend.primitives.intrinsics import axes, element, layout, read_only, stored, strided
 from hotloop.frontend.primitives.shapes import RESHAPE_STRIDED
 from hotloop.frontend.registry import implements
 
@@ -84,3 +85,64 @@ def item(a: Any) -> Any:
 @implements(np.ndarray.nbytes)
 def nbytes(a: Any) -> Any:
     return a.size * a.itemsize
+
+
+@implements(np.atleast_1d)
+def atleast_1d(a: Any) -> Any:
+    return at_least(np.asarray(a), 1)
+
+
+@implements(np.atleast_2d)
+def atleast_2d(a: Any) -> Any:
+    return at_least(np.asarray(a), 2)
+
+
+@implements(np.atleast_3d)
+def atleast_3d(a: Any) -> Any:
+    return np.asarray(a) if np.ndim(a) > 2 else np.atleast_2d(a)[:, :, None]
+
+
+@implements(np.asfortranarray)
+def asfortranarray(a: Any, dtype: Any = None) -> Any:
+    return np.ascontiguousarray(np.asarray(a).T, dtype).T
+
+
+@implements(np.ndarray.mT, np.matrix_transpose)
+def matrix_transpose(x: Any) -> Any:
+    return np.swapaxes(x, -1, -2)
+
+
+@implements(np.flipud)
+def flipud(m: Any) -> Any:
+    return np.flip(m, 0)
+
+
+@implements(np.fliplr)
+def fliplr(m: Any) -> Any:
+    return np.flip(m, 1)
+
+
+@implements(np.rot90)
+def rot90(m: Any, k: Any = 1) -> Any:
+    m, turns = stored(m), k % 4
+    if m.ndim < 2:
+        raise ValueError("rot90 needs at least two axes")
+    if turns == 0:
+        return m[:]
+    if turns == 2:
+        return m[::-1, ::-1]
+    return np.swapaxes(m[:, ::-1] if turns == 1 else m[::-1], 0, 1)
+
+
+@implements(np.lib.stride_tricks.sliding_window_view)
+def sliding_window_view(x: Any, window_shape: Any, axis: Any = None) -> Any:
+    x, window, along = stored(x), as_tuple(window_shape), axes(axis, np.ndim(x))
+    if len(window) != len(along):
+        raise ValueError("`window_shape` needs one size for each axis")
+    lost = [window[position(along, n)] - 1 if n in along else 0 for n in range(x.ndim)]
+    shape = [size - n for size, n in zip(x.shape, lost, strict=True)]
+    for n, size in zip(along, window, strict=True):
+        if size < 0 or size > x.shape[n]:
+            raise ValueError("window shape cannot be negative or larger than the array's")
+    strides = (*x.strides, *[x.strides[n] for n in along])
+    return read_only(strided(x, (*shape, *window), strides), True)

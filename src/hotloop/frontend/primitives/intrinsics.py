@@ -4,11 +4,13 @@ Library code calls these without the leading builder argument.
 """
 
 import copy
+from collections.abc import Callable
 from dataclasses import replace
+from typing import Any
 
 import numpy as np
 
-from hotloop.frontend import arrays, casts, scalars, views
+from hotloop.frontend import arrays, casts, joins, operators, scalars, views
 from hotloop.frontend.builder import Builder
 from hotloop.frontend.frames import Closure
 from hotloop.frontend.primitives import shapes
@@ -22,6 +24,11 @@ from hotloop.ir import build, walk
 def constant(b: Builder, value: Value, what: str) -> Value:
     """The value of a number, which is compiled in. `what` names it if it cannot be known."""
     return casts.constant(b, value, what)
+
+
+def when_compiling(function: Callable[..., Any]) -> Any:
+    """Runs ordinary Python on constants. What it raises, the kernel raises."""
+    return intrinsic(lambda b, *args: operators.fold(b, function, *args))
 
 
 @intrinsic
@@ -50,6 +57,12 @@ def reusable(b: Builder, a: Value) -> Value:
 
 
 @intrinsic
+def apart(b: Builder, value: Value, target: View) -> Value:
+    """`value`, copied if storing to `target` could change it."""
+    return arrays.apart(b, value, target)
+
+
+@intrinsic
 def layout(b: Builder, a: Value) -> str:
     """The order, "C" or "F", in which the array is known to be contiguous, or else ""."""
     return a.order if isinstance(a, View) else "C"
@@ -60,6 +73,13 @@ def strided(b: Builder, a: View, shape: Value, strides: Value, order: str = "") 
     """A view with trusted strides in bytes."""
     steps = tuple(casts.index(b, step) for step in strides)
     return views.restride(b, a, sizes(b, shape), steps, a.dtype, order)
+
+
+@intrinsic
+def read_only(b: Builder, a: View, self_overlapping: bool = False) -> View:
+    """A view that cannot be written, and in which two elements may share memory."""
+    base = a.base._replace(self_overlapping=a.base.self_overlapping or self_overlapping)
+    return replace(a, base=base, writable=False)
 
 
 @intrinsic
@@ -83,6 +103,24 @@ def element(b: Builder, a: Value, at: Value) -> Scalar:
 def set_element(b: Builder, a: View, at: Value, value: Value) -> None:
     """`a[at] = value`, with trusted indices and a cast as in `astype`."""
     arrays.store(b, a, _trusted(b, at), casts.cast(b, value, a.dtype))
+
+
+@intrinsic
+def part(b: Builder, a: Value, at: Value) -> Value:
+    """`a[at]`, still an array, for trusted indices along the first axes."""
+    leading = tuple(b.pin(index) for index in _trusted(b, at))
+    if isinstance(a, Lazy):
+        shape = a.shape[len(leading) :]
+        return Lazy(a.dtype, shape, lambda rest: a.element((*leading, *rest)), a.costly)
+    for index in leading:
+        a = views.row(a, index)
+    return a
+
+
+@intrinsic
+def assign_where(b: Builder, target: View, value: Value, mask: Value) -> None:
+    """`target[...] = value` where `mask` is true, with a cast as in `astype`."""
+    arrays.assign_where(b, target, value, mask)
 
 
 def _as_it_is_now(function: Value) -> Value:
@@ -110,6 +148,22 @@ def from_function(
 def for_each(b: Builder, shape: Value, function: Value) -> None:
     """Calls `function(at)` for every tuple of indices, in C order."""
     b.nest(sizes(b, shape), lambda at: b.call(function, tuple(map(python_int, at))))
+
+
+@intrinsic
+def fold(b: Builder, shape: Value, start: Value, function: Value) -> Value:
+    """Carries a number through `state = function(state, at)` for every `at`, in C order."""
+    state = joins.instantiate(b, joins.opened(start), "state")
+    joins.move(b, [state], [start])
+
+    def step(at: Indices) -> None:
+        new = b.call(function, state, tuple(map(python_int, at)))
+        joins.move(b, [state], [new], at_once=True)
+
+    b.mutable.update(state.parts)
+    b.nest(sizes(b, shape), step)
+    b.mutable.difference_update(state.parts)
+    return state
 
 
 @intrinsic

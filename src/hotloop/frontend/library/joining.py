@@ -1,0 +1,271 @@
+"""Arrays made of copies of others: joined, repeated, rolled and padded."""
+
+import math
+from typing import Any
+
+import numpy as np
+
+from hotloop.frontend.library.lanes import (
+    as_tuple,
+    as_vector,
+    at_least,
+    one_axis,
+    replaced,
+    sliced,
+)
+from hotloop.frontend.primitives.intrinsics import (
+    axes,
+    constant,
+    deliver,
+    element,
+    for_each,
+    from_function,
+    refuse,
+    reusable,
+    set_element,
+    stored,
+    stretched,
+)
+from hotloop.frontend.registry import implements
+
+
+def place(target: Any, axis: Any, start: Any, source: Any) -> None:
+    """Copies `source` into `target` from `start` along `axis`, where it is trusted to fit."""
+
+    def copy(at: Any) -> None:
+        set_element(target, replaced(at, axis, at[axis] + start), element(source, at))
+
+    for_each(source.shape, copy)
+
+
+@implements(np.concatenate)
+def concatenate(arrays: Any, axis: Any = 0, out: Any = None, *, dtype: Any = None) -> Any:
+    if len(arrays) == 0:
+        raise ValueError("need at least one array to concatenate")
+    parts = [as_vector(x) if axis is None else np.asarray(x) for x in arrays]
+    first, axis = one_axis(parts[0], 0 if axis is None else axis)
+    for other in parts[1:]:
+        if other.ndim != first.ndim:
+            raise ValueError("all the input arrays must have same number of dimensions")
+        if replaced(other.shape, axis, 0) != replaced(first.shape, axis, 0):
+            raise ValueError("the input dimensions must match, but for the concatenation axis")
+    natural = np.result_type(*parts)
+    if dtype is not None and not np.can_cast(natural, dtype, "same_kind"):
+        raise TypeError("Cannot cast array data according to the rule 'same_kind'")
+    shape = replaced(first.shape, axis, sum([x.shape[axis] for x in parts]))
+    result, start = np.empty(shape, natural if dtype is None else dtype), 0
+    for source in parts:
+        place(result, axis, start, source)
+        start += source.shape[axis]
+    return deliver(result, out)
+
+
+def with_axis(a: Any, axis: Any) -> Any:
+    """`expand_dims` without storing the array."""
+    shape = (*a.shape[:axis], 1, *a.shape[axis:])
+    return from_function(shape, a.dtype, lambda at: element(a, (*at[:axis], *at[axis + 1 :])))
+
+
+@implements(np.stack)
+def stack(arrays: Any, axis: Any = 0, out: Any = None, *, dtype: Any = None) -> Any:
+    parts = [np.asarray(x) for x in arrays]
+    if len(parts) == 0 or any([x.ndim != parts[0].ndim for x in parts]):
+        raise ValueError("need at least one array to stack, and all of the same shape")
+    axis = axes(axis, parts[0].ndim + 1)[0]
+    return np.concatenate([with_axis(x, axis) for x in parts], axis, out, dtype=dtype)
+
+
+@implements(np.vstack)
+def vstack(tup: Any, *, dtype: Any = None) -> Any:
+    return np.concatenate([np.atleast_2d(x) for x in tup], 0, dtype=dtype)
+
+
+@implements(np.hstack)
+def hstack(tup: Any, *, dtype: Any = None) -> Any:
+    parts = [np.atleast_1d(x) for x in tup]
+    return np.concatenate(parts, 1 if parts and parts[0].ndim > 1 else 0, dtype=dtype)
+
+
+@implements(np.dstack)
+def dstack(tup: Any) -> Any:
+    return np.concatenate([np.atleast_3d(x) for x in tup], 2)
+
+
+@implements(np.column_stack)
+def column_stack(tup: Any) -> Any:
+    return np.concatenate([x if np.ndim(x) > 1 else with_axis(as_vector(x), 1) for x in tup], 1)
+
+
+@implements(np.append)
+def append(arr: Any, values: Any, axis: Any = None) -> Any:
+    return np.concatenate((arr, values), axis)
+
+
+@implements(np.delete)
+def delete(arr: Any, obj: Any, axis: Any = None) -> Any:
+    arr, axis = one_axis(arr, axis)
+    if isinstance(obj, np.ndarray) and obj.dtype.kind == "b" and obj.shape != (arr.shape[axis],):
+        raise ValueError("a boolean `obj` must be a vector as long as the axis")
+    is_kept = np.ones(arr.shape[axis], bool)
+    is_kept[list(obj) if isinstance(obj, tuple) else obj] = False
+    return np.compress(is_kept, arr, axis)
+
+
+@implements(np.array_split)
+def array_split(ary: Any, indices_or_sections: Any, axis: Any = 0) -> Any:
+    ary, axis = one_axis(stored(ary), axis)
+    if np.ndim(indices_or_sections) > 0:
+        cuts = [0, *indices_or_sections, None]
+    else:
+        count = constant(indices_or_sections, "the number of sections")
+        if count <= 0:
+            raise ValueError("number sections must be larger than 0.")
+        size, extra = divmod(ary.shape[axis], count)
+        cuts = [n * size + min(n, extra) for n in range(count + 1)]
+    return [sliced(ary, axis, cuts[n], cuts[n + 1]) for n in range(len(cuts) - 1)]
+
+
+@implements(np.split)
+def split(ary: Any, indices_or_sections: Any, axis: Any = 0) -> Any:
+    if np.ndim(indices_or_sections) == 0 and ary.shape[axis] % indices_or_sections:
+        raise ValueError("array split does not result in an equal division")
+    return np.array_split(ary, indices_or_sections, axis)
+
+
+@implements(np.repeat, np.ndarray.repeat)
+def repeat(a: Any, repeats: Any, axis: Any = None) -> Any:
+    a, axis = one_axis(reusable(a), axis)
+    size = a.shape[axis]
+    if np.ndim(repeats) == 0:
+        spread = stretched(with_axis(a, axis + 1), (*a.shape[: axis + 1], repeats, *a.shape[axis + 1 :]))
+        return spread.copy().reshape(replaced(a.shape, axis, size * int(repeats)))
+    if not np.can_cast(np.asarray(repeats).dtype, np.int64):
+        raise TypeError("`repeats` must be integers")
+    counts = np.broadcast_to(repeats, size).astype(np.int64).copy()
+    total = 0
+    for count in counts:
+        if count < 0:
+            raise ValueError("repeats may not contain negative values.")
+        total += int(count)
+    sources, filled = np.empty(total, np.int64), np.int64(0)
+    for n in range(size):
+        stop = filled + element(counts, (n,))
+        while filled < stop:
+            set_element(sources, (filled,), n)
+            filled += 1
+    return np.take(a, sources, axis)
+
+
+@implements(np.tile)
+def tile(A: Any, reps: Any) -> Any:
+    a = at_least(stored(A), len(as_tuple(reps)))
+    counts = (1,) * (a.ndim - len(as_tuple(reps))) + as_tuple(reps)
+    pairs = list(zip(counts, a.shape, strict=True))
+    spread = from_function([n for pair in pairs for n in pair], a.dtype, lambda at: element(a, at[1::2]))
+    return spread.copy().reshape([int(count) * size for count, size in pairs])
+
+
+@implements(np.resize)
+def resize(a: Any, new_shape: Any) -> Any:
+    a, shape = as_vector(a), as_tuple(new_shape)
+    result = np.zeros(shape, a.dtype)
+    flat = result.reshape(math.prod(shape))
+    for n in range(len(flat) if len(a) else 0):
+        set_element(flat, (n,), element(a, (n % len(a),)))
+    return result
+
+
+@implements(np.roll)
+def roll(a: Any, shift: Any, axis: Any = None) -> Any:
+    a = np.asarray(a)
+    if axis is None:
+        return rolled(as_vector(a), sum(as_tuple(shift)), 0).reshape(a.shape)
+    shifts, along = as_tuple(shift), as_tuple(axis)
+    count = max(len(shifts), len(along))
+    if len(shifts) not in (1, count) or len(along) not in (1, count):
+        raise ValueError("`shift` and `axis` cannot be broadcast together")
+    for n in tuple(range(count)):
+        a = rolled(a, shifts[n % len(shifts)], axes(along[n % len(along)], a.ndim)[0])
+    return a
+
+
+def rolled(a: Any, shift: Any, axis: Any) -> Any:
+    size = a.shape[axis]
+    moved = int(shift) % max(size, 1)
+    result = np.empty(a.shape, a.dtype)
+    place(result, axis, 0, window(a, axis, size - moved, moved))
+    place(result, axis, moved, window(a, axis, 0, size - moved))
+    return result
+
+
+def window(a: Any, axis: Any, start: Any, size: Any) -> Any:
+    def read(at: Any) -> Any:
+        return element(a, replaced(at, axis, at[axis] + start))
+
+    return from_function(replaced(a.shape, axis, size), a.dtype, read)
+
+
+def per_side(given: Any, ndim: Any) -> Any:
+    """A (before, after) pair for each axis."""
+    if isinstance(given, np.ndarray):
+        table = np.broadcast_to(given, (ndim, 2))
+        return [(table[n, 0], table[n, 1]) for n in range(ndim)]
+    rows = as_tuple(given)
+    pairs = [as_tuple(row) for row in rows] if isinstance(rows[0], (tuple, list)) else [rows]
+    if len(pairs) not in (1, ndim) or any([len(pair) not in (1, 2) for pair in pairs]):
+        raise ValueError("pad takes one value, one pair, or a pair for each axis")
+    return [(pair[0], pair[-1]) for pair in pairs] * (ndim // len(pairs))
+
+
+@implements(np.pad)
+def pad(array: Any, pad_width: Any, mode: Any = "constant", *, constant_values: Any = 0) -> Any:
+    if mode not in ("constant", "edge", "wrap", "reflect", "symmetric"):
+        refuse("this mode of pad() is not supported", "Use constant, edge, wrap, reflect or symmetric.")
+    a = np.asarray(array)
+    widths, values = per_side(pad_width, a.ndim), per_side(constant_values, a.ndim)
+    for (before, after), size in zip(widths, a.shape, strict=True):
+        if np.result_type(before, after).kind != "i":
+            raise TypeError("`pad_width` must be of integral type.")
+        if before < 0 or after < 0:
+            raise ValueError("index can't contain negative values")
+        if mode != "constant" and size == 0 and (before > 0 or after > 0):
+            raise ValueError("can't extend an empty axis using modes other than 'constant'")
+    starts = [int(before) for before, _ in widths]
+    shape = [starts[n] + a.shape[n] + int(widths[n][1]) for n in range(a.ndim)]
+    result = np.empty(shape, a.dtype)
+
+    def copy(at: Any) -> None:
+        set_element(result, [at[n] + starts[n] for n in range(a.ndim)], element(a, at))
+
+    for_each(a.shape, copy)
+    for axis in axes(None, a.ndim):
+        # Later axes are not padded yet; their turn fills the corners.
+        inner = [slice(starts[n], starts[n] + a.shape[n]) for n in range(axis + 1, a.ndim)]
+        filled, stop = result[(..., *inner)], starts[axis] + a.shape[axis]
+        if mode == "constant":
+            sliced(filled, axis, 0, starts[axis])[...] = values[axis][0]
+            sliced(filled, axis, stop, None)[...] = values[axis][1]
+        else:
+            extend(filled, axis, starts[axis], a.shape[axis], mode)
+    return result
+
+
+def extend(a: Any, axis: Any, start: Any, size: Any, mode: Any) -> None:
+    """Fills both borders along `axis` from the `size` elements at `start`."""
+
+    def copy(at: Any) -> None:
+        target = at[axis] if at[axis] < start else at[axis] + size
+        source = start + folded_index(target - start, size, mode)
+        set_element(a, replaced(at, axis, target), element(a, replaced(at, axis, source)))
+
+    for_each(replaced(a.shape, axis, a.shape[axis] - size), copy)
+
+
+def folded_index(index: Any, size: Any, mode: Any) -> Any:
+    if mode == "edge":
+        return min(max(index, 0), size - 1)
+    if mode == "wrap":
+        return index % size
+    mirror = 2 * size - 1 if mode == "symmetric" else 2 * size - 2
+    phase = index % (2 * size if mode == "symmetric" else max(mirror, 1))
+    return min(phase, mirror - phase)

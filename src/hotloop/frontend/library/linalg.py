@@ -1,0 +1,174 @@
+"""Norms, and the textbook factorisations. Like NumPy's, these factorise in double precision."""
+
+from typing import Any
+
+import numpy as np
+
+from hotloop.frontend.library.products import conjugated
+from hotloop.frontend.library.statistics import squared_size
+from hotloop.frontend.primitives.intrinsics import (
+    axes,
+    constant,
+    deliver,
+    element,
+    for_each,
+    part,
+    refuse,
+    set_element,
+    stored,
+    stretched,
+)
+from hotloop.frontend.registry import implements
+
+
+def inexact_type(*arrays: Any) -> Any:
+    return np.result_type(*[x if x.dtype.kind in "fc" else np.float64 for x in arrays])
+
+
+@implements(np.linalg.norm)
+def norm(x: Any, ord: Any = None, axis: Any = None, keepdims: Any = False) -> Any:
+    x = np.asarray(x)
+    x, along, ord = np.asarray(x, inexact_type(x)), axes(axis, x.ndim), constant(ord, "`ord`")
+    if len(along) not in (1, 2) and (ord is not None or axis is not None):
+        raise ValueError("Improper number of dimensions to norm.")
+    if ord is None or ord == (2 if len(along) == 1 else "fro"):
+        return np.sqrt(np.sum(squared_size(x), along, keepdims=keepdims))
+    if len(along) == 2:
+        result = matrix_norm(abs(x), ord, along)
+        return result if constant(keepdims, "`keepdims`") else np.squeeze(result, along)[()]
+    if isinstance(ord, str):
+        raise ValueError("Invalid norm order for vectors")
+    if ord == np.inf:
+        return np.max(abs(x), along, None, keepdims, 0)
+    if ord == -np.inf:
+        return np.min(abs(x), along, None, keepdims)
+    if ord == 0:
+        return np.sum(x != 0, along, x.real.dtype, None, keepdims)
+    total = np.sum(abs(x) ** ord, along, keepdims=keepdims)
+    return total ** (1 / total.dtype.type(ord))
+
+
+def matrix_norm(sizes: Any, ord: Any, along: Any) -> Any:
+    if ord in (2, -2, "nuc"):
+        refuse("this norm needs singular values", "Use 'fro', 1 or np.inf.")
+    if ord not in (1, -1, np.inf, -np.inf):
+        raise ValueError("Invalid norm order for matrices.")
+    summed, compared = along if abs(ord) == 1 else along[::-1]
+    totals = np.sum(sizes, summed, keepdims=True)
+    return np.max(totals, compared, None, True, 0) if ord > 0 else np.min(totals, compared, None, True)
+
+
+def square_matrices(a: Any) -> Any:
+    a = np.asarray(a)
+    if a.ndim < 2 or a.shape[-1] != a.shape[-2]:
+        raise np.linalg.LinAlgError("Last 2 dimensions of the array must be square")
+    return a
+
+
+def working_copy(a: Any, dtype: Any) -> Any:
+    return a.astype(np.result_type(dtype, np.float64)).copy()
+
+
+@implements(np.linalg.cholesky)
+def cholesky(a: Any) -> Any:
+    a = square_matrices(a)
+    work = working_copy(np.tril(a), inexact_type(a))
+    for_each(a.shape[:-2], lambda at: factorise_symmetric(part(work, at)))
+    return np.asarray(work, inexact_type(a))
+
+
+def factorise_symmetric(a: Any) -> None:
+    for j in range(len(a)):
+        for i in range(j, len(a)):
+            total = element(a, (i, j))
+            for k in range(j):
+                total -= element(a, (i, k)) * conjugated(element(a, (j, k)))
+            set_element(a, (i, j), total)
+        square = element(a, (j, j)).real
+        if square <= 0:
+            raise np.linalg.LinAlgError("Matrix is not positive definite")
+        root = np.sqrt(square)
+        set_element(a, (j, j), root)
+        for i in range(j + 1, len(a)):
+            set_element(a, (i, j), element(a, (i, j)) / root)
+
+
+def eliminate(work: Any) -> Any:
+    """Makes the leading square upper triangular, by Gauss's method with partial pivoting.
+
+    Gives the sign of the permutation of rows, or 0 if the matrix is singular.
+    """
+    size, width = work.shape
+    sign = 1
+    for k in range(size):
+        best, largest = k, -1.0
+        for i in range(k, size):
+            candidate = element(work, (i, k))
+            magnitude = abs(candidate.real) + abs(candidate.imag)
+            if magnitude > largest or magnitude != magnitude:
+                best, largest = i, magnitude
+        if largest == 0:
+            return 0
+        if best != k:
+            sign = -sign
+            for j in range(k, width):
+                held = element(work, (k, j))
+                set_element(work, (k, j), element(work, (best, j)))
+                set_element(work, (best, j), held)
+        for i in range(k + 1, size):
+            set_element(work, (i, k), element(work, (i, k)) / element(work, (k, k)))
+        subtract_row(work, k, (k + 1, size), k + 1)
+    return sign
+
+
+def subtract_row(work: Any, k: Any, rows: Any, first_column: Any) -> None:
+    """Takes row `k` from each of a range of rows, as many times as its column `k` says."""
+    for i in range(*rows):
+        for j in range(first_column, work.shape[1]):
+            scaled = element(work, (i, k)) * element(work, (k, j))
+            set_element(work, (i, j), element(work, (i, j)) - scaled)
+
+
+def solve_in_place(work: Any) -> None:
+    """The columns beyond the leading square are the right-hand sides."""
+    size, width = work.shape
+    if eliminate(work) == 0:
+        raise np.linalg.LinAlgError("Singular matrix")
+    for k in range(size - 1, -1, -1):
+        pivot = element(work, (k, k))
+        for j in range(size, width):
+            set_element(work, (k, j), element(work, (k, j)) / pivot)
+        subtract_row(work, k, (0, k), size)
+
+
+@implements(np.linalg.solve)
+def solve(a: Any, b: Any) -> Any:
+    a, b = square_matrices(a), np.asarray(b)
+    sides, size = b[:, None] if b.ndim == 1 else b, a.shape[-1]
+    if b.ndim == 0 or sides.shape[-2] != size:
+        raise ValueError("solve: the right-hand side does not have one row for each equation")
+    batch, dtype = np.broadcast_shapes(a.shape[:-2], sides.shape[:-2]), inexact_type(a, b)
+    parts = [stretched(x, batch + x.shape[-2:]) for x in (a, sides)]
+    work = np.concatenate(parts, -1, dtype=np.result_type(dtype, np.float64))
+    for_each(batch, lambda at: solve_in_place(part(work, at)))
+    return (work[..., size] if b.ndim == 1 else work[..., size:]).astype(dtype)
+
+
+@implements(np.linalg.inv)
+def inv(a: Any) -> Any:
+    a = square_matrices(a)
+    return np.linalg.solve(a, np.eye(a.shape[-1], dtype=a.dtype))
+
+
+@implements(np.linalg.det)
+def det(a: Any) -> Any:
+    a = square_matrices(a)
+    work, result = working_copy(a, inexact_type(a)), np.empty(a.shape[:-2], inexact_type(a))
+
+    def one_matrix(at: Any) -> None:
+        matrix = part(work, at)
+        sign = eliminate(matrix)
+        set_element(result, at, sign * np.prod(np.diagonal(matrix)) if sign else 0)
+
+    for_each(result.shape, one_matrix)
+    return result[()]
