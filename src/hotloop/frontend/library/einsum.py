@@ -94,12 +94,12 @@ def einsum(
     factors = [np.asarray(x) for x in operands]
     inputs, output = parse(subscripts, [x.ndim for x in factors])
     natural = np.result_type(*factors, *([] if out is None else [out]))
-    if dtype is not None and not all([np.can_cast(x.dtype, dtype) for x in factors]):
+    if dtype is not None and not all(np.can_cast(x.dtype, dtype) for x in factors):
         raise TypeError("an operand cannot be cast to `dtype` according to the rule 'safe'")
     dtype = natural if dtype is None else np.dtype(dtype)
     stretched_factors = broadcast(factors, inputs)
     if len(factors) == 1:
-        if out is None and all([label in output for label in inputs[0]]):
+        if out is None and all(label in output for label in inputs[0]):
             return rearranged(stored(factors[0]), inputs[0], output)[()]
         return deliver(contracted(factors, inputs, output, dtype), out)
     factors = stretched_factors

@@ -6,7 +6,15 @@ from typing import Any
 
 import numpy as np
 
-from hotloop.frontend.primitives.intrinsics import constant, deliver, element, from_function, refuse, reusable, stored
+from hotloop.frontend.primitives.intrinsics import (
+    constant,
+    deliver,
+    element,
+    from_function,
+    refuse,
+    reusable,
+    stored,
+)
 from hotloop.frontend.registry import implements
 
 

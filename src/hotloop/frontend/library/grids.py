@@ -47,7 +47,7 @@ def indices(dimensions: Any, dtype: Any = int, sparse: Any = False) -> Any:
 
 @implements(np.ix_)
 def ix_(*args: Any) -> Any:
-    if any([np.ndim(x) != 1 for x in args]):
+    if any(np.ndim(x) != 1 for x in args):
         raise ValueError("Cross index must be 1 dimensional")
     vectors = [np.asarray(x) for x in args]
     return spread([np.flatnonzero(x) if x.dtype.kind == "b" else x for x in vectors], True)

@@ -16,7 +16,8 @@ from hotloop.frontend.library.lanes import (
 from hotloop.frontend.primitives.intrinsics import (
     axes,
     constant,
-    deliver,
+    apart,
+    writable,
     element,
     for_each,
     from_function,
@@ -50,14 +51,20 @@ def concatenate(arrays: Any, axis: Any = 0, out: Any = None, *, dtype: Any = Non
         if replaced(other.shape, axis, 0) != replaced(first.shape, axis, 0):
             raise ValueError("the input dimensions must match, but for the concatenation axis")
     natural = np.result_type(*parts)
-    if dtype is not None and not np.can_cast(natural, dtype, "same_kind"):
+    dtype = out.dtype if out is not None else natural if dtype is None else dtype
+    if not all(np.can_cast(x.dtype, dtype, "same_kind") for x in parts):
         raise TypeError("Cannot cast array data according to the rule 'same_kind'")
     shape = replaced(first.shape, axis, sum([x.shape[axis] for x in parts]))
-    result, start = np.empty(shape, natural if dtype is None else dtype), 0
+    if out is not None:
+        if out.shape != shape:
+            raise ValueError("Output array is the wrong shape")
+        parts = [stored(x) for x in parts]
+        out = writable(out)
+    result, start = np.empty(shape, dtype) if out is None else out, 0
     for source in parts:
-        place(result, axis, start, source)
+        place(result, axis, start, source if out is None else apart(source, result))
         start += source.shape[axis]
-    return deliver(result, out)
+    return result
 
 
 def with_axis(a: Any, axis: Any) -> Any:
@@ -69,7 +76,7 @@ def with_axis(a: Any, axis: Any) -> Any:
 @implements(np.stack)
 def stack(arrays: Any, axis: Any = 0, out: Any = None, *, dtype: Any = None) -> Any:
     parts = [np.asarray(x) for x in arrays]
-    if len(parts) == 0 or any([x.ndim != parts[0].ndim for x in parts]):
+    if len(parts) == 0 or any(x.ndim != parts[0].ndim for x in parts):
         raise ValueError("need at least one array to stack, and all of the same shape")
     axis = axes(axis, parts[0].ndim + 1)[0]
     return np.concatenate([with_axis(x, axis) for x in parts], axis, out, dtype=dtype)
@@ -137,7 +144,9 @@ def repeat(a: Any, repeats: Any, axis: Any = None) -> Any:
     a, axis = one_axis(reusable(a), axis)
     size = a.shape[axis]
     if np.ndim(repeats) == 0:
-        spread = stretched(with_axis(a, axis + 1), (*a.shape[: axis + 1], repeats, *a.shape[axis + 1 :]))
+        spread = stretched(
+            with_axis(a, axis + 1), (*a.shape[: axis + 1], repeats, *a.shape[axis + 1 :])
+        )
         return spread.copy().reshape(replaced(a.shape, axis, size * int(repeats)))
     if not np.can_cast(np.asarray(repeats).dtype, np.int64):
         raise TypeError("`repeats` must be integers")
@@ -161,7 +170,9 @@ def tile(A: Any, reps: Any) -> Any:
     a = at_least(stored(A), len(as_tuple(reps)))
     counts = (1,) * (a.ndim - len(as_tuple(reps))) + as_tuple(reps)
     pairs = list(zip(counts, a.shape, strict=True))
-    spread = from_function([n for pair in pairs for n in pair], a.dtype, lambda at: element(a, at[1::2]))
+    spread = from_function(
+        [n for pair in pairs for n in pair], a.dtype, lambda at: element(a, at[1::2])
+    )
     return spread.copy().reshape([int(count) * size for count, size in pairs])
 
 
@@ -212,7 +223,7 @@ def per_side(given: Any, ndim: Any) -> Any:
         return [(table[n, 0], table[n, 1]) for n in range(ndim)]
     rows = as_tuple(given)
     pairs = [as_tuple(row) for row in rows] if isinstance(rows[0], (tuple, list)) else [rows]
-    if len(pairs) not in (1, ndim) or any([len(pair) not in (1, 2) for pair in pairs]):
+    if len(pairs) not in (1, ndim) or any(len(pair) not in (1, 2) for pair in pairs):
         raise ValueError("pad takes one value, one pair, or a pair for each axis")
     return [(pair[0], pair[-1]) for pair in pairs] * (ndim // len(pairs))
 
@@ -220,7 +231,9 @@ def per_side(given: Any, ndim: Any) -> Any:
 @implements(np.pad)
 def pad(array: Any, pad_width: Any, mode: Any = "constant", *, constant_values: Any = 0) -> Any:
     if mode not in ("constant", "edge", "wrap", "reflect", "symmetric"):
-        refuse("this mode of pad() is not supported", "Use constant, edge, wrap, reflect or symmetric.")
+        refuse(
+            "this mode of pad() is not supported", "Use constant, edge, wrap, reflect or symmetric."
+        )
     a = np.asarray(array)
     widths, values = per_side(pad_width, a.ndim), per_side(constant_values, a.ndim)
     for (before, after), size in zip(widths, a.shape, strict=True):

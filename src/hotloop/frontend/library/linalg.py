@@ -9,13 +9,11 @@ from hotloop.frontend.library.statistics import squared_size
 from hotloop.frontend.primitives.intrinsics import (
     axes,
     constant,
-    deliver,
     element,
     for_each,
     part,
     refuse,
     set_element,
-    stored,
     stretched,
 )
 from hotloop.frontend.registry import implements
@@ -55,7 +53,9 @@ def matrix_norm(sizes: Any, ord: Any, along: Any) -> Any:
         raise ValueError("Invalid norm order for matrices.")
     summed, compared = along if abs(ord) == 1 else along[::-1]
     totals = np.sum(sizes, summed, keepdims=True)
-    return np.max(totals, compared, None, True, 0) if ord > 0 else np.min(totals, compared, None, True)
+    return (
+        np.max(totals, compared, None, True, 0) if ord > 0 else np.min(totals, compared, None, True)
+    )
 
 
 def square_matrices(a: Any) -> Any:

@@ -136,8 +136,6 @@ def contracted(factors: Any, labels: Any, kept: Any, dtype: Any) -> Any:
         return read(0, at) if len(sources) == 1 else read(0, at) * read(1, at)
 
     terms = from_function(shape, dtype, term)
-    if len(order) == len(kept):
-        return terms
     summed = tuple(range(len(kept), len(order)))
     return np.asarray(reduce_axes(terms, summed, False, dtype.type(0), np.add))
 

@@ -19,7 +19,7 @@ from hotloop.frontend.registry import implements
 
 
 def partition(work: Any, low: Any, high: Any, goes_first: Any) -> Any:
-    """Moves some of `work[low:high]` to its front, without branching. Gives where the rest start."""
+    """Moves some of `work[low:high]` to its front, without branching. Gives the split."""
     split = n = low
     while n < high:
         value = element(work, (n,))
@@ -141,27 +141,51 @@ def as_share(percent: Any) -> Any:
 
 @implements(np.quantile)
 def quantile(
-    a: Any, q: Any, axis: Any = None, out: Any = None, *, method: Any = "linear", keepdims: Any = False
+    a: Any,
+    q: Any,
+    axis: Any = None,
+    out: Any = None,
+    *,
+    method: Any = "linear",
+    keepdims: Any = False,
 ) -> Any:
     return deliver(quantiles(stored(a), q, axis, method, keepdims, False), out)
 
 
 @implements(np.nanquantile)
 def nanquantile(
-    a: Any, q: Any, axis: Any = None, out: Any = None, *, method: Any = "linear", keepdims: Any = False
+    a: Any,
+    q: Any,
+    axis: Any = None,
+    out: Any = None,
+    *,
+    method: Any = "linear",
+    keepdims: Any = False,
 ) -> Any:
     return deliver(quantiles(stored(a), q, axis, method, keepdims, True), out)
 
 
 @implements(np.percentile)
 def percentile(
-    a: Any, q: Any, axis: Any = None, out: Any = None, *, method: Any = "linear", keepdims: Any = False
+    a: Any,
+    q: Any,
+    axis: Any = None,
+    out: Any = None,
+    *,
+    method: Any = "linear",
+    keepdims: Any = False,
 ) -> Any:
     return np.quantile(a, as_share(q), axis, out, method=method, keepdims=keepdims)
 
 
 @implements(np.nanpercentile)
 def nanpercentile(
-    a: Any, q: Any, axis: Any = None, out: Any = None, *, method: Any = "linear", keepdims: Any = False
+    a: Any,
+    q: Any,
+    axis: Any = None,
+    out: Any = None,
+    *,
+    method: Any = "linear",
+    keepdims: Any = False,
 ) -> Any:
     return np.nanquantile(a, as_share(q), axis, out, method=method, keepdims=keepdims)

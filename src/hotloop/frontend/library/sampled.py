@@ -49,7 +49,7 @@ def ediff1d(ary: Any) -> Any:
 def gradient(f: Any, *varargs: Any, axis: Any = None) -> Any:
     f = stored(np.asarray(f, np.float64) if np.asarray(f).dtype.kind in "iu" else f)
     along = axes(axis, f.ndim)
-    if any([np.ndim(spacing) > 0 for spacing in varargs]):
+    if any(np.ndim(spacing) > 0 for spacing in varargs):
         refuse("gradient() takes only even spacings here", "Give one number for each axis.")
     if len(varargs) not in (0, 1, len(along)):
         raise TypeError("invalid number of arguments")

@@ -50,7 +50,7 @@ def set_masked(a: Any, mask: Any, values: Any) -> None:
     mask, values = apart(mask, a), apart(values, a)
     count, given = np.count_nonzero(mask), len(values)
     if given != count and given != 1:
-        raise ValueError(f"cannot assign {given} input values to the {count} where the mask is true")
+        raise ValueError(f"cannot assign {given} values to the {count} where the mask is true")
 
     def place(n: Any, at: Any) -> Any:
         if element(mask, at) and n < count:

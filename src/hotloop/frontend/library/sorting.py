@@ -14,6 +14,7 @@ from hotloop.frontend.primitives.intrinsics import (
     part,
     set_element,
     stored,
+    writable,
 )
 from hotloop.frontend.registry import implements
 
@@ -102,8 +103,7 @@ def sort(a: Any, axis: Any = -1, kind: Any = None, *, stable: Any = None) -> Any
 def sort_in_place(a: Any, axis: Any = -1, kind: Any = None, *, stable: Any = None) -> None:
     if axis is None:
         raise TypeError("`axis` must be an integer")
-    target = stored(a)
-    target[...] = target  # raises if it is read-only
+    target = writable(a)
     sort_lanes(target, axis, target, False)
 
 

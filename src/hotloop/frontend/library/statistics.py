@@ -97,7 +97,7 @@ def cov(
     rows = variables(stored(m), rowvar)
     if y is not None:
         more = at_least(stored(y), 2)
-        rows = np.concatenate((rows, variables(more, rowvar or np.ndim(y) < 2) if len(more) != 1 else more))
+        rows = np.concatenate((rows, variables(more, rowvar or len(more) == 1)))
     if ddof is not None and ddof != int(ddof):
         raise ValueError("ddof must be integer")
     rows = rows.astype(np.result_type(rows, np.float64) if dtype is None else dtype)

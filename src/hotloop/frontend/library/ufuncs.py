@@ -58,7 +58,7 @@ def reduce(
     if initial is not None or ufunc.identity is not None:
         start = np.asarray(ufunc.identity).astype(kind)[()] if initial is None else kind(initial)
         return deliver(reduce_axes(a, axis, keepdims, start, ufunc), out)
-    if any([ufunc is other for other in (np.minimum, np.maximum, np.fmin, np.fmax)]):
+    if any(ufunc is other for other in (np.minimum, np.maximum, np.fmin, np.fmax)):
         return deliver(extreme(a.astype(kind), axis, keepdims, ufunc), out)
     if len(axes(axis, a.ndim)) > 1 or count_along(a, axis) == 0:
         raise ValueError("a reduction with no identity needs one axis, which is not empty")

@@ -50,6 +50,14 @@ def stored(b: Builder, a: Value) -> View:
 
 
 @intrinsic
+def writable(b: Builder, a: Value) -> View:
+    """The array in memory, fit for `set_element`: a read-only one raises."""
+    view = arrays.materialise(b, arrays.as_array(b, a))
+    arrays.require_writable(b, view)
+    return view
+
+
+@intrinsic
 def reusable(b: Builder, a: Value) -> Value:
     """The array, stored if its elements are costly to compute."""
     array = arrays.as_array(b, a)
