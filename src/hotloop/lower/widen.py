@@ -193,12 +193,12 @@ class _Widener:
             numbered = tuple(item for item in copy if item[1] or item[0] in partials.outer_axes)
             fresh = Var(f"{var.name}.part{next(tiles.numbers)}", target.type)
             target = partials.registers.setdefault((numbered, lanes), fresh)
-            assert isinstance(value, Op)
-            args = (
+            # A step with a constant term, such as `total + 0`, may have folded to one operand.
+            args = tuple(
                 target if a == var else build.splat(spreader.value(a, copy), lanes)
-                for a in value.args
+                for a in (value.args if isinstance(value, Op) else (value,))
             )
-            result: Expr = Op(value.name, tuple(args), target.type)
+            result = Op(value.name, args, target.type) if isinstance(value, Op) else args[0]
         else:
             result = build.splat(spreader.value(value, copy), lanes)
         reducing = self.reducing_axes(var, tiles)
