@@ -27,6 +27,8 @@ def main():
     add("--seed", type=int, default=0, help="for random shapes and values")
     add("--shape", action="append", metavar="MxNxK", help="instead of the suite's own; repeatable")
     add("--loop", choices=loops.PRODUCTS, default="zeroed", help="how the product is written")
+    add("--kernel", action="append", metavar="NAME", help="of NPBench; repeatable (default: all)")
+    add("--preset", choices=("S", "M", "L", "paper"), default="S", help="NPBench's sizes")
     args = parser.parse_args()
 
     for name in args.suites:
@@ -51,6 +53,8 @@ def main():
                 seed=args.seed,
                 shapes=[tuple(map(int, shape)) for shape in shapes],
                 loop=args.loop,
+                kernels=tuple(args.kernel or ()),
+                preset=args.preset,
             )
             summaries.append(harness.run(name, suite, options))
     if len(summaries) > 1:

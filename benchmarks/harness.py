@@ -24,6 +24,8 @@ class Options(NamedTuple):
     seed: int
     shapes: list[tuple[int, int, int]]  # if any, they replace the suite's own
     loop: str
+    kernels: tuple[str, ...] = ()  # of NPBench; if none, all
+    preset: str = "S"
 
 
 class Result(NamedTuple):
@@ -75,6 +77,8 @@ def run(name, suite, options):
         others = ", ".join(f"{library} {_duration(s)}" for s, library in peers)
         print(f"{case:30} {_duration(ours):>9} {rate:16} {ratio:6.2f}  {others}", flush=True)
 
+    if not ratios:
+        return f"{name}: skipped"
     mean, worst = geometric_mean(ratios.values()), min(ratios, key=ratios.get)
     verdict = "met" if mean >= suite.target and ratios[worst] >= suite.worst else "MISSED"
     summary = (

@@ -1,7 +1,7 @@
 """Every suite, by the name that selects it on the command line."""
 
 from benchmarks.harness import Suite
-from benchmarks.suites import distances, irregular, overheads, products, special
+from benchmarks.suites import distances, irregular, npbench, overheads, products, special
 
 SUITES = {
     "large": Suite("products of 512 to 4096 cubed", 0.97, products.large),
@@ -11,6 +11,8 @@ SUITES = {
     "pairwise": Suite("pairwise squared distances", 3, distances.pairwise),
     "special": Suite("exp, log and their kin", 1, special.elementwise, threaded=False),
     "irregular": Suite("branchy code", 1, irregular.irregular, worst=0.8),
+    "npbench": Suite("NPBench's NumPy versions, unchanged", 1, npbench.steady, worst=0),
+    "npcold": Suite("NPBench's first calls, cold cache", 3, npbench.cold, False, worst=0),
     "call": Suite("a call with three tiny arrays", 2, overheads.call, threaded=False),
     "cold": Suite("import and first call, cold cache", 1, overheads.cold, threaded=False),
     "cached": Suite("import and first call, warm cache", 3, overheads.cached, threaded=False),

@@ -263,8 +263,10 @@ def assign(b: Builder, target: ast.expr, value: Value, reduces: bool = False) ->
             assign(b, part.value if isinstance(part, ast.Starred) else part, item)
     elif isinstance(target, ast.Attribute) and target.attr in ("real", "imag"):
         subscripts.put(b, names.attribute(b, evaluate(b, target.value), target.attr), ..., value)
+    elif isinstance(target, ast.Attribute) and target.attr == "shape":
+        b.call(subscripts.SET_SHAPE, getattr(target.value, "id", None), value)
     else:
-        hint = "Store into an array or return the value; for .shape, use reshape."
+        hint = "Store into an array, or return the value."
         raise b.refuse("assigning to an attribute is not supported", hint)
     b.frame.node = outer
 

@@ -20,6 +20,7 @@ from hotloop.frontend.values import (
 from hotloop.ir import build
 
 GET_ADVANCED, SET_ADVANCED = "a[index arrays]", "a[index arrays] = values"
+SET_SHAPE = "a.shape = shape"
 
 
 def _items(key: Value) -> tuple[Value, ...]:

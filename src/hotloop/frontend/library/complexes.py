@@ -55,6 +55,42 @@ def not_equal(x: Any, y: Any) -> Any:
     return (x.real != y.real) | (x.imag != y.imag)
 
 
+def is_ordered(x: Any, y: Any, test: Any) -> Any:
+    """By the real halves, and where they tie, by the imaginary ones."""
+    by_real = (x.real < y.real) & (x.imag == x.imag) & (y.imag == y.imag)
+    return by_real | ((x.real == y.real) & test(x.imag, y.imag))
+
+
+@implements((np.less, "c"))
+def less(x: Any, y: Any) -> Any:
+    return is_ordered(x, y, np.less)
+
+
+@implements((np.less_equal, "c"))
+def less_equal(x: Any, y: Any) -> Any:
+    return is_ordered(x, y, np.less_equal)
+
+
+@implements((np.greater, "c"))
+def greater(x: Any, y: Any) -> Any:
+    return is_ordered(y, x, np.less)
+
+
+@implements((np.greater_equal, "c"))
+def greater_equal(x: Any, y: Any) -> Any:
+    return is_ordered(y, x, np.less_equal)
+
+
+@implements((np.minimum, "c"))
+def minimum(x: Any, y: Any) -> Any:
+    return x if x != x or x <= y else y
+
+
+@implements((np.maximum, "c"))
+def maximum(x: Any, y: Any) -> Any:
+    return x if x != x or x >= y else y
+
+
 @implements((np.rint, "c"))
 def rint(x: Any) -> Any:
     return make_complex(np.rint(x.real), np.rint(x.imag))

@@ -79,7 +79,7 @@ def grid(key: Any, sparse: Any) -> Any:
     if not isinstance(key, tuple) and not is_count(ranges[0][2]):
         return np.arange(*ranges[0])
     dtype = np.result_type(0, *[abs(x) if is_count(x) else x for each in ranges for x in each])
-    vectors = [points(*each, dtype) for each in ranges]
+    vectors = [points(start, stop, step, dtype) for start, stop, step in ranges]
     if not isinstance(key, tuple):
         return vectors[0]
     return spread(vectors, True) if sparse else np.stack(spread(vectors, False))

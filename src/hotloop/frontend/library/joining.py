@@ -14,10 +14,9 @@ from hotloop.frontend.library.lanes import (
     sliced,
 )
 from hotloop.frontend.primitives.intrinsics import (
+    apart,
     axes,
     constant,
-    apart,
-    writable,
     element,
     for_each,
     from_function,
@@ -26,6 +25,7 @@ from hotloop.frontend.primitives.intrinsics import (
     set_element,
     stored,
     stretched,
+    writable,
 )
 from hotloop.frontend.registry import implements
 
@@ -245,7 +245,7 @@ def pad(array: Any, pad_width: Any, mode: Any = "constant", *, constant_values: 
             raise ValueError("can't extend an empty axis using modes other than 'constant'")
     starts = [int(before) for before, _ in widths]
     shape = [starts[n] + a.shape[n] + int(widths[n][1]) for n in range(a.ndim)]
-    result = np.empty(shape, a.dtype)
+    result: Any = np.empty(shape, a.dtype)
 
     def copy(at: Any) -> None:
         set_element(result, [at[n] + starts[n] for n in range(a.ndim)], element(a, at))

@@ -82,7 +82,7 @@ def sort_lanes(a: Any, axis: Any, result: Any, gives_order: Any) -> Any:
         while n < size:
             set_element(keys, (n,), element(source, (n,)))
             if gives_order:
-                set_element(buffers[1], (n,), n)
+                set_element(buffers[-1], (n,), n)
             n += 1
         start = merge_sort(buffers, size)
         while n > 0:

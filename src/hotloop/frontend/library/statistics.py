@@ -58,7 +58,10 @@ def ptp(a: Any, axis: Any = None, out: Any = None, keepdims: Any = False) -> Any
 @implements(np.average)
 def average(a: Any, axis: Any = None, weights: Any = None, *, keepdims: Any = False) -> Any:
     if weights is None:
-        return np.mean(a, axis, keepdims=keepdims)
+        result = np.mean(a, axis, keepdims=keepdims)
+        if result.size == 0:
+            raise ZeroDivisionError("division by zero")
+        return result
     a, weights = np.asarray(a), stored(weights)
     if weights.ndim != a.ndim or weights.shape != a.shape:
         if axis is None:

@@ -4,11 +4,21 @@ from dataclasses import replace
 
 import numpy as np
 
-from hotloop.frontend import arrays, casts, views
+from hotloop.frontend import arrays, casts, subscripts, views
 from hotloop.frontend.builder import Builder
+from hotloop.frontend.frames import Frame
 from hotloop.frontend.primitives.memory import sizes
 from hotloop.frontend.registry import primitive
-from hotloop.frontend.values import Indices, Lazy, Value, View, is_number, python_int
+from hotloop.frontend.values import (
+    Indices,
+    Lazy,
+    MaybeUnbound,
+    Method,
+    Value,
+    View,
+    is_number,
+    python_int,
+)
 from hotloop.ir import build
 from hotloop.ir.build import ONE, ZERO, op
 from hotloop.ir.types import PYINT
@@ -180,3 +190,37 @@ def _reshape(b: Builder, a: Value, shape: Value, order: Value = "C") -> Value:
 @primitive(np.ndarray.reshape)
 def _reshape_method(b: Builder, a: Value, *shape: Value, order: Value = "C") -> Value:
     return _reshape(b, a, shape[0] if len(shape) == 1 else shape, order)
+
+
+@primitive(subscripts.SET_SHAPE)
+def _set_shape(b: Builder, name: str | None, shape: Value) -> None:
+    """`name.shape = shape` rebinds the name, which is the same if nothing else has the array."""
+    frame = b.frame
+    view = frame.variables.get(name or "")
+    if name and isinstance(view, View) and view.order == "C" and not frame.branches:
+        own = {storage for _, storage in b.allocations}
+        if view.base.storage <= own and _count_holders(b, view) == 1:
+            frame.variables[name] = _reshape(b, view, shape)
+            return
+    message = "only a new array with one name can have its shape set, outside loops and branches"
+    raise b.refuse(message, "Write a = a.reshape(...).")
+
+
+def _count_holders(b: Builder, view: View) -> int:
+    """How many variables, here and in the callers, may be this very array."""
+    pending: list[Value] = []
+    count = 0
+    frame: Frame | None = b.frame
+    while frame is not None:
+        pending += frame.variables.values()
+        frame = frame.caller
+    while pending:
+        value = pending.pop()
+        if isinstance(value, (tuple, list)):
+            pending += value
+        elif isinstance(value, (MaybeUnbound, Method)):
+            pending.append(value.value if isinstance(value, MaybeUnbound) else value.receiver)
+        elif isinstance(value, View) and len(value.shape) == len(view.shape):
+            starts_elsewhere = value.base == view.base and value.offsets != view.offsets
+            count += bool(value.base.storage & view.base.storage) and not starts_elsewhere
+    return count
