@@ -36,7 +36,7 @@ def changes_rank(a):
         (lambda a: np.random.rand(3), "rand()", "np.random"),
         (lambda a: print(a), "print()", "print"),
         (lambda a: np.zeros(3, shap=1), "shape, dtype", "np.zeros"),
-        (lambda a: np.sum(a, where=True), "`where`", "np.sum"),
+        (lambda a: np.var(a, correction=1), "`correction`", "np.var"),
         (lambda a: a.sum(len(a)), "axis must be known", "a.sum"),
         (lambda a: a.astype(np.float16), "float16", "astype"),
         (lambda a: a.astype(a), "not a dtype", "astype"),

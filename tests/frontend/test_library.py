@@ -162,7 +162,7 @@ def with_out(a, v):
 
 
 def walked(a, v):
-    total = 0
+    total = np.int64(0)
     for value in a.T.flat:
         total = total * 2 + (value > 0)
     for (i, j), value in np.ndenumerate(a):
