@@ -99,7 +99,12 @@ class _Generator:
         self.fixed = fixed
         self.fix = substitution(fixed) if fixed else lambda expr: expr
         self.hazards = hazards
-        self.buffer_names: Counter[str] = Counter()
+        self.uses: Counter[Var] = Counter()
+
+    def own(self, var: Var) -> Var:
+        """Renames it if taken, since one element may be packed or held in several places."""
+        self.uses[var] += 1
+        return var._replace(name=var.name + "'" * (self.uses[var] - 1))
 
     def under(self, node: Plan, place: _Place) -> list[Statement]:
         return [place.statements[run.statement] for run in tree.runs(node)]
@@ -274,10 +279,7 @@ class _Generator:
             most.append(
                 build.op("min", length, place.largest[axis]) if axis in place.largest else length
             )
-        data = logical.array.data
-        self.buffer_names[data.name] += 1  # one operand may be packed in several places
-        own = data._replace(name=data.name + "'" * (self.buffer_names[data.name] - 1))
-        logical = logical._replace(array=logical.array._replace(data=own))
+        logical = logical._replace(array=logical.array._replace(data=self.own(logical.array.data)))
         return buffers.buffer(logical, axes, ranges, most, panel)
 
     def reserve(self, wanted: list[Buffer], place: _Place) -> tuple[bool, _Place]:
@@ -311,7 +313,7 @@ class _Generator:
 
     def hold(self, node: Hold, place: _Place) -> Body:
         element = self.element(node.element)
-        register = Var(f"held {expression(node.element)}", element.type)
+        register = self.own(Var(f"held {expression(node.element)}", element.type))
         self.require_inside(element, place.known)
         statements = {
             n: placing.with_replaced(s, {element: register}) for n, s in place.statements.items()
