@@ -143,8 +143,10 @@ def _assemble(roles: Roles, shape: Shape, blocking: _Blocking) -> Proposal:
 
     batch = [axis for axis in others if axis not in reusing]
     if not roles.outer:
-        width = shape.width(inner[0])
-        return Proposal(plan, (Split(inner[0], width, width),), tuple(roles.held))
+        long = (a for a in inner if roles.lengths[a].most > LONG_AXIS and roles.reduces_along(a))
+        axis = next(long, inner[0])
+        width = shape.width(axis)
+        return Proposal(plan, (Split(axis, width, width),), tuple(roles.held))
     splits = [Split(axis) for axis in (*batch, *reusing) if axis in roles.long_outer]
     for axis in filter(None, (row, column)):
         width = shape.width(axis)
