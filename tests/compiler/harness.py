@@ -85,7 +85,9 @@ class Expected:
     @functools.cached_property
     def is_exact(self):
         floats = [value for value in self.values if value.dtype.kind == "f"]
-        return all((abs(value) < EXACT_BELOW[value.dtype.name]).all() for value in floats)
+        return not any(
+            (np.isfinite(v) & (abs(v) > EXACT_BELOW[v.dtype.name])).any() for v in floats
+        )
 
     def check(self, kernel):
         arguments = self.make_arguments()

@@ -78,6 +78,7 @@ class Writer:
             return self.pick(
                 lambda: f"{self.pick('min', 'max')}({inner()}, {leaf()})",
                 lambda: f"abs({inner()})",
+                lambda: f"({leaf()} {self.pick('//', '%')} {self.pick('2', '-3', leaf)})",
                 lambda: f"({inner()} if {self.test(loops, names)} else {leaf()})",
                 lambda: f"({leaf()} + {self.rng.choice(loops).name})",
             )
@@ -93,7 +94,7 @@ class Writer:
             *[lambda: f"{self.value(loops, names, 0)} > {self.pick('0', *SCALARS)}"] * 5,
         )
         if self.wild():
-            return f"({self.pick(*simple)} {self.pick('and', 'or')} {self.pick(*simple)})"
+            return f"(({self.pick(*simple)}) {self.pick('and', 'or', '&', '|')} ({self.pick(*simple)}))"
         return self.pick(*simple)
 
     def update(self, target, loops, names):
@@ -135,18 +136,27 @@ class Writer:
 
     def stmt(self, loops, names, depth, totals):
         output = lambda: self.element(self.outputs, loops)  # noqa: E731
-        fresh, chance = f"v{next(self.numbers)}", self.rng.random()
+        fresh, chance = f"v{next(self.numbers) % 3}", self.rng.random()
+        if self.wild() and self.wild():
+            return self.pick(
+                [f"{self.pick(*SCALARS, *names)} = {self.value(loops, names, 1)}"],
+                [f"if {self.test(loops, names)}:", "    continue"],
+                [f"if {self.value(loops, names, 1)} > 8:", "    raise IndexError"],
+                [f"count = {self.pick('count + 2', 'max(count, i)', 'count ^ i', 'i')}"],
+            )
         if self.wild() and chance < 0.6:
             lines = [f"if {self.test(loops, names)}:", *self.block(loops, names, depth, totals)]
             return lines + (["else:", *self.block(loops, names, 0, totals)] if chance < 0.2 else [])
         if self.rng.random() < 0.12:
             lines = [f"{fresh} = {self.value(loops, names, 1)}"]
             names.append(fresh)
+            if self.wild():
+                lines += [f"if {self.test(loops, names)}:", f"    {fresh} = {output()}"]
             return lines + self.stmt(loops, names, depth, totals)
         if depth and chance < 0.35:
             return [
                 f"{fresh} = {self.pick('zero', 'zero', output)}",
-                *self.loop(loops, names, depth, (fresh,)),
+                *self.loop(loops, names, depth, (fresh, *totals)),
                 f"{output()} {self.pick('=', '=', '+=')} {fresh}",
             ]
         if depth and chance < 0.85:
@@ -202,6 +212,7 @@ class Call:
         self.dtype, self.layouts = np.dtype(dtype), layouts
         self.edge = rng.choice(("end", "end", "start"))
         self.numbers = {**_sizes(rng, function), "stride": layouts["stride"]}
+        self.offset = rng.choice((0, 1, 5, 10**6))
         self.numbers["zero"] = self.dtype.type(0)
         values = np.random.default_rng(rng.getrandbits(32))
         longest = max(self.numbers[size] for size in SIZES)
@@ -213,8 +224,11 @@ class Call:
         shapes |= self._measured(function, shapes)
         if rng.random() < 0.1:
             shapes[rng.choice(list(RANKS))][-1] -= 1
+        has_specials = self.dtype.kind == "f" and rng.random() < 0.2
         for name, shape in shapes.items():
-            self.arrays[name] = values.integers(-3, 4, shape).astype(dtype)
+            array = self.arrays[name] = values.integers(-3, 4, shape).astype(dtype)
+            if has_specials and array.size:
+                array.flat[rng.randrange(array.size)] = rng.choice((np.nan, np.inf, -np.inf))
 
     def _measured(self, function, fixed):
         rulers = {name: _Ruler(rank) for name, rank in RANKS.items()}
@@ -227,6 +241,11 @@ class Call:
 
     def arguments(self):
         arrays = {name: self._laid_out(name, array) for name, array in self.arrays.items()}
+        if shared := self.layouts.get("shared"):
+            first, second = shared
+            memory = guarded(np.concatenate([arrays[first].flat, arrays[second].flat]), self.edge)
+            for name, start in ((first, 0), (second, min(self.offset, arrays[first].size))):
+                arrays[name] = memory[start:][: arrays[name].size].reshape(arrays[name].shape)
         return [(arrays | self.numbers)[name] for name in PARAMETERS]
 
     def _laid_out(self, name, array):
@@ -248,6 +267,7 @@ def random_layouts(rng):
     """What a kernel compiles in, and so is best shared by the calls that test it."""
     kinds = ("transposed", "transposed", "reversed", "spaced")
     layouts = {name: rng.choice(kinds) for name in (*RANKS, *FIXED) if rng.random() < 0.2}
+    layouts["shared"] = rng.sample(list(RANKS), 2) if rng.random() < 0.1 else None
     return layouts | {"stride": rng.choice((1, 2, 2, 3, -1, 0, 9))}
 
 

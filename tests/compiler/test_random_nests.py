@@ -34,7 +34,7 @@ def run(rng, scheduler, calls, hot=False, source=None):
     written = random_source(rng)
     function = defined(source or written)
     note(source or written)
-    dtype, layouts = rng.choice(("f4", "f4", "f8", "f8", "i4", "i8")), random_layouts(rng)
+    dtype, layouts = rng.choice(("f4", "f4", "f8", "f8", "i2", "i4", "i8")), random_layouts(rng)
 
     def noted(*args):
         chosen = scheduler(*args)
