@@ -23,9 +23,9 @@ from hotloop.lower.reductions import fused_everywhere
 from hotloop.lower.variant import lower
 from hotloop.machine.description import Machine
 from hotloop.plan.tree import is_tiled, outline
+from hotloop.regions.sites import Site, Sites
 from hotloop.schedule.search import Schedule, schedule
 from hotloop.signature import SiteKey, ValueType
-from hotloop.sites import Site, Sites
 
 
 class Compilation:

@@ -4,11 +4,13 @@ from collections.abc import Collection, Mapping
 from dataclasses import replace
 from typing import NamedTuple
 
-from hotloop.analysis import scalars
+from hotloop.analysis import conditions, scalars
 from hotloop.analysis.affine import Affine, parse
+from hotloop.analysis.clamps import Clamps
+from hotloop.analysis.polyhedra import System
 from hotloop.analysis.symbols import SYMBOL_LIMIT, Symbols
 from hotloop.ir import build, walk
-from hotloop.ir.nodes import Assign, Body, Const, Expr, For, If, Load, Op, Stmt, Store, Var
+from hotloop.ir.nodes import Assign, Body, Const, Expr, For, If, Load, Op, Raise, Stmt, Store, Var
 from hotloop.ir.operations import SPECIAL
 from hotloop.ir.types import I64, PYINT
 
@@ -26,6 +28,7 @@ class Normalised(NamedTuple):
     postlude: Body
     live_out: tuple[Var, ...]  # of the body
     symbols: Symbols
+    clamps: tuple[System, ...]  # no iteration may satisfy any of these
 
 
 def normalise(
@@ -38,7 +41,8 @@ def normalise(
     outputs = tuple(counts.get(var, var) for var in live_out)
     written = frozenset(name for array in walk.arrays_written(body) for name in array.storage)
     symbols = Symbols(set(walk.variables_set(body)), written, known, earlier)
-    body = _Normaliser(symbols, scalars.named_values(body, outputs)).body(body)
+    normaliser = _Normaliser(symbols, scalars.named_values(body, outputs), Clamps(body, symbols))
+    body = normaliser.body(body)
     return Normalised(
         (
             *(Assign(twin, build.cast(var, I64)) for var, twin in entering.items()),
@@ -53,6 +57,7 @@ def normalise(
         tuple(Assign(var, build.cast(counts[var], PYINT)) for var in live_out if var in counts),
         outputs,
         symbols,
+        tuple(normaliser.clamps.ruled_out),
     )
 
 
@@ -104,7 +109,9 @@ def _with_unchecked_counts(body: Body, twins: Mapping[Var, Var]) -> Body:
 
 
 class _Normaliser:
-    def __init__(self, symbols: Symbols, named: set[Var]) -> None:
+    def __init__(self, symbols: Symbols, named: set[Var], clamps: Clamps) -> None:
+        self.clamps = clamps
+        self.is_sure = True  # that the statements in hand run on an ordinary call
         self.symbols = symbols
         self.named = named
         self.values: dict[Var, Expr] = {}
@@ -124,22 +131,36 @@ class _Normaliser:
                 start, stop = self.expr(stmt.start, True), self.expr(stmt.stop, True)
                 if not walk.escapes(stmt.body):
                     self.symbols.admit_counter(stmt.var, start, stop)
-                result.append(replace(stmt, start=start, stop=stop, body=self.body(stmt.body)))
+                loop = replace(stmt, start=start, stop=stop)
+                with self.clamps.inside(loop):
+                    result.append(replace(loop, body=self.body(stmt.body)))
             elif isinstance(stmt, If):
-                condition = self.expr(stmt.condition)
-                for branch in build.when(
-                    condition, self.body(stmt.then), self.body(stmt.otherwise)
-                ):
-                    result.append(
-                        _without_branch(branch, stmt) if isinstance(branch, If) else branch
-                    )
+                result += self.branch(stmt)
             else:
                 stmt = walk.map_bodies(walk.map_expressions(stmt, self.expr), self.body)
+                if isinstance(stmt, Assign) and stmt.target.type == I64:
+                    stmt = replace(stmt, value=self.clamps.removed(stmt.value))
                 # The assignment stays for the exception it may raise, and goes once it is dead.
                 if isinstance(stmt, Assign) and self.is_worth_repeating(stmt, body[position + 1 :]):
                     self.values[stmt.target] = stmt.value
                 result.append(stmt)
-        return tuple(result)
+        return tuple(
+            replace(stmt, value=self.symbols.settled(stmt.value))
+            if isinstance(stmt, Assign) and stmt.target in self.values
+            else stmt
+            for stmt in result
+        )
+
+    def branch(self, stmt: If) -> Body:
+        condition, was_sure = self.expr(stmt.condition), self.is_sure
+        is_check = bool(stmt.then) and isinstance(stmt.then[0], Raise)
+        if is_check and was_sure and self.symbols.rule_out(condition):
+            return self.body(stmt.otherwise)
+        counts = any(var in self.symbols.counters for var in walk.variables(condition))
+        self.is_sure = was_sure and counts and conditions.is_affine(condition, self.symbols)
+        arms = build.when(condition, self.body(stmt.then), self.body(stmt.otherwise))
+        self.is_sure = was_sure
+        return tuple(_without_branch(arm, stmt) if isinstance(arm, If) else arm for arm in arms)
 
     def is_worth_repeating(self, stmt: Assign, rest: Body) -> bool:
         """Subscript arithmetic goes to where it is used. So does a cheap value that is read in an

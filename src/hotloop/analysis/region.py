@@ -10,9 +10,10 @@ from hotloop.analysis import affine, checks, dependences, scalars, sizes
 from hotloop.analysis.affine import Affine
 from hotloop.analysis.dependences import Dependence
 from hotloop.analysis.normalise import Normalised, normalise
-from hotloop.analysis.statements import Statement, extract
+from hotloop.analysis.statements import Statement, extract, split_at_pivots
+from hotloop.analysis.temporaries import Temporary, local_arrays, without_allocations
 from hotloop.ir import build, walk
-from hotloop.ir.nodes import Allocate, Assign, Body, Call, Expr, For, Stmt, Store, Var
+from hotloop.ir.nodes import Array, Assign, Body, Expr, For, Forever, Stmt, Store, Var
 
 
 @dataclass(frozen=True, eq=False)
@@ -29,22 +30,11 @@ class Nest:
     extents: tuple[Affine, ...]
     symbols: frozenset[Var]
     shapes: frozenset[Var]
+    temporaries: Mapping[Array, Temporary]
 
     def sample(self, trip_counts: Iterable[int]) -> dict[Var, int]:
         """Values for the symbols that give each extent that trip count."""
         return sizes.sample(zip(self.extents, trip_counts, strict=False), self.symbols, self.shapes)
-
-
-def is_candidate(loop: For) -> bool:
-    """Whether the loop keeps to itself, on arrays that stay where they are."""
-    body = (loop,)
-    changing = set(walk.variables_set(body))
-    return not (
-        walk.escapes(body)
-        or any(isinstance(stmt, (Allocate, Call)) for stmt in walk.statements(body))
-        or any(array.self_overlapping for array in walk.arrays_written(body))
-        or any(not changing.isdisjoint((a.data, *a.shape, *a.strides)) for a in walk.arrays(body))
-    )
 
 
 class Region:
@@ -55,6 +45,10 @@ class Region:
         self, body: Body, read_elsewhere: Collection[Var], earlier: Mapping[Var, Expr]
     ) -> None:
         self.body = body
+        self.at = next((stmt.at for stmt in body if isinstance(stmt, For)), None)
+        self._loops, self.temporaries = without_allocations(
+            body, local_arrays(body, read_elsewhere)
+        )
         changing = set(walk.variables_set(body))
         self.earlier = {var: value for var, value in earlier.items() if var not in changing}
         inputs = scalars.exposed(body)
@@ -68,7 +62,7 @@ class Region:
 
     @cached_property
     def general(self) -> Normalised:
-        return normalise(self.body, self.results, {}, self.earlier)
+        return normalise(self._loops, self.results, {}, self.earlier)
 
     @cached_property
     def args(self) -> tuple[Var, ...]:
@@ -80,6 +74,15 @@ class Region:
     @cached_property
     def sizes(self) -> sizes.Sizes:
         return sizes.measure(self.general.body, self.general.symbols)
+
+    @cached_property
+    def is_regular(self) -> bool:
+        return all(map(self.is_regular_loop, self.general.body))
+
+    def is_regular_loop(self, stmt: Stmt) -> bool:
+        """Whether it and every loop within it have affine bounds."""
+        loops = (s for s in walk.statements((stmt,)) if isinstance(s, (For, Forever)))
+        return all(isinstance(loop, For) and loop.var in self.sizes.counted for loop in loops)
 
     @cached_property
     def multipliers(self) -> tuple[Affine, ...]:
@@ -97,17 +100,23 @@ class Region:
     def _analyse(self, known: Mapping[Var, Affine]) -> Nest:
         specialises = any(var in known for var in self.general.symbols.multipliers)
         form = (
-            normalise(self.body, self.results, known, self.earlier) if specialises else self.general
+            normalise(self._loops, self.results, known, self.earlier)
+            if specialises
+            else self.general
         )
         form.symbols.known = known
         symbols = frozenset((*form.symbols.definitions, *self.shapes))
         extents = tuple(extent.substituted(known) for extent in self.sizes.extents)
         typical = sizes.sample(((e, sizes.TYPICAL_EXTENT) for e in extents), symbols, self.shapes)
         hazards = checks.Hazards(symbols, tuple(extent - 1 for extent in extents if extent.terms))
+        for clamp in form.clamps:
+            hazards.forbid(c.substituted(known) for c in clamp)
         body = walk.rewrite(form.body, affine.substitution(known))
         body = checks.remove_checks(body, form.symbols, hazards, typical)
         body = scalars.without_dead_assignments(body, form.live_out)
-        statements, found = _with_true_reductions(extract(body, form.symbols, form.live_out))
+        statements, found = _with_true_reductions(
+            split_at_pivots(extract(body, form.symbols, form.live_out))
+        )
         refused = build.op(
             "or", build.op("not", build.all_of(form.assumptions)), checks.overlap(body)
         )
@@ -121,6 +130,7 @@ class Region:
             extents,
             symbols,
             self.shapes,
+            self.temporaries,
         )
 
 

@@ -29,6 +29,14 @@ class Sizes(NamedTuple):
     iterations: Expr
     counted: frozenset[Var]  # the loops whose bounds are affine
 
+    def is_at_most(self, iterations: int) -> bool:
+        count = self.iterations
+        return (
+            isinstance(count, Const)
+            and isinstance(count.value, float)
+            and count.value <= iterations
+        )
+
 
 def measure(body: Body, symbols: Symbols) -> Sizes:
     trips: dict[Var, list[Affine]] = {}
@@ -83,11 +91,12 @@ def _trip_counts(var: Var, bounds: System, domain: System, outer: tuple[Var, ...
 
 
 def _gaps(body: Body, trips: Mapping[Var, list[Affine]], symbols: Symbols) -> tuple[Affine, ...]:
+    unscaled = walk.substitution(dict.fromkeys(symbols.multipliers, build.ONE))
     walkers: dict[object, list[Affine]] = defaultdict(list)
     for load in walk.all_expressions(body):
         for axis, index in enumerate(load.indices if isinstance(load, Load) else ()):
             checked = isinstance(index, Op) and index.name == "index"
-            form = parse(walk.operands(index)[0] if checked else index, symbols)
+            form = parse(unscaled(walk.operands(index)[0] if checked else index), symbols)
             counters = [var for var in (form.variables if form else ()) if var in trips]
             if isinstance(load, Load) and len(counters) == 1 and len(trips[counters[0]]) == 1:
                 walkers[load.array, axis] += trips[counters[0]]

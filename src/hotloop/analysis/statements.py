@@ -5,6 +5,7 @@ from __future__ import annotations
 from collections.abc import Collection, Iterator, Mapping
 from dataclasses import dataclass, replace
 from functools import cached_property
+from itertools import product
 from typing import NamedTuple
 
 from hotloop.analysis import affine, conditions, polyhedra, scalars
@@ -159,6 +160,37 @@ def extract(body: Body, symbols: Symbols, live_out: Collection[Var]) -> tuple[St
         Statement(number, loops, tuple(map(Affine.of, loops)), loops, domain, code, known, depths)
         for number, (loops, domain, code) in enumerate(leaves)
     )
+
+
+def split_at_pivots(statements: tuple[Statement, ...]) -> tuple[Statement, ...]:
+    """Cuts an innermost loop around the one iteration that writes what all the others read, as
+    `d[i, j]` does to `d[i, k]` at `j == k`. The iterations on either side are then independent."""
+    pieces: list[Statement] = []
+    for statement in statements:
+        gap = _pivot(statement)
+        sides = [(-gap - 1,), (gap, -gap), (gap - 1,)] if gap else []
+        domains = [polyhedra.system(statement.domain + side) for side in sides]
+        if not domains or polyhedra.is_empty(domains[1]):
+            domains = [statement.domain]
+        for domain in (d for d in domains if len(domains) == 1 or not polyhedra.is_empty(d)):
+            pieces.append(replace(statement, number=len(pieces), domain=domain))
+    return tuple(pieces)
+
+
+def _pivot(statement: Statement) -> Affine | None:
+    """What is zero in that iteration."""
+    if not statement.loops or any(isinstance(a.reference, Var) for a in statement.accesses):
+        return None
+    last = statement.loops[-1]
+    for write, read in product(statement.accesses, repeat=2):
+        if write.writes and not read.writes and write.variable == read.variable:
+            pairs = [
+                (w, r) for w, r in zip(write.subscripts, read.subscripts, strict=True) if w != r
+            ]
+            if len(pairs) == 1 and (w := pairs[0][0]) and (r := pairs[0][1]):
+                if w.coefficient(last) == 1 and not r.coefficient(last):
+                    return w - r
+    return None
 
 
 def _leaves(

@@ -31,6 +31,14 @@ def is_plain_sum(expr: Expr) -> bool:
     return abs(build.integer_value(expr) or 0) <= FACTOR_LIMIT
 
 
+def is_clamped_length(expr: Expr, shapes: Collection[Var]) -> bool:
+    """Whether it is a slice's length, such as `max(a.shape[0] - 2, 0)`."""
+    if not isinstance(expr, Op) or expr.name != "max" or expr.args[1] != build.ZERO:
+        return False
+    form = parse(expr.args[0], shapes)
+    return form is not None and [c for _, c in form.terms] == [1] and is_plain_sum(expr.args[0])
+
+
 class _Narrowed(NamedTuple):
     expr: Expr
     magnitude: float  # at most this, in units where a symbol is 1
@@ -72,6 +80,13 @@ class Symbols:
         small = [build.op("lt", build.fold("or", shifted), 2 * self._limit)] if shifted else []
         return small + self._readable
 
+    def rule_out(self, condition: Expr) -> bool:
+        """Leaves a test to the guard, if it is the same in every iteration."""
+        invariant = self._speculated(condition)
+        if invariant is not None:
+            self._readable.append(build.op("not", invariant))
+        return invariant is not None
+
     def admit_counter(self, var: Var, *bounds: Expr) -> None:
         sizes = [self._narrow(bound) for bound in bounds]
         if all(size and not size.is_product and size.magnitude <= COUNTER_SLACK for size in sizes):
@@ -90,6 +105,12 @@ class Symbols:
                     return build.op(expr.name, left, right)
         positional = isinstance(expr, Load) or (isinstance(expr, Op) and expr.name == "index")
         return walk.map_operands(expr, lambda operand: self.rewrite(operand, positional))
+
+    def settled(self, expr: Expr) -> Expr:
+        """Narrows `expr` if the symbols that the nest has anyway show that it cannot overflow."""
+        known = {var.name for var in self.definitions} | {var.name for var in self.earlier}
+        is_known = all(var.name in known for var in walk.variables(expr))
+        return self.rewrite(expr, True) if is_known and is_plain_sum(expr) else expr
 
     def _counts(self, expr: Expr) -> bool:
         return any(part in self.counters for part in walk.subexpressions(expr) if type(part) is Var)
@@ -117,7 +138,12 @@ class Symbols:
         if isinstance(expr, Var) and expr in self.counters:
             return _Narrowed(expr, self.counters[expr])
         if isinstance(expr, Var) and expr in self.earlier:
-            return self._narrow(self.earlier[expr])
+            definition = self.earlier[expr]
+            if is_plain_sum(definition):
+                return self._narrow(definition)
+            length = self._narrow(walk.operands(definition)[0])  # an empty slice needs no speed
+            self._readable += [build.op("ge", length.expr, 0)] if length else []
+            return length
         if isinstance(expr, Op) and expr.type.bits == 64:
             if expr.name == "cast" and expr.args[0].type.is_integer:
                 return self._narrow(expr.args[0])

@@ -27,7 +27,7 @@ class Const(NamedTuple):
 
 
 class Var(NamedTuple):
-    """A mutable scalar. One name has one type throughout a function."""
+    """A mutable scalar. Names that lowering makes up hold a `$`, which no user's name can."""
 
     name: str
     type: Type

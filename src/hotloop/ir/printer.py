@@ -40,7 +40,7 @@ _INFIX = {
 def expression(expr: Expr, binding: int = 0) -> str:
     """`binding` is how tightly the surrounding operator binds."""
     if isinstance(expr, Var):
-        return expr.name
+        return expr.name.replace("$", "_")
     if isinstance(expr, Const):
         return repr(bool(expr.value) if expr.type.kind == "bool" else expr.value)
     if isinstance(expr, Load):
@@ -105,10 +105,10 @@ def _lines(stmt: Stmt) -> Iterator[str]:
                 [stmt.stop] if (stmt.start, stmt.step) == (ZERO, 1) else [stmt.start, stmt.stop]
             )
             step = f", {stmt.step}" if stmt.step != 1 else ""
-            yield f"for {stmt.var.name} in range({_listed(bounds)}{step}):"
+            yield f"for {expression(stmt.var)} in range({_listed(bounds)}{step}):"
             yield from _block(stmt.body)
         case ParallelFor():
-            yield f"for {stmt.var.name} in parallel({expression(stmt.tasks)}):"
+            yield f"for {expression(stmt.var)} in parallel({expression(stmt.tasks)}):"
             yield from _block(stmt.body)
         case Forever():
             yield "while True:"

@@ -1,5 +1,6 @@
 """Reading and rewriting IR trees without naming every kind of node."""
 
+from collections import Counter
 from collections.abc import Callable, Iterable, Iterator, Mapping
 from dataclasses import replace
 
@@ -216,3 +217,40 @@ def escapes(body: Body) -> bool:
     inner = list(statements(body))
     labels = {stmt.label for stmt in inner if isinstance(stmt, Scope)}
     return any(isinstance(stmt, Exit) and stmt.label not in labels for stmt in inner)
+
+
+def renamed(body: Body, names: Mapping[Var, Var], arrays: Mapping[Array, Array]) -> Body:
+    """Replaces variables and arrays wherever they are read or set."""
+
+    def rule(expr: Expr) -> Expr:
+        if isinstance(expr, Var):
+            return names.get(expr, expr)
+        inner = map_operands(expr, rule)
+        return (
+            inner._replace(array=arrays.get(inner.array, inner.array))
+            if isinstance(inner, Load)
+            else inner
+        )
+
+    def statement(original: Stmt) -> Stmt:
+        stmt = map_bodies(
+            map_expressions(original, rule), lambda inner: tuple(map(statement, inner))
+        )
+        match stmt:
+            case Assign():
+                return replace(stmt, target=names.get(stmt.target, stmt.target))
+            case For():
+                return replace(stmt, var=names.get(stmt.var, stmt.var))
+            case Call():
+                return replace(stmt, results=tuple(names.get(var, var) for var in stmt.results))
+            case Allocate():
+                unread = stmt.array._replace(data=names.get(stmt.array.data, stmt.array.data))
+                return replace(stmt, array=arrays.get(stmt.array, unread))
+        return stmt
+
+    return tuple(map(statement, body))
+
+
+def count_reads(body: Iterable[Stmt]) -> Counter[Var]:
+    """How many statements read each variable."""
+    return Counter(var for stmt in statements(body) for var in variables(*expressions(stmt)))

@@ -82,7 +82,7 @@ class Cut(NamedTuple):
             name,
             whole,
             multiple,
-            named(f"{name}_units", build.ceil_div(length, multiple), code),
+            named(f"{name}$units", build.ceil_div(length, multiple), code),
         )
 
     def fewest(self, largest: int | None) -> Expr:
@@ -93,11 +93,11 @@ class Cut(NamedTuple):
 
     @property
     def first(self) -> Var:
-        return Var(f"{self.name}_first", I64)
+        return Var(f"{self.name}$first", I64)
 
     @property
     def stop(self) -> Var:
-        return Var(f"{self.name}_stop", I64)
+        return Var(f"{self.name}$stop", I64)
 
     def block(self, index: Expr, count: Expr) -> Body:
         """Sets `first` and `stop`. Blocks differ by at most one unit, so no sliver is left over."""

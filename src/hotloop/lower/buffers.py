@@ -1,10 +1,12 @@
 """Scratch buffers: packed operands, and accumulators that wait between blocks."""
 
-from collections.abc import Sequence
+from collections.abc import Mapping, Sequence
+from dataclasses import replace
 from typing import NamedTuple
 
-from hotloop.ir import build
-from hotloop.ir.nodes import Allocate, Array, Assign, Body, Expr, Load, Stmt, Var
+from hotloop.analysis.temporaries import Temporary
+from hotloop.ir import build, walk
+from hotloop.ir.nodes import Allocate, Array, Assign, Body, Call, Expr, Load, Stmt, Var
 from hotloop.ir.types import I64, POINTER, U8
 from hotloop.lower.bounds import Range, named
 
@@ -46,7 +48,7 @@ def buffer(
     if panel:
         axis = axes[-1]
         panels = Panels(
-            origins[-1], panel, Var(f"{axis.name}_panel", I64), Var(f"{axis.name}_panel_start", I64)
+            origins[-1], panel, Var(f"{axis.name}$panel", I64), Var(f"{axis.name}$panel_start", I64)
         )
         indices = [panels.number, *indices[:-1], build.sub(axis, panels.start)]
         lengths, limits = (
@@ -74,7 +76,7 @@ def _padded(length: Expr, item_bytes: int) -> Expr:
 
 def allocation(buffers: Sequence[Buffer]) -> Body:
     """Carves the buffers out of one request for scratch memory."""
-    data = Var("scratch", POINTER)
+    data = Var("$scratch", POINTER)
     used: Expr = build.ZERO
     carving: list[Stmt] = []
     for each in buffers:
@@ -82,3 +84,47 @@ def allocation(buffers: Sequence[Buffer]) -> Body:
         used = build.add(used, build.round_up(each.most_bytes, ALIGNMENT_BYTES))
     whole = Array("scratch", U8, data, (), (), frozenset({"scratch"}))
     return (Allocate(whole, used, "scratch"), *carving)
+
+
+def window_buffer(array: Array, windows: Mapping[int, tuple[Expr, int]]) -> Buffer:
+    """Puts a part of a temporary in scratch memory, by setting its address and strides.
+
+    `windows` gives the first index and the greatest length along each axis that is cut.
+    """
+    axes = list(range(len(array.shape)))
+    if (
+        array.strides[0] != build.const(array.element.bytes)
+        or array.strides[-1] == array.strides[0]
+    ):
+        axes.reverse()
+    code: list[Stmt] = []
+    size_bytes: Expr = build.const(array.element.bytes)
+    origin_bytes: Expr = build.ZERO
+    for axis in axes:
+        stride, (first, length) = array.strides[axis], windows.get(axis, (build.ZERO, None))
+        if isinstance(stride, Var):
+            code.append(Assign(stride, _padded(size_bytes, 1)))
+            stride = _padded(size_bytes, 1)
+        size_bytes = build.mul(
+            stride,
+            array.shape[axis] if length is None else build.op("min", length, array.shape[axis]),
+        )
+        origin_bytes = build.add(origin_bytes, build.mul(first, stride))
+    memory = array._replace(data=Var(f"{array.data.name} window", POINTER))
+    code.append(Assign(array.data, build.offset(memory.data, build.op("neg", origin_bytes))))
+    return Buffer(Load(memory, ()), tuple(code), size_bytes, None)
+
+
+def with_allocations(body: Body, temporaries: Mapping[Array, Temporary]) -> Body:
+    """Allocates each temporary that is still used whole, for no longer than it is needed."""
+    used = [walk.arrays((stmt,)) for stmt in body]
+    code: list[list[Stmt]] = [[stmt] for stmt in body]
+    placed = walk.variables_set(body)
+    for array, (request, _, strides) in temporaries.items():
+        users = [position for position, arrays in enumerate(used) if array in arrays]
+        if users and array.data not in placed:
+            pitches = zip(array.strides, strides, strict=True)
+            setup = [Assign(var, value) for var, value in pitches if isinstance(var, Var)]
+            code[users[0]][:0] = [*setup, replace(request, zeroed=False)]
+            code[users[-1]] += [Call("release", (array.data,))] * (request.place == "heap")
+    return tuple(stmt for group in code for stmt in group)

@@ -16,17 +16,19 @@ from hotloop.analysis.checks import Hazards
 from hotloop.analysis.polyhedra import System
 from hotloop.analysis.statements import Statement
 from hotloop.ir import build, walk
-from hotloop.ir.nodes import Assign, Body, Expr, For, If, Load, Prefetch, Stmt, Store, Var
+from hotloop.ir.nodes import Array, Assign, Body, Expr, For, If, Load, Prefetch, Stmt, Store, Var
 from hotloop.ir.printer import expression
 from hotloop.ir.types import I64
-from hotloop.lower import buffers
+from hotloop.lower import bands, buffers
 from hotloop.lower.bounds import Cut, Range, axis_range, named
 from hotloop.lower.buffers import Buffer, Panels
 from hotloop.lower.threads import parallel_loop
 from hotloop.plan import legality, placing, tree
+from hotloop.plan.bands import reach
 from hotloop.plan.carrying import carried
 from hotloop.plan.tree import (
     COPY,
+    Band,
     Block,
     Fetch,
     Hold,
@@ -35,6 +37,8 @@ from hotloop.plan.tree import (
     Plan,
     Run,
     Sequence,
+    Slab,
+    Split,
     Stage,
     Step,
     Tile,
@@ -136,6 +140,8 @@ class _Generator:
                 return self.block(node, place, statements)
             case Parallel():
                 return self.parallel(node, place, statements)
+            case Band():
+                return self.band(node, place, statements)
             case Stage():
                 return self.stage(node, place)
             case Hold():
@@ -199,7 +205,7 @@ class _Generator:
         code: list[Assign],
     ) -> Cut:
         whole = axis_range(axis, statements, place.bound, place.known)
-        return Cut.of(axis, axis.name + "_" * place.depth, whole, multiple, code)
+        return Cut.of(axis, axis.name + "$" * place.depth, whole, multiple, code)
 
     def within(self, cut: Cut, largest: int | None, place: _Place) -> _Place:
         statements = {
@@ -217,10 +223,10 @@ class _Generator:
     def block(self, node: Block, place: _Place, statements: list[Statement]) -> Body:
         code: list[Assign] = []
         cut = self.cut(node.axis, node.multiple, place, statements, code)
-        count = named(f"{cut.name}_blocks", cut.fewest(node.largest), code)
+        count = named(f"{cut.name}$blocks", cut.fewest(node.largest), code)
         if count == build.ONE:
             return self.node(node.child, place)
-        index = Var(f"{cut.name}_block", I64)
+        index = Var(f"{cut.name}$block", I64)
         inside = replace(self.within(cut, node.largest, place), depth=place.depth + 1)
         waiting: list[Buffer] = []
         if any(node.axis not in statement.axes for statement in statements):
@@ -261,6 +267,76 @@ class _Generator:
         for cut, split in zip(cuts, node.splits, strict=True):
             inside = self.within(cut, None if merges else split.largest, inside)
         return (*code, *parallel_loop(node, cuts, merges, self.node(node.child, inside)))
+
+    def band(self, node: Band, place: _Place, statements: list[Statement]) -> Body:
+        code: list[Assign] = []
+        axes = [Var(f"{slab.name}$band{place.depth or ''}", I64) for slab in node.slabs]
+        wholes = [self.slab_range(s, axis, place) for s, axis in zip(node.slabs, axes, strict=True)]
+        shares, inner_code = [], code
+        if node.task_points:
+            shares = [
+                Cut.of(a, f"{a.name}$share", r, 1, code) for a, r in zip(axes, wholes, strict=True)
+            ]
+            wholes, inner_code = [Range(s.first, s.stop, s.whole.facts) for s in shares], []
+        cuts = [Cut.of(a, a.name, r, 1, inner_code) for a, r in zip(axes, wholes, strict=True)]
+        inside = replace(place, depth=place.depth + 1)
+        for slab, cut in zip(node.slabs, cuts, strict=True):
+            inside = self.within_slab(slab, cut, inside)
+        in_registers = {
+            n.element.array for n in tree.nodes(node) if isinstance(n, Hold) and n.transient
+        }
+        arrays = (array for array in node.local_arrays if array not in in_registers)
+        local = [self.window_buffer(array, node.slabs, cuts) for array in arrays]
+        is_outermost, inside = self.reserve(local, inside)
+        body = self.node(node.child, inside)
+        body = (*self.setup(local, is_outermost, inside), *body)
+        sizes = [slab.largest for slab in node.slabs]
+        if node.order == "wavefront":
+            body = bands.in_order(cuts[2:], sizes[2:], body)
+            return (*code, *bands.in_wavefronts(cuts[:2], sizes[:2], body))
+        body = (*inner_code, *bands.in_order(cuts, sizes, body))
+        if not node.task_points:
+            return body
+        accesses = (a for s in statements for a in self.general[s.number].accesses)
+        free = {axis for statement in statements for axis in statement.axes} - set(place.bound)
+        merges = {
+            a.reference: a.merge
+            for a in accesses
+            if isinstance(a.reference, Var) and a.merge and not legality.private_axes(a) & free
+        }
+        splits = tuple(Split(axis, 1, size) for axis, size in zip(axes, sizes, strict=True))
+        threads = Parallel(splits, node.task_points, node.child)
+        return (*code, *parallel_loop(threads, shares, merges, body))
+
+    def slab_range(self, slab: Slab, axis: Var, place: _Place) -> Range:
+        placed = []
+        for window in slab.windows:
+            statement = place.statements[window.statement]
+            pin = polyhedra.equal(Affine.of(axis), window.position.substituted(self.fixed))
+            placed.append(
+                replace(statement, axes=(*statement.axes, axis), domain=statement.domain + pin)
+            )
+        return axis_range(axis, placed, place.bound, place.known)
+
+    def within_slab(self, slab: Slab, cut: Cut, place: _Place) -> _Place:
+        statements = dict(place.statements)
+        for number, position, before, after in slab.windows:
+            at = {cut.axis: position.substituted(self.fixed)}
+            from_first, to_stop = (constraint.substituted(at) for constraint in cut.constraints)
+            domain = polyhedra.system(
+                (from_first + before, to_stop + after, *statements[number].domain)
+            )
+            statements[number] = replace(statements[number], domain=domain)
+        return replace(place, statements=statements, known=place.known + cut.facts)
+
+    def window_buffer(self, array: Array, slabs: tuple[Slab, ...], cuts: list[Cut]) -> Buffer:
+        windows: dict[int, tuple[Expr, int]] = {}
+        for slab, cut in zip(slabs, cuts, strict=True):
+            if found := reach(array, slab, self.general):
+                axis, before, after = found
+                first = build.op("max", build.sub(cut.first, before), 0)
+                windows[axis] = (first, slab.largest + before + after)
+        return buffers.window_buffer(array, windows)
 
     def buffer(
         self,
@@ -314,12 +390,15 @@ class _Generator:
     def hold(self, node: Hold, place: _Place) -> Body:
         element = self.element(node.element)
         register = self.own(Var(f"held {expression(node.element)}", element.type))
-        self.require_inside(element, place.known)
+        if not node.transient:
+            self.require_inside(element, place.known)
         statements = {
             n: placing.with_replaced(s, {element: register}) for n, s in place.statements.items()
         }
         inside = replace(place, statements=statements, held={**place.held, node.element: register})
         body: tuple[Stmt, ...] = self.node(node.child, inside)
+        if node.transient:
+            return (Assign(register, build.const(0, register.type)), *body)
         return (Assign(register, element), *body, Store(element, register))
 
     def require_inside(self, element: Load, where: System) -> None:

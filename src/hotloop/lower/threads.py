@@ -30,10 +30,10 @@ def parallel_loop(
 ) -> Body:
     name = cuts[0].name
     code: list[Assign] = []
-    threads = Var("threads", I64)
+    threads = Var("$threads", I64)
     counts = _counts(node, cuts, None if merges else threads, code)
-    task = Var(f"{name}_task", I64)
-    tasks = named(f"{name}_tasks", build.fold("mul", counts), code)
+    task = Var(f"{name}$task", I64)
+    tasks = named(f"{name}$tasks", build.fold("mul", counts), code)
     position: Expr = task
     blocks: list[Stmt] = []
     for cut, count in zip(cuts, counts, strict=True):
@@ -67,17 +67,14 @@ def _counts(
     )
     affordable = build.op("min", build.mul(points, 1 / node.task_points), MAX_REDUCTION_CHUNKS * 64)
     if threads is None:
-        return [
-            named(
-                f"{cuts[0].name}_blocks", _clamped(build.cast(affordable, I64), cuts[0].units), code
-            )
-        ]
+        chunks = _clamped(build.cast(affordable, I64), cuts[0].units)
+        return [named(f"{cuts[0].name}$blocks", chunks, code), *(build.ONE for _ in cuts[1:])]
     busy = build.select(build.op("gt", threads, 1), build.mul(threads, TASKS_PER_THREAD), build.ONE)
-    wanted = named("tasks_wanted", build.op("min", build.cast(affordable, I64), busy), code)
+    wanted = named("$tasks_wanted", build.op("min", build.cast(affordable, I64), busy), code)
     counts = [cut.fewest(split.largest) for cut, split in zip(cuts, node.splits, strict=True)]
     for index, (cut, split) in enumerate(zip(cuts, node.splits, strict=True)):
         others = build.fold("mul", [build.ONE, *counts[:index], *counts[index + 1 :]])
-        others = named(f"{cut.name}_others", others, code)
+        others = named(f"{cut.name}$others", others, code)
         count = build.op("max", counts[index], build.ceil_div(wanted, others))
         # A few tasks are shared evenly only if their number is a multiple of the threads'.
         shared = build.op("min", _lowest_bit(others), _lowest_bit(threads))
@@ -88,7 +85,7 @@ def _counts(
         count = build.select(uneven, build.mul(build.ceil_div(count, group), group), count)
         most = build.op("floordiv", cut.units, max(split.smallest // split.multiple, 1))
         count = build.op("max", counts[index], build.op("min", count, most))
-        counts[index] = named(f"{cut.name}_blocks", count, code)
+        counts[index] = named(f"{cut.name}$blocks", count, code)
     return counts
 
 

@@ -8,6 +8,7 @@ from hotloop.analysis.affine import Affine, substitution
 from hotloop.analysis.region import Nest
 from hotloop.ir import build
 from hotloop.ir.nodes import Body, Decline, Var
+from hotloop.lower.buffers import with_allocations
 from hotloop.lower.loops import Watch, generate
 from hotloop.lower.widen import widen
 from hotloop.plan import placing
@@ -26,5 +27,6 @@ def lower(
     for statement in statements.values():
         typical = sizes.midpoints(statement.axes, statement.domain, typical)[0] | typical
     body = widen(body, typical, has_fma)
+    body = with_allocations(body, nest.temporaries)
     refused = substitution(fixed)(build.op("or", nest.refused, hazards.condition()))
     return (*nest.prelude, *build.when(refused, (Decline(),)), *body, *nest.postlude)

@@ -17,6 +17,7 @@ from hotloop.model.streams import COMPUTE, packing_phase
 from hotloop.plan import tree
 from hotloop.plan.tree import (
     COPY,
+    Band,
     Block,
     Fetch,
     Hold,
@@ -113,6 +114,8 @@ class Core:
                 busy["loads and stores"] += one_pass.holding_cycles(node.element, tiles) * times
                 inside = Setting(bound, tiles, held | {node.element}, fetched)
                 self.node(node.child, place, inside, times, trips)
+            case Band():
+                self.node(node.child, place, setting, times, trips)
             case Fetch():
                 inside = Setting(bound, tiles, held, (*fetched, node.element))
                 self.node(node.child, place, inside, times, trips)

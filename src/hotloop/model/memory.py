@@ -28,6 +28,7 @@ from hotloop.model.streams import Footprint, Stream
 from hotloop.plan import tree
 from hotloop.plan.tree import (
     COPY,
+    Band,
     Block,
     Fetch,
     Hold,
@@ -166,6 +167,8 @@ class Memory:
                 own = [stream for stream in every if stream.elements == {node.element}][-1:]
                 inside = place._replace(held=place.held | {node.element})
                 parts = [self.once(own, place, spans), self.node(node.child, inside, spans)]
+            case Band():
+                return self.node(node.child, place, spans)
             case Fetch():
                 self.fetched.add(node.element.array)
                 return self.node(node.child, place, spans)

@@ -14,8 +14,20 @@ from hotloop.analysis.statements import Access, Reference, Statement
 from hotloop.ir import build, walk
 from hotloop.ir.nodes import Assign, Expr, Load, Store, Var
 from hotloop.ir.printer import expression
-from hotloop.plan import placing, tree
-from hotloop.plan.tree import Block, Fetch, Hold, Loop, Parallel, Plan, Run, Sequence, Stage, Tile
+from hotloop.plan import bands, placing, tree
+from hotloop.plan.tree import (
+    Band,
+    Block,
+    Fetch,
+    Hold,
+    Loop,
+    Parallel,
+    Plan,
+    Run,
+    Sequence,
+    Stage,
+    Tile,
+)
 
 
 class Objection(NamedTuple):
@@ -28,7 +40,7 @@ def objection(nest: Nest, plan: Plan, bound: tuple[Var, ...] = ()) -> Objection 
     leaves = tree.runs(plan)
     statements = placing.statements_of(nest, plan)
     open_ = dependences.within(placing.dependences_of(nest, leaves), *bound)
-    return _Checker(statements).check(plan, open_, _Place(bound))
+    return _Checker(nest, statements).check(plan, open_, _Place(bound))
 
 
 def independence(
@@ -103,6 +115,19 @@ def holding(
     return None
 
 
+def is_transient(
+    element: Load, nest: Nest, statements: Collection[Statement], bound: Collection[Var]
+) -> bool:
+    """Whether an element of a temporary matters to these statements alone, in this iteration."""
+    array, numbers = element.array, [statement.number for statement in statements]
+    accesses = (a for statement in statements for a in statement.accesses if a.variable == array)
+    return (
+        bands.is_confined(array, nest, numbers, ())
+        and all(access.reference == element for access in accesses)
+        and is_injective(element, set(bound) - set(nest.temporaries[array].loops))
+    )
+
+
 def unconditional(statement: Statement) -> list[Expr]:
     """The expressions that every instance evaluates."""
     return [stmt.value for stmt in statement.body if isinstance(stmt, (Assign, Store))]
@@ -132,10 +157,12 @@ class _Place:
     in_tile: bool = False
     in_vector: bool = False
     may_thread: bool = True
+    alongside: tuple[Statement, ...] = ()  # whatever may be running at the same time
 
 
 class _Checker:
-    def __init__(self, statements: Mapping[int, Statement]) -> None:
+    def __init__(self, nest: Nest, statements: Mapping[int, Statement]) -> None:
+        self.nest = nest
         self.statements = statements
 
     def under(self, node: Plan) -> list[Statement]:
@@ -143,7 +170,7 @@ class _Checker:
 
     def check(self, node: Plan, open_: list[Dependence], place: _Place) -> Objection | None:
         """`open_` holds the dependences that the loops around `node` have not put in order."""
-        if place.in_tile and isinstance(node, (Block, Parallel, Stage)):
+        if place.in_tile and isinstance(node, (Block, Parallel, Band, Stage)):
             return Objection("a register tile holds only loops and statements")
         match node:
             case Run():
@@ -158,22 +185,59 @@ class _Checker:
                 return self.parallel(node, open_, place)
             case Stage():
                 return self.stage(node, open_, place)
+            case Band():
+                return self.band(node, open_, place)
             case Hold():
-                everywhere = self.statements.values() if place.concurrent else self.under(node)
-                written = (a for s in everywhere for a in s.accesses if a.writes)
-                if any(
-                    a.variable == node.element.array and a.reference != node.element
-                    for a in written
-                ):
-                    return Objection(f"{node.element.array.name} is written under another name")
-                found = holding(
-                    node.element, self.under(node), open_, place.bound, place.concurrent
-                )
-                return found or self.check(
-                    node.child, open_, replace(place, held=place.held | {node.element})
-                )
+                return self.hold(node, open_, place)
             case Fetch():
                 return self.check(node.child, open_, place)
+
+    def hold(self, node: Hold, open_: list[Dependence], place: _Place) -> Objection | None:
+        element, statements = node.element, self.under(node)
+        has_loops = any(set(s.axes) - set(place.bound) for s in statements)
+        written = (a for s in place.alongside for a in s.accesses if a.writes and has_loops)
+        if any(a.variable == element.array and a.reference != element for a in written):
+            return Objection(f"{element.array.name} is written under another name")
+        if node.transient and (
+            has_loops or not is_transient(element, self.nest, statements, place.bound)
+        ):
+            return Objection(f"{expression(element)} is needed elsewhere")
+        found = holding(element, statements, open_, place.bound, place.concurrent)
+        return found or self.check(node.child, open_, replace(place, held=place.held | {element}))
+
+    def band(self, node: Band, open_: list[Dependence], place: _Place) -> Objection | None:
+        statements = self.under(node)
+        numbers = [statement.number for statement in statements]
+        is_threaded = node.order == "wavefront" or node.task_points is not None
+        if place.held or place.blocked or (is_threaded and not place.may_thread):
+            return Objection("a band cannot start here")
+        if not all(
+            bands.is_confined(a, self.nest, numbers, place.bound) for a in node.local_arrays
+        ):
+            return Objection("a local array is needed outside its band")
+        windows = (window for slab in node.slabs for window in slab.windows)
+        repeated = {window.statement for window in windows if window.before or window.after}
+        for statement in statements:
+            free = set(statement.axes) - set(place.bound)
+            for access in (a for a in statement.accesses if a.writes):
+                is_scalar = isinstance(access.reference, Var)
+                if access.variable in node.local_arrays or (
+                    is_scalar and private_axes(access) & free
+                ):
+                    continue
+                rivals = (
+                    a for s in statements for a in s.accesses if a.reference == access.reference
+                )
+                merges = {rival.merge for rival in rivals}
+                can_merge = node.order == "parallel" and len(merges) == 1 and None not in merges
+                if statement.number in repeated or (is_scalar and not can_merge):
+                    return Objection(f"{expression(access.reference)} is written by several blocks")
+        if broken := bands.broken_dependence(node, self.statements, open_):
+            return Objection("the blocks would run against a dependence", broken)
+        inside = replace(
+            place, may_thread=False, alongside=place.alongside or tuple(statements) * is_threaded
+        )
+        return self.check(node.child, open_, inside)
 
     def run(self, node: Run, open_: list[Dependence], place: _Place) -> Objection | None:
         if set(node.axes) != set(place.bound):
@@ -233,6 +297,7 @@ class _Checker:
             inside = replace(
                 inside,
                 concurrent=tuple(dict.fromkeys((*place.concurrent, axis))),
+                alongside=place.alongside or tuple(statements),
                 in_tile=True,
                 in_vector=is_vector or place.in_vector,
             )
@@ -281,7 +346,14 @@ class _Checker:
                     return Objection("a reduction is split among threads along one axis only")
         concurrent = (*place.concurrent, *axes)
         return self.check(
-            node.child, open_, replace(place, concurrent=concurrent, may_thread=False)
+            node.child,
+            open_,
+            replace(
+                place,
+                concurrent=concurrent,
+                may_thread=False,
+                alongside=place.alongside or tuple(statements),
+            ),
         )
 
     def stage(self, node: Stage, open_: list[Dependence], place: _Place) -> Objection | None:

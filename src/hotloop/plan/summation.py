@@ -9,7 +9,7 @@ from hotloop.analysis.region import Nest
 from hotloop.ir.nodes import Load, Var
 from hotloop.plan import placing, tree
 from hotloop.plan.legality import private_axes
-from hotloop.plan.tree import Block, Loop, Parallel, Plan, Run, Tile
+from hotloop.plan.tree import Band, Block, Loop, Parallel, Plan, Run, Tile
 
 # For each statement that reduces, the nodes around it that cut or walk its reducing axes.
 Summation = dict[int, tuple[tuple[object, ...], ...]]
@@ -29,6 +29,12 @@ def summation(nest: Nest, plan: Plan) -> Summation:
                 order.append(("block", node.axis, node.largest, node.multiple))
             elif isinstance(node, Tile) and node.axis in axes:
                 order.append(("tile", node.axis, node.steps))
+            elif isinstance(node, Band):
+                windows = (
+                    w for slab in node.slabs for w in slab.windows if w.statement == run.statement
+                )
+                if any(window.position.uses(axes) for window in windows):
+                    order.append(("band", node.slabs, node.task_points))
             elif isinstance(node, Parallel) and any(split.axis in axes for split in node.splits):
                 order.append(("threads", node.splits, node.task_points))
         if order:
@@ -39,7 +45,7 @@ def summation(nest: Nest, plan: Plan) -> Summation:
 def is_regrouped(nest: Nest, plan: Plan) -> bool:
     """Whether some sum is kept in several parts."""
     return any(
-        entry[0] in ("tile", "threads")
+        entry[0] in ("tile", "threads", "band")
         for order in summation(nest, plan).values()
         for entry in order
     )

@@ -12,10 +12,10 @@ from __future__ import annotations
 
 from collections.abc import Iterator
 from dataclasses import dataclass
-from typing import NamedTuple, TypeAlias
+from typing import Literal, NamedTuple, TypeAlias
 
 from hotloop.analysis.affine import Affine
-from hotloop.ir.nodes import Expr, Load, Var
+from hotloop.ir.nodes import Array, Expr, Load, Var
 from hotloop.ir.printer import expression
 
 MAX_REDUCTION_CHUNKS = 256
@@ -103,6 +103,41 @@ class Parallel:
     child: Plan
 
 
+class Window(NamedTuple):
+    """A statement's instances run with the block that holds their `position`, and again with any
+    block that starts at most `before` after it or ends at most `after` short of it."""
+
+    statement: int
+    position: Affine
+    before: int = 0
+    after: int = 0
+
+
+class Slab(NamedTuple):
+    """One direction of a band, cut into even blocks of at most `largest`."""
+
+    name: str
+    windows: tuple[Window, ...]
+    largest: int
+
+
+@dataclass(frozen=True)
+class Band:
+    """Runs all its statements on one block of their data before it moves to the next.
+
+    They keep loops of their own, which the block only narrows. A position that grows with time
+    skews the blocks; windows that overlap recompute a temporary's halo. The `local_arrays` exist
+    one block at a time. In "wavefront" order, threads share the diagonals of the first two slabs;
+    in "parallel" order they share all blocks, `task_points` at least at a time.
+    """
+
+    slabs: tuple[Slab, ...]
+    order: Literal["serial", "wavefront", "parallel"]
+    child: Plan
+    local_arrays: tuple[Array, ...] = ()
+    task_points: int | None = None  # None keeps even independent blocks on one thread
+
+
 @dataclass(frozen=True)
 class Stage:
     """Computes an operand of one statement into a buffer, following the plan `fill`.
@@ -121,10 +156,11 @@ class Stage:
 
 @dataclass(frozen=True)
 class Hold:
-    """Keeps an array element in a register."""
+    """Keeps an array element in a register. If `transient`, it never goes to memory at all."""
 
     element: Load
     child: Plan
+    transient: bool = False
 
 
 @dataclass(frozen=True)
@@ -136,7 +172,7 @@ class Fetch:
     child: Plan
 
 
-Plan: TypeAlias = Run | Sequence | Loop | Tile | Block | Parallel | Stage | Hold | Fetch
+Plan: TypeAlias = Run | Sequence | Loop | Tile | Block | Parallel | Band | Stage | Hold | Fetch
 
 
 def sequence(children: list[Plan]) -> Plan:
@@ -184,6 +220,12 @@ def outline(node: Plan) -> str:
     return "\n".join([_heading(node), *("  " + line for line in lines)])
 
 
+def _slab_text(slab: Slab) -> str:
+    halos = (f" -{w.before}+{w.after}" if w.before or w.after else "" for w in slab.windows)
+    places = (f"{window.position}{halo}" for window, halo in zip(slab.windows, halos, strict=True))
+    return f"{slab.largest} along ({'; '.join(places)})"
+
+
 def _heading(node: Plan) -> str:
     match node:
         case Run():
@@ -201,12 +243,18 @@ def _heading(node: Plan) -> str:
                 f"{s.axis.name} {s.smallest}..{s.largest or ''}/{s.multiple}" for s in node.splits
             )
             return f"threads over {', '.join(splits)}, {node.task_points} points or more each"
+        case Band():
+            kept = "".join(f", keeping {array.name} local" for array in node.local_arrays)
+            threads = f", {node.task_points} points or more to a thread" if node.task_points else ""
+            return (
+                f"{node.order} blocks of {' by '.join(map(_slab_text, node.slabs))}{kept}{threads}"
+            )
         case Stage():
             layout = ", ".join(axis.name for axis in node.layout)
             panels = f" in panels of {node.panel}" if node.panel else ""
             return f"pack {expression(node.operand)} as [{layout}]{panels}"
         case Hold():
-            return f"hold {expression(node.element)}"
+            return f"hold {expression(node.element)}{', never stored' * node.transient}"
         case Fetch():
             return f"prefetch {expression(node.element)} to L{node.level}"
     return ""

@@ -87,7 +87,7 @@ def _nest(compilation: Compilation, visit: Visit, cores: int) -> NestReport:
 
     plan = variant.schedule.plan
     return NestReport(
-        variant.site.region.body[0].at, plan, estimate(source_order(variant.nest)), estimate(plan)
+        variant.site.region.at, plan, estimate(source_order(variant.nest)), estimate(plan)
     )
 
 

@@ -2,7 +2,7 @@
 
 from __future__ import annotations
 
-from collections.abc import Iterable, Sequence
+from collections.abc import Iterable
 from dataclasses import dataclass, replace
 from functools import cached_property
 from itertools import groupby, product
@@ -33,6 +33,15 @@ class Group:
         return [axis for axis in statement.axes if axis not in self.bound]
 
     @cached_property
+    def free_axes(self) -> set[Var]:
+        return {axis for statement in self.statements for axis in self.free(statement)}
+
+    @property
+    def is_flat(self) -> bool:
+        """Whether all its loops are parallel and shared."""
+        return len(self.free_axes) == len(self.parallel_axes)
+
+    @cached_property
     def shared_axes(self) -> list[Var]:
         first, *others = self.statements
         return [axis for axis in self.free(first) if all(axis in s.axes for s in others)]
@@ -53,6 +62,21 @@ class Group:
         first = self.shared_axes[:1]
         return bool(first) and not legality.independence(
             first[0], self.statements, self.dependences
+        )
+
+    @cached_property
+    def is_recurrence(self) -> bool:
+        """Whether it has loops, and every innermost one must take its iterations one at a time."""
+        deep = [nest for nest in self.nests() if nest.shared_axes]
+        return bool(deep) and all(nest._is_serial() for nest in deep)
+
+    def _is_serial(self) -> bool:
+        axis = self.shared_axes[0]
+        inside = self.inside(axis)
+        if inside.free_axes:
+            return inside.is_recurrence
+        return all(not d.loose for d in self.dependences) and not all(
+            d.is_level(axis) for d in self.dependences
         )
 
     def part(self, statements: Iterable[Statement]) -> Group:
@@ -116,34 +140,54 @@ def distributed(group: Group) -> list[Group]:
 
 
 def fused(whole: Group, first: Group, second: Group) -> Group | None:
-    """Lines the second group's parallel axes up with the first's, where they walk the same array.
+    """Puts two groups in the same parallel loops, if those run over the same range.
 
     `whole` has the dependences between the two, with each statement where it was before fusion.
     """
-    change = _alignment(first, second)
-    if not change:
+    partners = _partners(first, second)
+    if not partners or not len(partners) == len(first.parallel_axes) == len(second.parallel_axes):
         return None
-    targets = [
-        axis for form in change.values() for axis in form.variables if axis in first.parallel_axes
-    ]
-    kept = {axis for statement in second.statements for axis in statement.axes} - set(change)
-    if len(set(targets)) < len(change) or kept & set(targets):
+    kept = {axis for statement in second.statements for axis in statement.axes} - set(partners)
+    if kept & set(partners.values()):
         return None
-    renamed = dict(zip(change, targets, strict=True))
+    change = {
+        axis: Affine.of(partner) + (_first_value(axis, second) - _first_value(partner, first))
+        for axis, partner in partners.items()
+    }
     moved = [
-        replace(s.substituted(change), axes=tuple(renamed.get(axis, axis) for axis in s.axes))
+        replace(s.substituted(change), axes=tuple(partners.get(axis, axis) for axis in s.axes))
         for s in second.statements
     ]
     statements = tuple(sorted((*first.statements, *moved), key=lambda statement: statement.number))
+    shared = {*whole.bound, *partners.values()}
+    ranges = {
+        frozenset(c for c in s.domain if not c.uses(set(s.axes) - shared)) for s in statements
+    }
+    if len(ranges) > 1:
+        return None
+    result = _gathered(whole, statements)
+    return result if set(partners.values()) == set(result.parallel_axes) else None
+
+
+def united(whole: Group, groups: Iterable[Group]) -> Group:
+    """The groups' statements as they now stand, with all the dependences between them."""
+    return _gathered(whole, tuple(statement for group in groups for statement in group.statements))
+
+
+def _gathered(whole: Group, statements: tuple[Statement, ...]) -> Group:
     before = {statement.number: statement for statement in whole.statements}
     changes = {s.number: _change(before[s.number], s) for s in statements}
+    between = dependences.among(whole.dependences, changes)
     symbols = statements[0].symbols
-    between = (
-        dependences.moved(d, changes, symbols)
-        for d in dependences.among(whole.dependences, changes)
+    return Group(
+        statements, tuple(dependences.moved(d, changes, symbols) for d in between), whole.bound
     )
-    result = Group(statements, tuple(between), whole.bound)
-    return result if set(targets) <= set(result.parallel_axes) else None
+
+
+def _first_value(axis: Var, group: Group) -> int:
+    """The constant part of the axis's lower bound."""
+    lower = (c for c in group.statements[0].domain if c.coefficient(axis) == 1)
+    return -next(lower, Affine()).constant
 
 
 def _change(before: Statement, after: Statement) -> dict[Var, Affine]:
@@ -155,8 +199,8 @@ def _change(before: Statement, after: Statement) -> dict[Var, Affine]:
     }
 
 
-def _alignment(first: Group, second: Group) -> dict[Var, Affine]:
-    """For parallel axes of the second group, their values in terms of the first's."""
+def _partners(first: Group, second: Group) -> dict[Var, Var]:
+    """For parallel axes of the second group, the first's that walk the same axis of an array."""
     pairs = [
         (a, b)
         for one, other in product(first.statements, second.statements)
@@ -164,28 +208,17 @@ def _alignment(first: Group, second: Group) -> dict[Var, Affine]:
         if isinstance(a.reference, Load) and a.variable == b.variable
     ]
     pairs.sort(key=lambda pair: not (pair[0].writes or pair[1].writes))
-    change: dict[Var, Affine] = {}
+    partners = {
+        axis: axis for axis in second.parallel_axes if pairs and axis in first.parallel_axes
+    }
     for a, b in pairs:
         for mine, theirs in zip(a.subscripts, b.subscripts, strict=True):
-            target, axis = _lone_axis(mine, first), _lone_axis(theirs, second)
-            if (
-                mine
-                and theirs
-                and target
-                and axis
-                and not any(f.coefficient(target) for f in change.values())
-            ):
-                change.setdefault(axis, mine - theirs.without(axis))
-    return change
+            partner, axis = _lone_axis(mine, first), _lone_axis(theirs, second)
+            if partner and axis and partner not in partners.values():
+                partners.setdefault(axis, partner)
+    return partners
 
 
 def _lone_axis(subscript: Affine | None, group: Group) -> Var | None:
-    free = {axis for statement in group.statements for axis in group.free(statement)}
-    moving: Sequence[tuple[Var, int]] = [
-        term for term in (subscript.terms if subscript else ()) if term[0] in free
-    ]
-    return (
-        moving[0][0]
-        if len(moving) == 1 and moving[0][1] == 1 and moving[0][0] in group.parallel_axes
-        else None
-    )
+    moving = [var for var in subscript.variables if var in group.free_axes] if subscript else []
+    return moving[0] if len(moving) == 1 and moving[0] in group.parallel_axes else None

@@ -2,6 +2,7 @@
 
 from __future__ import annotations
 
+from collections import Counter
 from collections.abc import Iterator, Mapping
 from functools import cached_property
 from math import log2, prod
@@ -70,18 +71,25 @@ class Roles:
 
     @cached_property
     def held(self) -> list[Load]:
-        """The outputs that stay in place while the inner loops run."""
-        within, axes = self.within, self.group.parallel_axes
-        written = (
-            a.reference for s in within.statements if within.free(s) for a in s.accesses if a.writes
-        )
+        """The outputs that can stay in a register while the inner loops run."""
+        return self.holdable(self.within)
+
+    def holdable(self, nest: Group) -> list[Load]:
+        movers = [statement for statement in nest.statements if nest.free(statement)]
+        written = [a.reference for s in movers or nest.statements for a in s.accesses if a.writes]
+        if not movers:  # then it pays only for what one statement hands to another
+            users = Counter(r for s in nest.statements for r in {a.reference for a in s.accesses})
+            written = [reference for reference in written if users[reference] > 1]
+        stores = {a.reference for s in self.group.statements for a in s.accesses if a.writes}
+        axes = self.group.parallel_axes
         return [
             element
             for element in dict.fromkeys(written)
             if isinstance(element, Load)
-            and not legality.holding(
-                element, within.statements, within.dependences, within.bound, axes
+            and not any(
+                isinstance(e, Load) and e.array == element.array for e in stores - {element}
             )
+            and not legality.holding(element, nest.statements, nest.dependences, nest.bound, axes)
         ]
 
     def reduces_along(self, axis: Var) -> bool:

@@ -2,27 +2,32 @@
 
 from __future__ import annotations
 
-from collections.abc import Iterator, Mapping
-from math import inf, log2, prod
+from collections.abc import Collection, Iterable, Iterator, Mapping, Sequence
+from copy import copy
+from dataclasses import replace
+from math import inf, log2, prod, sqrt
 from typing import NamedTuple
 
 from hotloop.analysis.affine import Affine, solve
 from hotloop.analysis.region import Nest
-from hotloop.ir.nodes import Var
+from hotloop.ir.nodes import Array, Var
 from hotloop.machine.description import Machine
 from hotloop.model.cost import price
 from hotloop.model.problem import Problem
 from hotloop.plan import legality, tree
 from hotloop.plan.summation import Summation, is_regrouped, summation
-from hotloop.plan.tree import Block, Hold, Loop, Parallel, Plan, Run
-from hotloop.schedule import tilings
-from hotloop.schedule.groups import Group, distributed, fused
+from hotloop.plan.tree import Band, Block, Hold, Loop, Parallel, Plan, Run, Slab, Split
+from hotloop.schedule import pipelines, skewing, tilings
+from hotloop.schedule.groups import Group, distributed, fused, united
 from hotloop.schedule.roles import Roles
+from hotloop.schedule.shapes import LONG_AXIS
 from hotloop.schedule.steps import Length
 from hotloop.schedule.tilings import Proposal
 from hotloop.signature import SiteKey
 
 TASK_CYCLES = 16_000  # the least work that repays handing it to another thread
+THREADING_CYCLES = 2.5 * TASK_CYCLES
+MAX_FUSED_ACCESSES = 96  # in one loop body, before its addresses crowd the registers out
 ENOUGH_BLOCKS = 512  # for any number of threads; further axes need not be split
 
 
@@ -65,16 +70,28 @@ def source_order(nest: Nest) -> Plan:
 
 def typical_trip_count(least: int, most: int) -> int:
     """Above 128 it is a power of two, which is the hardest case for the caches."""
-    return (
-        most
-        if most > 128
-        else round((max(least, 1) * max(most, 1)) ** 0.5 * 1.1)
-        if least < most
-        else most
-    )
+    if most > LONG_AXIS or least == most:
+        return most
+    return round(1.1 * sqrt(least * most))
+
+
+class _OneBlock(Problem):
+    """The problem as it looks from inside a band's block."""
+
+    def __init__(self, whole: Problem, limits: Mapping[Var, int]) -> None:
+        super().__init__(whole.nest, whole.values, whole.machine)
+        self.limits = limits
+
+    def trips(self, runs: Iterable[Run]) -> dict[Var, float]:
+        return {axis: min(n, self.limits.get(axis, n)) for axis, n in super().trips(runs).items()}
+
+    def size_bytes(self, array: Array) -> float:
+        return min(super().size_bytes(array), self.machine.caches[1].size_bytes / 4)
 
 
 class _Search:
+    """`order` is the summation that plans must keep, if any."""
+
     def __init__(
         self,
         nest: Nest,
@@ -82,39 +99,78 @@ class _Search:
         machine: Machine,
         order: Summation | None = None,
     ) -> None:
+        def problem(trip_counts: Iterable[int]) -> Problem:
+            return Problem(nest, nest.sample(max(count, 1) for count in trip_counts), machine)
+
         self.nest = nest
         self.order = order
         self.rankings: list[list[_Priced]] = []
-        counts = (
-            [c[0] for c in classes],
-            [typical_trip_count(*c) for c in classes],
-            [c[1] for c in classes],
-        )
-        self.least, self.problem, self.most = (
-            Problem(nest, nest.sample(max(n, 1) for n in c), machine) for c in counts
-        )
+        self.least = problem(least for least, _ in classes)
+        self.problem = problem(typical_trip_count(*bounds) for bounds in classes)
+        self.most = problem(most for _, most in classes)
+        self.cut_axes: Collection[Var] = ()
         self._best: dict[tuple[tuple[Run, ...], tuple[Var, ...], bool], _Priced] = {}
 
     def whole(self) -> Plan:
-        return self.sequence(Group(self.nest.statements, self.nest.dependences, ()), True).plan
+        return self.sequence(Group(self.nest.statements, self.nest.dependences, ()), True)
 
-    def sequence(self, whole: Group, may_thread: bool) -> _Priced:
+    def in_blocks(self, slabs: Sequence[Slab]) -> _Search:
+        """A search for what goes on inside one block of a band."""
+        limits = {
+            axis: slab.largest
+            for slab in slabs
+            for window in slab.windows
+            for axis, factor in window.position.terms
+            if factor == 1
+        }
+        inner = copy(self)
+        inner.problem, inner.cut_axes, inner._best = _OneBlock(self.problem, limits), limits, {}
+        return inner
+
+    def sequence(self, whole: Group, may_thread: bool) -> Plan:
         groups: list[Group] = []
         for part in distributed(whole):
-            joined = fused(whole, groups[-1], part) if groups else None
-            if joined and self.pays(joined, groups[-1], part, may_thread):
-                groups[-1] = joined
-            else:
-                groups.append(part)
-        priced = [self.best(group, may_thread) for group in groups]
-        return _Priced(sum(p.cycles for p in priced), tree.sequence([p.plan for p in priced]))
+            while groups and (joined := self.joined(whole, groups[-1], part, may_thread)):
+                groups.pop()
+                part = joined
+            groups.append(part)
+        plans: list[Plan] = []
+        while groups:
+            lengths = range(len(groups), 1, -1) if not self.cut_axes else ()
+            tried = ((n, self.pipelined(whole, groups[:n], may_thread)) for n in lengths)
+            length, plan = next(((n, plan) for n, plan in tried if plan), (1, None))
+            plans.append(plan or self.best(groups[0], may_thread).plan)
+            groups = groups[length:]
+        return tree.sequence(plans)
 
-    def pays(self, joined: Group, first: Group, second: Group, may_thread: bool) -> bool:
+    def joined(self, whole: Group, first: Group, second: Group, may_thread: bool) -> Group | None:
+        """The two in the same loops, if that pays."""
+        both = fused(whole, first, second)
+        if both is None or sum(len(s.accesses) for s in both.statements) > MAX_FUSED_ACCESSES:
+            return None
+        if both.is_flat and not any(statement.is_irregular for statement in both.statements):
+            return both
+        if _sets_up(first, second) and not any(s.is_irregular for s in both.statements):
+            return both
         apart = tree.sequence([self.best(group, may_thread).plan for group in (first, second)])
         return (
-            self.best(joined, may_thread).cycles
-            <= 1.02 * price(self.problem, apart, joined.bound).cycles
+            both
+            if self.best(both, may_thread).cycles <= 1.02 * self.priced(apart, both).cycles
+            else None
         )
+
+    def pipelined(self, whole: Group, groups: list[Group], may_thread: bool) -> Plan | None:
+        both = united(whole, groups)
+        found = pipelines.pipeline(both, groups, self.problem)
+        if found is None:
+            return None
+        inner = self.in_blocks(found.slabs)
+        steps = tree.sequence([inner.best(group, False).plan for group in groups])
+        band = Band(found.slabs, "parallel", steps, found.local_arrays)
+        cycles = self.priced(steps, both).cycles
+        if may_thread and cycles >= THREADING_CYCLES:
+            band = replace(band, task_points=_task_points(found.points, cycles))
+        return band if self.is_usable(band, both) else None
 
     def best(self, group: Group, may_thread: bool) -> _Priced:
         key = (group.runs, group.bound, may_thread)
@@ -132,59 +188,84 @@ class _Search:
     def priced(self, plan: Plan, group: Group) -> _Priced:
         return _Priced(price(self.problem, plan, group.bound).cycles, plan)
 
+    def keeps_order(self, plan: Plan) -> bool:
+        return self.order is None or summation(self.nest, plan).items() <= self.order.items()
+
+    def is_usable(self, plan: Plan, group: Group) -> bool:
+        return self.keeps_order(plan) and not legality.objection(self.nest, plan, group.bound)
+
     def candidates(self, group: Group, may_thread: bool) -> Iterator[_Priced]:
         if not group.shared_axes:
             nests = group.nests()
-            parts = [
-                self.sequence(nest, may_thread).plan if nest.shared_axes else nest.runs[0]
-                for nest in nests
-            ]
+            parts = [self.sequence(n, may_thread) if n.shared_axes else n.runs[0] for n in nests]
             yield self.priced(tree.sequence(parts), group)
             return
         roles = Roles(group, self.problem, self.lengths(group))
-        proposals = (
-            [] if any(s.is_irregular for s in group.statements) else list(tilings.proposals(roles))
-        )
-        if roles.outer and not (
-            proposals and (roles.is_one_nest or not roles.inner) and len(group.statements) <= 3
-        ):
-            inside = self.sequence(group.inside(*roles.outer), False).plan
+        is_regular = not any(statement.is_irregular for statement in group.statements)
+        proposals = list(tilings.proposals(roles)) if is_regular else []
+        is_simple = group.is_flat or (roles.is_one_nest and len(group.statements) <= 3)
+        # A recurrence gains nothing by itself, and much from others running beside it.
+        if roles.outer and not (proposals and (is_simple or roles.within.is_recurrence)):
+            inside = self.sequence(group.inside(*roles.outer), False)
             proposals.append(
-                Proposal(tree.loops(roles.outer, inside), tuple(map(tree.Split, roles.outer)))
+                Proposal(tree.loops(roles.outer, inside), tuple(map(Split, roles.outer)))
             )
-        if not roles.outer and not proposals:
+        if not proposals:
             axis = group.shared_axes[0]
             if group.reduces_along_first_axis:
-                inside = self.sequence(group.inside(axis), False).plan
-                proposals.append(Proposal(Loop(axis, inside), (tree.Split(axis),)))
-            yield self.priced(Loop(axis, self.sequence(group.inside(axis), may_thread).plan), group)
-        for proposal in proposals:
-            if (
-                self.order is None
-                or summation(self.nest, proposal.plan).items() <= self.order.items()
-            ):
-                serial = self.priced(_blocked(proposal), group)
-                if may_thread and serial.cycles >= 2.5 * TASK_CYCLES and proposal.splits:
-                    yield _Priced(
-                        serial.cycles * 0.99, _threaded(proposal, serial.cycles, roles.lengths)
-                    )
-                yield serial
+                inside = self.sequence(group.inside(axis), False)
+                proposals.append(Proposal(Loop(axis, inside), (Split(axis),)))
+            yield from self.carried(group, axis, roles.lengths, may_thread)
+        for proposal in (p for p in proposals if self.keeps_order(p.plan)):
+            serial = self.priced(_blocked(proposal), group)
+            if may_thread and serial.cycles >= THREADING_CYCLES and proposal.splits:
+                yield _Priced(
+                    serial.cycles * 0.99, _threaded(proposal, serial.cycles, roles.lengths)
+                )
+            yield serial
+
+    def carried(
+        self, group: Group, axis: Var, lengths: Mapping[Var, Length], may_thread: bool
+    ) -> Iterator[_Priced]:
+        """Plans for a group whose outermost loop carries a dependence. Skewed blocks come first:
+        they do the same work on data that is nearer."""
+        inside = group.inside(axis)
+        slabs = () if self.cut_axes else skewing.time_slabs(group, axis, self.problem)
+        if slabs and all(part.parallel_axes or not part.free_axes for part in distributed(inside)):
+            steps = self.in_blocks(slabs).sequence(inside, False)
+            tiled = skewing.time_tiled(group, axis, slabs, steps, may_thread)
+            if self.is_usable(tiled, group):
+                yield self.priced(tiled, group)
+                return
+        is_roomy = all(lengths[shared].most > 16 for shared in group.shared_axes)
+        if is_roomy and inside.is_recurrence and not self.cut_axes:
+            is_large = all(lengths[shared].least > 2 * LONG_AXIS for shared in group.shared_axes)
+            sweep = skewing.sweep_in_place(group, may_thread and is_large)
+            if sweep and self.is_usable(sweep, group):
+                yield self.priced(sweep, group)
+                return
+        yield self.priced(Loop(axis, self.sequence(inside, may_thread)), group)
 
     def lengths(self, group: Group) -> dict[Var, Length]:
         least, typical, most = (p.trips(group.runs) for p in (self.least, self.problem, self.most))
-        coupled = {
-            var
-            for statement in group.statements
-            for constraint in statement.domain
-            for var in constraint.variables
-            if sum(other in statement.axes for other in constraint.variables) > 1
-        }
+        varying = set(self.cut_axes)
+        for statement in group.statements:
+            for constraint in statement.domain:
+                axes = [var for var in constraint.variables if var in statement.axes]
+                varying.update(axes if len(axes) > 1 else ())
         return {
             axis: Length(
-                0 if axis in coupled else int(least[axis]), typical[axis], int(most[axis] + 0.5)
+                0 if axis in varying else int(least[axis]), typical[axis], round(most[axis])
             )
             for axis in typical
         }
+
+
+def _sets_up(first: Group, second: Group) -> bool:
+    """Whether the first only starts off what the second accumulates, as `c[i, j] = 0` does."""
+    written = {a.variable for s in first.statements for a in s.accesses}
+    summed = {a.variable for s in second.statements for a in s.accesses if a.merge}
+    return first.is_flat and written <= summed
 
 
 def _blocked(proposal: Proposal) -> Plan:
@@ -195,15 +276,18 @@ def _blocked(proposal: Proposal) -> Plan:
 
 
 def _threaded(proposal: Proposal, cycles: float, lengths: Mapping[Var, Length]) -> Plan:
-    splits: list[tree.Split] = []
+    splits: list[Split] = []
     for split in proposal.splits:
         blocks = prod(max(lengths[s.axis].least // s.smallest, 1) for s in splits)
         if split.largest or blocks < ENOUGH_BLOCKS:
             splits.append(split)
-    points = prod(lengths[split.axis].typical for split in splits)
-    # Rounded coarsely, so that neighbouring size classes share their code.
-    task_points = 4 ** round(log2(max(points * TASK_CYCLES / cycles, 1)) / 2)
+    task_points = _task_points(prod(lengths[split.axis].typical for split in splits), cycles)
     return _holding(proposal, Parallel(tuple(splits), task_points, proposal.plan))
+
+
+def _task_points(points: float, cycles: float) -> int:
+    """Rounded coarsely, so that neighbouring size classes share their code."""
+    return 1 << 2 * round(log2(max(points * TASK_CYCLES / cycles, 1)) / 2)
 
 
 def _holding(proposal: Proposal, plan: Plan) -> Plan:

@@ -15,8 +15,10 @@ from math import ceil, isqrt, prod
 from hotloop.ir.nodes import Expr, Load, Var
 from hotloop.plan import tree
 from hotloop.plan.carrying import carried
+from hotloop.plan.legality import is_transient
 from hotloop.plan.tree import Block, Hold, Loop, Plan, Split, Tile
 from hotloop.schedule import steps
+from hotloop.schedule.groups import Group
 from hotloop.schedule.roles import Roles, uses
 from hotloop.schedule.shapes import LONG_AXIS, Shape, shapes
 from hotloop.schedule.staging import FETCH_AHEAD_BYTES, fetching, staged
@@ -111,7 +113,9 @@ def _assemble(roles: Roles, shape: Shape, blocking: _Blocking) -> Proposal:
     inner = _inner_order(roles, shape)
     plan = _inner_loops(roles, shape, blocking, inner)
     for element in roles.held if roles.outer else ():
-        plan = Hold(element, plan)
+        within, nest = roles.within, roles.problem.nest
+        transient = not roles.inner and is_transient(element, nest, within.statements, within.bound)
+        plan = Hold(element, plan, transient)
     for axis in filter(None, (row, column) if blocking.is_streaming else (column, row)):
         plan = Tile(axis, shape.steps[axis], plan)
 
@@ -177,10 +181,27 @@ def _inner_order(roles: Roles, shape: Shape) -> list[Var]:
     return sorted(roles.inner, key=lambda axis: (axis == shape.vector, axis not in ragged))
 
 
+def _in_source_order(roles: Roles, group: Group) -> Plan:
+    children: list[Plan] = []
+    for nest in group.nests():
+        axes = nest.shared_axes[:1]
+        plan = Loop(axes[0], _in_source_order(roles, nest.inside(*axes))) if axes else nest.runs[0]
+        children.append(_with_outputs_held(roles, nest, plan) if axes else plan)
+    return tree.sequence(children)
+
+
+def _with_outputs_held(roles: Roles, nest: Group, plan: Plan) -> Plan:
+    """Holds what stays in place throughout this inner nest, but not throughout those around it."""
+    if len(nest.free_axes) == 1:
+        for element in roles.holdable(nest):
+            plan = plan if element in roles.held else Hold(element, plan)
+    return plan
+
+
 def _inner_loops(roles: Roles, shape: Shape, blocking: _Blocking, inner: list[Var]) -> Plan:
     within, vector = roles.within, shape.vector
     if not roles.is_one_nest:
-        return within.as_written()
+        return _in_source_order(roles, within)
     children: list[Plan] = []
     for nest in within.nests():
         plan = tree.sequence(list(nest.runs))
@@ -195,5 +216,7 @@ def _inner_loops(roles: Roles, shape: Shape, blocking: _Blocking, inner: list[Va
                 plan = (
                     Tile(axis, shape.steps[axis], plan) if axis in shape.steps else Loop(axis, plan)
                 )
+                if axis == inner[-1] and len(inner) > 1 and not roles.held:
+                    plan = _with_outputs_held(roles, nest.inside(*inner[:-1]), plan)
         children.append(plan)
     return tree.sequence(children)

@@ -1,0 +1,146 @@
+"""Decides how many neighbouring loops make one region."""
+
+from collections import Counter
+from itertools import combinations, permutations, takewhile
+from typing import NamedTuple
+
+from hotloop.analysis import scalars
+from hotloop.analysis.region import Region
+from hotloop.analysis.symbols import is_clamped_length, is_plain_sum
+from hotloop.analysis.temporaries import is_release, local_arrays
+from hotloop.ir import walk
+from hotloop.ir.nodes import Allocate, Assign, Body, Call, For, Function, Load, Stmt, Store, Var
+from hotloop.regions import hoisting
+from hotloop.schedule.groups import Group, distributed
+
+# The dependence test takes time for each pair of a store and an access to the same array. Beyond
+# these limits, loops are scheduled a few at a time, or from further in.
+MAX_ACCESS_PAIRS = 600
+MAX_LOOPS = 64
+
+
+class Choice(NamedTuple):
+    """These three do what the first `length` statements did."""
+
+    ahead: Body
+    region: Region
+    behind: Body
+    length: int
+
+
+class Chooser:
+    def __init__(self, function: Function) -> None:
+        everything = list(walk.statements(function.body))
+        self._reads = walk.count_reads(function.body)
+        self._reads.update(function.results)
+        named = scalars.named_values(function.body, function.params)
+        counters = {stmt.var for stmt in everything if isinstance(stmt, For)}
+        unsteady = set(walk.variables_set(function.body)) - named - counters
+        shapes = set(
+            walk.variables(*(n for array in walk.arrays(function.body) for n in array.shape))
+        )
+        self._sums = {
+            stmt.target: stmt.value
+            for stmt in everything
+            if isinstance(stmt, Assign)
+            and stmt.target in named
+            and (is_plain_sum(stmt.value) or is_clamped_length(stmt.value, shapes))
+            and unsteady.isdisjoint(walk.variables(stmt.value))
+        }
+
+    def first_region(self, body: Body) -> Choice | None:
+        """The longest run at the start of `body` whose loops are all affine; or else one loop
+        around irregular ones, if threads can share it."""
+        runs = list(takewhile(lambda run: self._is_manageable(run.loops), hoisting.runs(body)))
+        runs = [run for run in runs if any(isinstance(stmt, For) for stmt in run.loops)]
+        while runs:
+            choice = self._choice(runs[-1])
+            loops = [stmt for stmt in choice.region.body if isinstance(stmt, For)]
+            if choice.region.is_regular:
+                return choice
+            if len(loops) == 1:
+                return choice if _can_thread(choice.region) else None
+            regular = len(list(takewhile(choice.region.is_regular_loop, loops)))
+            wanted = min(max(regular, 1), len(loops) - 1)
+            runs = [run for run in runs if sum(isinstance(s, For) for s in run.loops) <= wanted]
+        return None
+
+    def _read_elsewhere(self, body: Body) -> set[Var]:
+        inside = walk.count_reads(body)
+        return {var for var in walk.variables_set(body) if self._reads[var] > inside[var]}
+
+    def _choice(self, run: hoisting.Run) -> Choice:
+        """Allocations that outlive the run go ahead of it, and others' releases behind."""
+        pointers = {
+            array.data for array in local_arrays(run.loops, self._read_elsewhere(run.loops))
+        }
+        ahead, loops, behind = list(run.ahead), [], []
+        for stmt in run.loops:
+            if isinstance(stmt, Allocate) and stmt.array.data not in pointers:
+                ahead.append(stmt)
+            elif isinstance(stmt, Call) and stmt.args[0] not in pointers:
+                behind.append(stmt)
+            else:
+                loops.append(stmt)
+        body = tuple(loops)
+        region = Region(body, self._read_elsewhere(body), self._sums)
+        return Choice(tuple(ahead), region, tuple(behind), run.length)
+
+    def _is_manageable(self, run: Body) -> bool:
+        inner = list(walk.statements(run))
+        loops = [stmt for stmt in inner if isinstance(stmt, For)]
+        accesses = Counter(e.array for e in set(walk.all_expressions(run)) if isinstance(e, Load))
+        stores = {stmt.target for stmt in inner if isinstance(stmt, Store)}
+        if (
+            len(loops) > MAX_LOOPS
+            or sum(accesses[store.array] for store in stores) > MAX_ACCESS_PAIRS
+        ):
+            return False
+        return self._keeps_to_itself(run[-1]) and not _has_aliases_across_nests(run)
+
+    def _keeps_to_itself(self, stmt: Stmt) -> bool:
+        """Whether a loop has no way out, and works on arrays that stay where they are."""
+        if not isinstance(stmt, (For, Store)):
+            return True
+        body = (stmt,)
+        local = local_arrays(body, self._read_elsewhere(body))
+        pointers = {array.data for array in local}
+        changing = set(walk.variables_set(body)) - pointers
+        for inner in walk.statements(body):
+            if isinstance(inner, Allocate):
+                if inner.array not in local or changing.intersection(
+                    walk.variables(inner.size_bytes)
+                ):
+                    return False
+            elif isinstance(inner, Call) and not (is_release(inner) and inner.args[0] in pointers):
+                return False
+        return not (
+            walk.escapes(body)
+            or any(array.self_overlapping for array in walk.arrays_written(body))
+            or any(
+                changing.intersection(walk.variables(a.data, *a.shape, *a.strides))
+                for a in walk.arrays(body)
+            )
+        )
+
+
+def _has_aliases_across_nests(body: Body) -> bool:
+    """Whether nests see the same memory as different arrays, which would fail their one guard."""
+    arrays = walk.arrays(body)
+    if not any(a.storage & b.storage for a, b in combinations(arrays, 2)):
+        return False
+    nests = [(stmt,) for stmt in body if isinstance(stmt, (For, Store))]
+    for one, other in permutations(nests, 2):
+        for written in walk.arrays_written(one):
+            if any(a != written and a.storage & written.storage for a in walk.arrays(other)):
+                return True
+    loops = (inner for stmt in body for inner in walk.bodies(stmt))
+    return any(_has_aliases_across_nests(inner) for inner in loops if any(map(walk.bodies, inner)))
+
+
+def _can_thread(region: Region) -> bool:
+    """Whether a loop around irregular ones gains more from threads than they lose by not being
+    regions of their own."""
+    nest = region.nest([None] * len(region.multipliers))
+    parts = distributed(Group(nest.statements, nest.dependences, ()))
+    return all(part.parallel_axes or part.reduces_along_first_axis for part in parts)

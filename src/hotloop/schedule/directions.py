@@ -1,0 +1,62 @@
+"""Follows one axis of one statement through the arrays that it shares with others."""
+
+from collections.abc import Collection, Sequence
+
+from hotloop.analysis.affine import Affine
+from hotloop.analysis.statements import Access, Statement
+from hotloop.ir.nodes import Array, Load, Var
+
+
+class Direction:
+    """`positions` says where each statement's instances lie along it, for those that it reaches;
+    `dimensions` which axis of each array runs that way."""
+
+    def __init__(
+        self, statements: Sequence[Statement], seed: Statement, axis: Var, time: Collection[Var]
+    ) -> None:
+        self.name = axis.name
+        self.positions = {seed.number: Affine.of(axis)}
+        self.dimensions: dict[Array, int] = {}
+        self._time = time
+        pending = [s for s in statements if s is not seed]
+        self._spread(seed)
+        while found := next(
+            ((s, p) for s in pending if (p := self._position(s, statements))), None
+        ):
+            statement, self.positions[statement.number] = found
+            pending.remove(statement)
+            self._spread(statement)
+        self.is_complete = not pending
+
+    def _spread(self, statement: Statement) -> None:
+        position = self.positions[statement.number]
+        for access in statement.accesses:
+            for dimension, subscript in enumerate(access.subscripts):
+                if (
+                    isinstance(access.reference, Load)
+                    and subscript
+                    and position.uses(statement.axes)
+                ):
+                    if subscript.terms == position.terms:
+                        self.dimensions.setdefault(access.reference.array, dimension)
+
+    def _subscript(self, access: Access) -> Affine | None:
+        dimension = (
+            self.dimensions.get(access.reference.array)
+            if isinstance(access.reference, Load)
+            else None
+        )
+        subscript = None if dimension is None else access.subscripts[dimension]
+        return None if subscript is None or subscript.uses(self._time) else subscript
+
+    def _position(self, statement: Statement, statements: Sequence[Statement]) -> Affine | None:
+        """That of a statement whose scalars it shares, or else of what it writes, or reads."""
+        scalars = {a.reference for a in statement.accesses if isinstance(a.reference, Var)}
+        for other in (s for s in statements if s.number in self.positions):
+            position = self.positions[other.number]
+            foreign = set(other.axes) - set(statement.axes)
+            shares = scalars & {access.reference for access in other.accesses}
+            if (shares or position.uses(statement.axes)) and not position.uses(foreign):
+                return position
+        ordered = sorted(statement.accesses, key=lambda access: not access.writes)
+        return next(filter(None, map(self._subscript, ordered)), None)

@@ -1,0 +1,120 @@
+"""Runs neighbouring groups one block at a time, so that what they hand on stays in cache.
+
+A temporary shrinks to one block. Where a later group reads its neighbours, each block computes
+that halo again, which keeps the blocks independent.
+"""
+
+from __future__ import annotations
+
+from collections import Counter
+from collections.abc import Mapping, Sequence
+from math import inf, prod
+from typing import NamedTuple
+
+from hotloop.analysis.statements import Statement
+from hotloop.ir.nodes import Array, Var
+from hotloop.model.problem import Problem
+from hotloop.plan import bands
+from hotloop.plan.tree import Slab, Window
+from hotloop.schedule.directions import Direction
+from hotloop.schedule.groups import Group
+from hotloop.schedule.steps import power_of_two_above
+
+MAX_HALO = 64
+ROWS_PER_HALO_ROW = 12  # a block is this much taller than what it computes twice
+SHORTEST_ROW_BYTES = 2048  # so that the prefetcher gets into its stride
+
+
+class Pipeline(NamedTuple):
+    slabs: tuple[Slab, ...]
+    local_arrays: tuple[Array, ...]
+    points: float  # of the slabs together
+
+
+def pipeline(joined: Group, groups: Sequence[Group], problem: Problem) -> Pipeline | None:
+    """`joined` holds the statements of `groups`, and the dependences between them."""
+    statements = {statement.number: statement for statement in joined.statements}
+    users = Counter(array for group in groups for array in _arrays(group))
+    handed_on = [array for array, count in users.items() if count > 1]
+    is_linked = all(any(users[array] > 1 for array in _arrays(group)) for group in groups)
+    if not is_linked or any(_is_compute_bound(group) for group in groups):
+        return None
+    local = [a for a in users if bands.is_confined(a, problem.nest, statements, joined.bound)]
+    trips = problem.trips(joined.runs)
+    seed = max(reversed(joined.statements), key=lambda s: prod(trips[axis] for axis in s.axes))
+    strides = {
+        axis: _stride_bytes(seed, axis, problem) for axis in joined.free(seed) if trips[axis] > 1
+    }
+
+    first, second = (cache.size_bytes for cache in problem.machine.caches[:2])
+    block_bytes = sum(map(problem.size_bytes, handed_on))
+    if block_bytes < first / 2 or (set(local).isdisjoint(handed_on) and block_bytes < second / 2):
+        return None
+    slabs: list[Slab] = []
+    points = 1.0
+    for axis in sorted(strides, key=strides.__getitem__, reverse=True):
+        direction = Direction(joined.statements, seed, axis, joined.bound)
+        slab = _slab(direction, joined, groups, local) if direction.is_complete else None
+        if slab is None:
+            continue
+        halo = max(window.before + window.after for window in slab.windows)
+        has_halos = halo or any(w.before or w.after for s in slabs for w in s.windows)
+        layer_bytes = block_bytes / trips[axis]
+        budget_bytes = second / 3 if has_halos or layer_bytes > first / 2 else first / 2
+        least = max(halo * ROWS_PER_HALO_ROW, SHORTEST_ROW_BYTES // max(int(strides[axis]), 1), 1)
+        largest = max(power_of_two_above(budget_bytes / layer_bytes + 1) // 2, least)
+        slabs.append(slab._replace(largest=largest))
+        points *= trips[axis]
+        block_bytes = layer_bytes * min(largest, trips[axis])
+        if block_bytes <= budget_bytes * 1.5:
+            break
+    if not slabs or block_bytes > problem.machine.caches[-1].size_bytes / 4:
+        return None
+    is_cut = all(any(bands.reach(a, slab, statements) for slab in slabs) for a in local)
+    return Pipeline(tuple(slabs), tuple(local), points) if is_cut else None
+
+
+def _arrays(group: Group) -> list[Array]:
+    used = (access.variable for statement in group.statements for access in statement.accesses)
+    return list(dict.fromkeys(array for array in used if isinstance(array, Array)))
+
+
+def _is_compute_bound(group: Group) -> bool:
+    """More loops than any array has axes: it reuses data, and wants blocks of its own."""
+    depth = max(len(group.free(statement)) for statement in group.statements)
+    return depth > max((len(array.shape) for array in _arrays(group)), default=0)
+
+
+def _stride_bytes(statement: Statement, axis: Var, problem: Problem) -> float:
+    elements = (a.reference for a in statement.accesses if not isinstance(a.reference, Var))
+    return max((problem.step_bytes(element, axis) or 0 for element in elements), default=0)
+
+
+def _slab(
+    direction: Direction, joined: Group, groups: Sequence[Group], local: list[Array]
+) -> Slab | None:
+    """Works back from the outputs to how much more of each temporary a block needs."""
+    statements: Mapping[int, Statement] = {s.number: s for s in joined.statements}
+    positions = direction.positions
+    windows: dict[int, Window] = {}
+    for group in reversed(groups):
+        numbers = [statement.number for statement in group.statements]
+        before, after = -inf, -inf
+        for d in joined.dependences:
+            if d.source not in numbers or (d.loose and isinstance(d.variable, Var)):
+                continue
+            low, high = bands.advance(
+                d, positions[d.source], positions[d.target], statements[d.target].axes
+            )
+            if d.variable in local and d.target in windows:
+                before = max(before, windows[d.target].before + high)
+                after = max(after, windows[d.target].after - low)
+            elif not low >= 0 >= high:
+                return None
+        if max(before, after) > MAX_HALO:
+            return None
+        for number in numbers:
+            windows[number] = Window(
+                number, positions[number], int(max(before, 0)), int(max(after, 0))
+            )
+    return Slab(direction.name, tuple(windows[number] for number in statements), 1)
