@@ -71,7 +71,8 @@ def _values(result, arguments):
 class Expected:
     """What the undecorated function does to the arguments that `make_arguments` gives."""
 
-    def __init__(self, function, make_arguments):
+    def __init__(self, function, make_arguments, rounds_alike=False):
+        self.rounds_alike = rounds_alike
         self.make_arguments = make_arguments
         self.error = None
         arguments = make_arguments()
@@ -97,13 +98,17 @@ class Expected:
             return
         values = _values(kernel(*arguments), arguments)
         for position, pair in enumerate(zip(values, self.values, strict=True)):
-            if self.is_exact:
+            if self.rounds_alike or self.is_exact:
                 np.testing.assert_array_equal(*pair, f"value {position}")
 
 
 def scaled_schedule(nest, key, machine, trip_counts, cache_divisor):
     """The plan for other sizes, which must be right for any. With tiny caches, its blocks fit in
     small arrays."""
-    caches = [c._replace(size_bytes=c.size_bytes // cache_divisor) for c in machine.caches]
     pretended = key._replace(classes=tuple(map(size_class, trip_counts)), exact=None)
-    return schedule(nest, pretended, machine._replace(caches=tuple(caches)))
+    return schedule(nest, pretended, with_smaller_caches(machine, cache_divisor))
+
+
+def with_smaller_caches(machine, divisor):
+    caches = [c._replace(size_bytes=c.size_bytes // divisor) for c in machine.caches]
+    return machine._replace(caches=tuple(caches))

@@ -94,7 +94,8 @@ class Writer:
             *[lambda: f"{self.value(loops, names, 0)} > {self.pick('0', *SCALARS)}"] * 5,
         )
         if self.wild():
-            return f"(({self.pick(*simple)}) {self.pick('and', 'or', '&', '|')} ({self.pick(*simple)}))"
+            left, right = self.pick(*simple), self.pick(*simple)
+            return f"(({left}) {self.pick('and', 'or', '&', '|')} ({right}))"
         return self.pick(*simple)
 
     def update(self, target, loops, names):
@@ -206,9 +207,10 @@ class _Ruler:
 
 
 class Call:
-    """Makes equal arguments again and again. Each array touches an unmapped page."""
+    """Makes equal arguments again and again. Each array touches an unmapped page, and holds small
+    integers unless `noisy`."""
 
-    def __init__(self, rng, function, dtype, layouts):
+    def __init__(self, rng, function, dtype, layouts, noisy=False):
         self.dtype, self.layouts = np.dtype(dtype), layouts
         self.edge = rng.choice(("end", "end", "start"))
         self.numbers = {**_sizes(rng, function), "stride": layouts["stride"]}
@@ -227,6 +229,8 @@ class Call:
         has_specials = self.dtype.kind == "f" and rng.random() < 0.2
         for name, shape in shapes.items():
             array = self.arrays[name] = values.integers(-3, 4, shape).astype(dtype)
+            if noisy:
+                array += values.random(shape)
             if has_specials and array.size:
                 array.flat[rng.randrange(array.size)] = rng.choice((np.nan, np.inf, -np.inf))
 

@@ -6,7 +6,16 @@
 import os
 import random
 
-from harness import Expected, compiling, defined, planned_by, scaled_schedule, threads
+import pytest
+from harness import (
+    Expected,
+    compiling,
+    defined,
+    planned_by,
+    scaled_schedule,
+    threads,
+    with_smaller_caches,
+)
 from hypothesis import HealthCheck, Phase, given, note, settings
 from hypothesis import strategies as st
 from random_nests import Call, random_layouts, random_source
@@ -14,8 +23,10 @@ from random_plans import random_plan
 
 import hotloop
 from hotloop.plan.tree import outline
+from hotloop.schedule import search
 from hotloop.schedule.search import schedule
 
+FLOATS = ("f4", "f8")
 EXAMPLES = int(os.environ.get("HOTLOOP_TEST_EXAMPLES", "10"))
 
 
@@ -30,22 +41,32 @@ def seeded(examples):
     )
 
 
-def run(rng, scheduler, calls, hot=False, source=None):
-    written = random_source(rng)
-    function = defined(source or written)
-    note(source or written)
-    dtype, layouts = rng.choice(("f4", "f4", "f8", "f8", "i2", "i4", "i8")), random_layouts(rng)
+def function_from(rng, source):
+    """A `source` that is given, such as a shortened one, replaces the one that is drawn."""
+    drawn = random_source(rng)
+    note(source or drawn)
+    return defined(source or drawn)
 
+
+def noting(scheduler):
     def noted(*args):
         chosen = scheduler(*args)
         note(outline(chosen.plan))
         return chosen
 
-    with compiling(noted, hot):
-        kernel = hotloop.kernel(function)
-        for call in [Call(rng, function, dtype, layouts) for _ in range(calls)]:
+    return noted
+
+
+def run(rng, scheduler, calls, source, hot=False):
+    """A fifth of the runs use exact math, whose every rounding must match."""
+    function, is_exact = function_from(rng, source), rng.random() < 0.2
+    dtype = rng.choice(FLOATS if is_exact else (*FLOATS, *FLOATS, "i2", "i4", "i8"))
+    layouts = random_layouts(rng)
+    with compiling(noting(scheduler), hot):
+        kernel = hotloop.kernel(function, math="exact" if is_exact else "default")
+        for call in [Call(rng, function, dtype, layouts, is_exact) for _ in range(calls)]:
             note(repr(call))
-            expected = Expected(function, call.arguments)
+            expected = Expected(function, call.arguments, is_exact)
             for count in (1, 2):  # with `hot`, the second call gets code for its shape
                 with threads(count):
                     expected.check(kernel)
@@ -72,6 +93,31 @@ def large_plans(rng, source=None):
 def legal_plans(rng, source=None):
     choices = random.Random(rng.random())
     run(rng, planned_by(lambda nest: random_plan(choices, nest)), calls=4, source=source)
+
+
+def same_bits(rng, source=None):
+    """With tiny caches and cheap tasks, small sums are blocked and threaded as large ones are."""
+    function, divisor = function_from(rng, source), rng.choice((1, 256, 1024))
+    call = Call(rng, function, rng.choice(FLOATS), random_layouts(rng), noisy=True)
+    note(repr(call))
+
+    def scheduler(nest, key, machine):
+        return schedule(nest, key, with_smaller_caches(machine, divisor))
+
+    with compiling(noting(scheduler), hot_at_once=True), pytest.MonkeyPatch.context() as patch:
+        patch.setattr(search, "TASK_CYCLES", rng.choice((10, search.TASK_CYCLES)))
+        kernel = hotloop.kernel(function)
+        with threads(1):
+            first = Expected(kernel, call.arguments, rounds_alike=True)
+        for count in (2, 7):
+            with threads(count):
+                first.check(kernel)
+
+
+@seeded(EXAMPLES)
+@given(seed=st.integers(0, 2**32))
+def test_neither_threads_nor_heat_change_the_bits(machine_shape, seed):
+    same_bits(random.Random(f"{machine_shape.name} {seed}"))
 
 
 @seeded(EXAMPLES)
