@@ -154,7 +154,22 @@ def elementwise(
     shape = broadcast_shape(b, [shape_of(x) for x in operands])
     readers = [reader(b, x, shape) for x in operands]
     costly = costly or any(isinstance(x, Lazy) and x.costly for x in operands)
-    return Lazy(dtype, shape, lambda at: rule([read(at) for read in readers]), costly)
+    order = _common_order(operands)
+    return Lazy(dtype, shape, lambda at: rule([read(at) for read in readers]), costly, order)
+
+
+def _common_order(operands: Sequence[Value]) -> str:
+    """ "F" if each operand with more than one axis runs along its first."""
+    orders = set()
+    for x in operands:
+        if isinstance(x, ARRAYS) and sum(size != ONE for size in x.shape) > 1:
+            units = (
+                [s == build.const(x.dtype.itemsize) for s in views.strides(x)]
+                if isinstance(x, View)
+                else []
+            )
+            orders.add(x.order or ("F" if units[0] and not units[-1] else "C"))
+    return "F" if orders == {"F"} else "C"
 
 
 def apply(
@@ -173,7 +188,7 @@ def apply(
 
 
 def materialise(b: Builder, array: ArrayValue, name: str = "temporary") -> View:
-    return array if isinstance(array, View) else copy(b, array, name)
+    return array if isinstance(array, View) else copy(b, array, name, array.order)
 
 
 def copy(b: Builder, array: ArrayValue, name: str = "temporary", order: str = "C") -> View:
@@ -187,7 +202,7 @@ def settle(b: Builder, value: Value, name: str = "t", arrays: bool = True) -> Va
     if isinstance(value, Scalar):
         return casts.pin(b, value, name)
     if isinstance(value, Lazy) and arrays:
-        return copy(b, value, "temporary" if name == "t" else name)
+        return copy(b, value, "temporary" if name == "t" else name, value.order)
     if isinstance(value, (tuple, list)):
         return like(value, [settle(b, x, f"{name}[{n}]", arrays) for n, x in enumerate(value)])
     if isinstance(value, Method):

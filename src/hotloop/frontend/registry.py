@@ -38,6 +38,7 @@ _MODULES = [
     "library.testing",
     "library.einsum",
     "library.linalg",
+    "library.rounding",
 ]
 
 _found: dict[object, tuple[Callable[..., Any], bool]] = {}

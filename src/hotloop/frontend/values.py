@@ -73,6 +73,7 @@ class Lazy:
     shape: Indices
     element: Callable[[Indices], Scalar]
     costly: bool = False
+    order: str = "C"  # in which it is stored: "F" where NumPy's result would be
 
 
 @dataclass(slots=True)
@@ -81,6 +82,22 @@ class MaybeUnbound:
 
     value: Value
     bound: Value
+
+
+@dataclass(slots=True)
+class MaybeNone:
+    """None unless `is_set`. While it has only ever been None, `value` is `UNBOUND`."""
+
+    value: Value
+    is_set: Value
+
+
+@dataclass(slots=True)
+class Text:
+    """A string with run-time values in it, as a template for `runtime/texts.py`."""
+
+    template: str
+    values: tuple[Expr, ...]
 
 
 @dataclass(slots=True, eq=False)
@@ -100,7 +117,7 @@ class Sequence:
 
 ArrayValue: TypeAlias = View | Lazy
 ARRAYS = (View, Lazy)
-RUN_TIME = (Scalar, View, Lazy, Sequence, Method)
+RUN_TIME = (Scalar, View, Lazy, Sequence, Method, MaybeNone, Text)
 UNBOUND: Any = object()
 
 
@@ -178,6 +195,8 @@ def same(a: Value, b: Value) -> bool:
         return len(a) == len(b) and all(map(same, a, b))
     if isinstance(a, MaybeUnbound):
         return same(a.value, b.value) and same(a.bound, b.bound)
+    if isinstance(a, MaybeNone):
+        return same(a.value, b.value) and same(a.is_set, b.is_set)
     if isinstance(a, NUMBERS):
         return repr(a) == repr(b)
     return isinstance(a, (Scalar, View, str, np.dtype, slice)) and bool(a == b)
@@ -187,6 +206,10 @@ def describe(value: Value) -> str:
     """Names a value's type in a message."""
     if isinstance(value, ARRAYS):
         return f"a {len(value.shape)}-d {value.dtype} array"
+    if isinstance(value, MaybeNone):
+        return "None" if value.value is UNBOUND else f"None or {describe(value.value)}"
+    if isinstance(value, Text):
+        return "a formatted string"
     if isinstance(value, Scalar):
         name = PYTHON_TYPES[value.dtype.kind].__name__ if value.weak else value.dtype.name
     elif isinstance(value, tuple):

@@ -73,7 +73,7 @@ def apart(b: Builder, value: Value, target: View) -> Value:
 @intrinsic
 def layout(b: Builder, a: Value) -> str:
     """The order, "C" or "F", in which the array is known to be contiguous, or else ""."""
-    return a.order if isinstance(a, View) else "C"
+    return a.order if isinstance(a, (View, Lazy)) else "C"
 
 
 @intrinsic

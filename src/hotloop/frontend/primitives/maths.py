@@ -18,6 +18,7 @@ from hotloop.frontend.values import (
     Scalar,
     Value,
     promote,
+    python_int,
     type_of,
 )
 from hotloop.ir import build
@@ -81,9 +82,9 @@ def _hypot(b: Builder, *sides: Value) -> Value:
 def _round(b: Builder, number: Value, ndigits: Value = None) -> Value:
     if ndigits is None:
         return _to_integer("rint", b, number)
-    if type_of(casts.scalar(b, number))[1]:
-        message = "round() of a Python number to a count of digits is not supported"
-        raise b.refuse(message, "Use np.round(x, digits), which may differ in the last digit.")
+    dtype, weak = type_of(casts.scalar(b, number))
+    if weak:
+        return b.call((round, dtype.kind), number, python_int(casts.index(b, ndigits)))
     return b.call(np.round, number, ndigits)
 
 
