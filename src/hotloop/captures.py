@@ -9,7 +9,7 @@ from __future__ import annotations
 
 import dis
 from collections.abc import Iterable, Iterator
-from types import CellType, CodeType, FunctionType, ModuleType
+from types import CellType, CodeType, FunctionType, MethodType, ModuleType
 from typing import Any, NamedTuple
 
 import numpy as np
@@ -80,6 +80,11 @@ def is_number(value: object) -> bool:
     return isinstance(value, int | float | complex)
 
 
+def declared_signatures(function: Any) -> list[Any]:
+    """Those that a Numba function was decorated with."""
+    return [] if getattr(function, "_can_compile", True) else function.nopython_signatures
+
+
 def leaves(value: object) -> Iterator[object]:
     if isinstance(value, tuple):
         for item in value:
@@ -108,11 +113,11 @@ def _is_library(module_name: object) -> bool:
     return f"{module_name}.".startswith(_LIBRARIES)
 
 
-def _code_objects(code: CodeType) -> Iterator[CodeType]:
+def code_objects(code: CodeType) -> Iterator[CodeType]:
     yield code
     for constant in code.co_consts:
         if isinstance(constant, CodeType):
-            yield from _code_objects(constant)
+            yield from code_objects(constant)
 
 
 class _Search:
@@ -160,6 +165,20 @@ class _Search:
                     # A bound method is a new object at each reading, and cannot be guarded.
                     if value is not MISSING and (_is_data(value) or value is place.read()):
                         self.visit(owner, name)
+                    elif isinstance(value, MethodType):
+                        self.visit_method(value, name)
+
+    def visit_method(self, method: MethodType, name: str) -> None:
+        receiver = method.__self__
+        classes = (receiver if isinstance(receiver, type) else type(receiver)).__mro__
+        holder = next((each for each in classes if name in vars(each)), None)
+        if holder is None or _is_library(holder.__module__):
+            return
+        if getattr(holder, name) is method.__func__:
+            self.visit(holder, name)
+        elif _identity(holder, name) not in self.places:  # a class method is bound there too
+            self.places.add(_identity(holder, name))
+            self.captures.content.append((name, self.describe(method)))
 
     def describe(self, value: Any) -> object:
         """Plain data that differs for values that compile differently, and holds no address."""
@@ -172,7 +191,11 @@ class _Search:
         if isinstance(value, np.ndarray):
             return "array"
         if isinstance(value, tuple):
-            return getattr(value, "_fields", ()), [self.describe(item) for item in value]
+            return (
+                type(value).__name__,
+                getattr(value, "_fields", ()),
+                [self.describe(item) for item in value],
+            )
         if isinstance(value, frozenset | set):
             return sorted(repr(self.describe(item)) for item in value)
         if id(value) in self.numbers:
@@ -185,11 +208,16 @@ class _Search:
             if not _is_library(value.__name__):
                 self.owners.append(value)
             return "module", value.__name__
+        if isinstance(value, MethodType):
+            return self.describe((value.__self__, value.__func__))
+        if type(value).__name__ == "DUFunc":  # from Numba's `vectorize`
+            return self.describe((value._dispatcher, value.types if value._frozen else None))
         function = value if isinstance(value, FunctionType) else getattr(value, "py_func", None)
         if isinstance(function, FunctionType) and not _is_library(
             function.__globals__.get("__name__")
         ):
-            return getattr(value, "math", None), self.describe_function(function, is_called=True)
+            options = getattr(value, "math", None), repr(declared_signatures(value))
+            return options, self.describe_function(function, is_called=True)
         named = value if hasattr(value, "__qualname__") else type(value)
         module = getattr(named, "__module__", None)
         if not _is_library(module) or not callable(value):
@@ -212,10 +240,11 @@ class _Search:
     def describe_function(self, function: FunctionType, is_called: bool) -> object:
         self.visit(function, "__code__")
         code = function.__code__
-        for inner in _code_objects(code):
+        for inner in code_objects(code):
             for instruction in dis.get_instructions(inner):
                 if instruction.opname in ("LOAD_GLOBAL", "LOAD_NAME"):
-                    self.visit(function.__globals__, instruction.argval)
+                    if instruction.argval.isidentifier():  # unlike what pytest adds for `assert`
+                        self.visit(function.__globals__, instruction.argval)
                 elif instruction.opname in ("LOAD_ATTR", "LOAD_METHOD"):
                     self.attributes[instruction.argval] = None
         for name, cell in zip(code.co_freevars, function.__closure__ or (), strict=True):

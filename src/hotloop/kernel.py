@@ -6,7 +6,7 @@ import functools
 import os
 import sys
 from collections.abc import Callable
-from types import FunctionType
+from types import FunctionType, MethodType
 from typing import TYPE_CHECKING, Any, Literal, TypeAlias, get_args, overload
 
 from hotloop.runtime.vectorcall import NativeCallable, enable_vectorcall
@@ -18,6 +18,11 @@ if TYPE_CHECKING:
     from hotloop.runtime.sources import Sources
 
 Math: TypeAlias = Literal["exact", "default", "fast"]
+
+_NUMBA_OPTIONS = {
+    *("boundscheck", "cache", "debug", "error_model", "fastmath", "forceinline", "inline"),
+    *("locals", "nogil", "nopython", "parallel"),
+}
 
 
 @enable_vectorcall
@@ -44,6 +49,9 @@ class Kernel(NativeCallable):
         # Only the first call comes this way: from then on CPython goes straight to machine code.
         self._dispatcher.attach()
         return super().__call__(*args, **kwargs)
+
+    def __get__(self, instance: object, owner: type | None = None) -> Any:
+        return self if instance is None else MethodType(self, instance)
 
     def source(self, kind: Literal["loops", "llvm", "asm"], /, *args: Any, **kwargs: Any) -> str:
         """The code for these arguments: the scheduled loops as Python, LLVM IR or assembly."""
@@ -108,18 +116,30 @@ def _check_math(math: object) -> None:
 
 
 @overload
-def kernel(function: Callable[..., Any], /, *, math: Math = "default") -> Kernel: ...
-@overload
-def kernel(*, math: Math = "default") -> Callable[[Callable[..., Any]], Kernel]: ...
 def kernel(
-    function: Callable[..., Any] | None = None, /, *, math: Math = "default"
+    function: Callable[..., Any], /, *, math: Math = "default", **numba_options: Any
+) -> Kernel: ...
+@overload
+def kernel(
+    signature: str | list[Any] | None = None, /, *, math: Math = "default", **numba_options: Any
+) -> Callable[[Callable[..., Any]], Kernel]: ...
+def kernel(
+    function: Any = None, /, *, math: Math = "default", **numba_options: Any
 ) -> Kernel | Callable[[Callable[..., Any]], Kernel]:
     """Compiles a function of loops and NumPy operations when it is first called.
 
     `math="exact"` keeps floating-point reductions in source order. `math="fast"` allows fused
     multiply-adds and regrouping everywhere.
+
+    A signature and the options of `numba.njit` are accepted, so that only the decorator's name
+    need change. `fastmath` gives `math="fast"`, and the rest have no effect.
     """
-    if function is None:
+    for name in numba_options.keys() - _NUMBA_OPTIONS:
+        raise TypeError(f"kernel() got an unexpected keyword argument {name!r}")
+    if numba_options.get("fastmath") and math == "default":
+        math = "fast"
+    is_signature = isinstance(function, (str, list, tuple)) or hasattr(function, "return_type")
+    if function is None or is_signature:
         _check_math(math)
         return functools.partial(Kernel, math=math)
     return Kernel(function, math)

@@ -46,6 +46,7 @@ class ScalarType(NamedTuple):
 class TupleType(NamedTuple):
     items: tuple[ValueType, ...]
     fields: tuple[str, ...] = ()  # of a named tuple
+    name: str = "tuple"
 
 
 class ConstantType(NamedTuple):
@@ -67,7 +68,11 @@ class ArrayResult(NamedTuple):
 
 
 class TupleResult(NamedTuple):
+    """A named tuple's class is found again, by name and fields, among what the kernel reaches."""
+
     items: tuple[Result, ...]
+    fields: tuple[str, ...] = ()
+    name: str = "tuple"
 
 
 class OneOf(NamedTuple):

@@ -20,7 +20,7 @@ def sample(shape, dtype="f8", seed=0):
 
 def assert_same(got, want, ulps=0):
     if isinstance(want, tuple):
-        assert len(got) == len(want)
+        assert (type(got), len(got)) == (type(want), len(want))
         for pair in zip(got, want, strict=True):
             assert_same(*pair, ulps)
         return

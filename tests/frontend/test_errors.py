@@ -34,7 +34,7 @@ def changes_rank(a):
         (lambda a: {1: a}, "dict", "{1: a}"),
         (lambda a: a[a[0]], "int()", "a[a[0]]"),
         (lambda a: np.random.rand(3), "rand()", "np.random"),
-        (lambda a: print(a), "print()", "print"),
+        (lambda a: input(), "input()", "input"),
         (lambda a: np.zeros(3, shap=1), "shape, dtype", "np.zeros"),
         (lambda a: np.var(a, correction=1), "`correction`", "np.var"),
         (lambda a: a.sum(len(a)), "axis must be known", "a.sum"),

@@ -288,7 +288,9 @@ def test_bad_decorations():
     with pytest.raises(ValueError, match="exact"):
         hotloop.kernel(math="quick")
     with pytest.raises(TypeError, match="function"):
-        hotloop.kernel("f8(f8)")
+        hotloop.kernel(len)
+    with pytest.raises(TypeError, match="fast_math"):
+        hotloop.kernel(fast_math=True)
 
 
 def test_pickling():

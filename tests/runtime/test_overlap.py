@@ -1,6 +1,7 @@
 """Arguments that share memory."""
 
 import numpy as np
+import pytest
 from numpy.lib.stride_tricks import as_strided
 
 import hotloop
@@ -58,6 +59,17 @@ def test_common_kinds_of_sharing_stay_native(python_visits):
     assert len(python_visits) == 3
 
 
+@pytest.mark.parametrize("size", [60, 600_000])
+def test_views_that_interleave_irregularly(size, python_visits):
+    f = hotloop.kernel(successor)
+    for _ in range(3):
+        expected, result = np.zeros(size), np.zeros(size)
+        successor(expected[3::3], expected[::2])
+        f(result[3::3], result[::2])
+        assert np.array_equal(result, expected)
+    assert len(python_visits) == 1
+
+
 def test_overlap_between_inputs_changes_nothing(python_visits):
     f = hotloop.kernel(matmul)
     a = np.ones((3, 2))
@@ -92,7 +104,7 @@ def test_the_entry_never_claims_more_than_is_true():
         seen.add(relation := arguments.relation(0, 1))
         if relation == layouts.IDENTICAL:
             assert first == second
-        if relation != layouts.UNCLEAR:
+        if relation != layouts.ENTANGLED:
             assert set(first).isdisjoint(second) == (relation == layouts.DISJOINT)
         assert arguments.signature[0].self_overlapping or len(set(first)) == len(first)
     assert len(seen) == 4

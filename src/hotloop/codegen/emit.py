@@ -271,7 +271,13 @@ class _Emitter:
     def call(self, stmt: Call) -> None:
         out = self.out
         args = [evaluate(out, arg) for arg in stmt.args]
-        if stmt.function in services.CALLABLE and stmt.results:
+        if stmt.function == "show":
+            words = out.stack(8 * len(args))
+            for position, value in enumerate(args):
+                out.line(f"store {value}, ptr {out.slot(words, position)}")
+            text = f"ptr {out.module.string(stmt.text)}"
+            out.require_ok(out.service("show", "i32", text, f"ptr {words}", f"i64 {len(args)}"))
+        elif stmt.function in services.CALLABLE and stmt.results:
             (result,) = stmt.results
             call = out.service(stmt.function, llvm_type(result.type), *args)
             out.write(result, out.effect(call, result.type))

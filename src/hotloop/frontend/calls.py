@@ -2,18 +2,31 @@
 
 import ast
 import inspect
-from types import FunctionType
+from functools import partial
+from types import FunctionType, MethodType
 from typing import Any
 
 import numpy as np
 
 from hotloop.errors import CompileError
-from hotloop.frontend import arrays, casts, joins, names, operators, registry, statements
+from hotloop.frontend import (
+    arrays,
+    casts,
+    foreign,
+    joins,
+    names,
+    operators,
+    optionals,
+    registry,
+    statements,
+    texts,
+)
 from hotloop.frontend.builder import Builder, DeadEnd
 from hotloop.frontend.frames import RESULT, Arrival, Closure, Frame, Junction, Variables
 from hotloop.frontend.source import Source, source_of
 from hotloop.frontend.values import (
     ARRAYS,
+    MaybeNone,
     Method,
     Value,
     describe,
@@ -32,35 +45,60 @@ def call(b: Builder, function: Value, args: tuple[Value, ...], keywords: Variabl
         return call(b, function.function, (function.receiver, *args), keywords)
     if isinstance(function, Closure):
         return _call_closure(b, function, args, keywords)
+    receiver = getattr(function, "__self__", None)
+    if isinstance(receiver, (str, tuple)):
+        return _call_method(b, function, receiver, args, keywords)
+    if isinstance(function, MethodType) and _package(function) not in _FOREIGN:
+        return call(b, function.__func__, (receiver, *args), keywords)
+    inner: Any = getattr(function, "py_func", function)
+    name = getattr(inner, "__name__", "")
+    is_python = isinstance(inner, FunctionType) and _package(inner) not in _FOREIGN
+    if is_python and not registry.find(inner, load=False):
+        run = partial(
+            _call_python, b, inner, keywords=keywords, math=getattr(function, "math", b.math)
+        )
+        return foreign.with_signature(b, function, args, run)
+    if isinstance(inner, type) and issubclass(inner, tuple) and hasattr(inner, "_fields"):
+        return operators.fold(b, inner, *args, **keywords)
+    if inner is print:
+        return _call_primitive(b, texts.print_, name, args, keywords)
+    if (inner is str or inner is repr) and len(args) == 1:
+        return texts.shown(b, args[0], name[0])
+    if not b.frame.source.is_library:
+        args = optionals.all_required(b, args)
+        keywords = {key: optionals.required(b, value) for key, value in keywords.items()}
     if isinstance(function, np.ufunc) and function.signature is None and function.nout == 1:
         if vars(np).get(function.__name__) == function:
             return _call_ufunc(b, function, args, keywords)
-    inner: Any = getattr(function, "py_func", function)
-    package = str(getattr(inner, "__module__", None)).partition(".")[0]
-    name = getattr(inner, "__name__", "")
-    is_python = isinstance(inner, FunctionType) and package not in _FOREIGN
-    if package == "numba":
-        inner = _from_numba(inner, name)
-    if found := registry.find(inner, load=not is_python):
+    inner = foreign.translated(inner)
+    if special := foreign.primitive_for(inner):
+        return _call_primitive(b, special, name, args, keywords)
+    if found := registry.find(inner):
         inner, is_primitive = found
         if is_primitive:
             return _call_primitive(b, inner, name, args, keywords)
-        is_python = True
-    if is_python:
-        return _call_python(b, inner, args, keywords, getattr(function, "math", b.math))
+        return _call_python(b, inner, args, keywords, b.math)
     if isinstance(inner, type) and issubclass(inner, (np.number, np.bool_)):
         return call(b, np.generic, (inner, *args), keywords)
-    if isinstance(inner, type) and issubclass(inner, tuple) and hasattr(inner, "_fields"):
-        return operators.fold(b, inner, *args, **keywords)
     if any(inner is pure for pure in _PURE) and is_constant(args):
         return operators.fold(b, inner, *args, **keywords)
     raise _unknown(b, function, name)
 
 
-def _from_numba(function: Value, name: str) -> Value:
-    if name == "prange":
-        return range
-    return getattr(np, str(function).replace("boolean", "bool"), function)
+def _package(function: Value) -> str:
+    return str(getattr(function, "__module__", None)).partition(".")[0]
+
+
+def _call_method(
+    b: Builder, method: Value, receiver: Value, args: tuple[Value, ...], keywords: Variables
+) -> Value:
+    """A method of a string or of a tuple."""
+    name = method.__name__
+    if name == "format" and isinstance(receiver, str):
+        return texts.formatted(b, receiver, *args, **keywords)
+    if name == "_replace" or is_constant((receiver, *args, *keywords.values())):
+        return operators.fold(b, method, *args, **keywords)
+    raise _unknown(b, method, name)
 
 
 def _unknown(b: Builder, function: Value, name: str) -> CompileError:
@@ -160,6 +198,8 @@ def kind_of(value: Value) -> object:
         return value.dtype, len(value.shape), "array"
     if isinstance(value, Closure):
         return value.source
+    if isinstance(value, MaybeNone):
+        return None, kind_of(value.value)
     if is_number(value):
         return type_of(value)
     if isinstance(value, (str, np.dtype)):

@@ -2,13 +2,36 @@
 
 import ast
 from collections.abc import Callable, Sequence
+from functools import partial
 from typing import Any
 
-from hotloop.frontend import arrays, casts, iteration, joins, names, operators, scalars, subscripts
+from hotloop.frontend import (
+    arrays,
+    casts,
+    iteration,
+    joins,
+    names,
+    operators,
+    optionals,
+    scalars,
+    subscripts,
+    texts,
+)
 from hotloop.frontend.builder import Block, Builder, DeadEnd
 from hotloop.frontend.finish import freeze
 from hotloop.frontend.frames import RESULT, Arrival, Closure
-from hotloop.frontend.values import UNBOUND, Value, is_constant, is_number, python_bool
+from hotloop.frontend.values import (
+    ARRAYS,
+    UNBOUND,
+    MaybeNone,
+    Scalar,
+    Text,
+    Value,
+    is_constant,
+    is_number,
+    python_bool,
+    type_of,
+)
 from hotloop.ir import build, walk
 from hotloop.ir.nodes import Assign, Expr, If, Load, Op, Var
 
@@ -17,13 +40,17 @@ _UNSUPPORTED: dict[type, tuple[str, str]] = {
     ast.DictComp: ("a dict", "Use arrays or a named tuple."),
     ast.Set: ("a set", "Use a tuple, or an array of flags."),
     ast.SetComp: ("a set", "Use an array of flags."),
-    ast.JoinedStr: ("an f-string", "Return the numbers and format them outside the kernel."),
     ast.Yield: ("`yield`", "Fill an array and return it."),
     ast.YieldFrom: ("`yield from`", "Fill an array and return it."),
 }
 
 
 def evaluate(b: Builder, node: ast.expr) -> Value:
+    """For a use that a value which may be None cannot serve."""
+    return optionals.required(b, evaluate_optional(b, node))
+
+
+def evaluate_optional(b: Builder, node: ast.expr) -> Value:
     frame = b.frame
     outer, frame.node = frame.node, node
     try:
@@ -36,24 +63,27 @@ def evaluate(b: Builder, node: ast.expr) -> Value:
         frame.node = outer
 
 
-def evaluate_all(b: Builder, nodes: Sequence[ast.expr], earlier: Sequence[Value] = ()) -> list[Any]:
+def evaluate_all(
+    b: Builder, nodes: Sequence[ast.expr], earlier: Sequence[Value] = (), optional: bool = False
+) -> list[Any]:
     """Left to right. A value is read before a later operand can overwrite what it reads."""
     values = list(earlier)
+    find = evaluate_optional if optional else evaluate
     for node in nodes:
         inner = node.value if isinstance(node, ast.Starred) else node
         if isinstance(inner, (ast.Name, ast.Constant)) or is_constant(values):
-            value = evaluate(b, inner)
+            value = find(b, inner)
         else:
             mark, stores, variables = b.mark(), len(b.stored), dict(b.frame.variables)
             old = len(b.allocations)
-            value = evaluate(b, inner)
+            value = find(b, inner)
             new = {name for _, name in b.allocations[old:]}
             rebinds = b.frame.source.has_walrus
             if rebinds or any(not storage <= new for storage in b.stored[stores:]):
                 b.rewind(mark)
                 b.frame.variables = variables
                 values = arrays.settle(b, values)
-                value = evaluate(b, inner)
+                value = find(b, inner)
         values += iteration.items(b, value) if inner is not node else [value]
     return values
 
@@ -63,11 +93,18 @@ def condition(b: Builder, node: ast.expr) -> Expr:
     if isinstance(node, ast.BoolOp):
         tests = [lambda part=part: python_bool(condition(b, part)) for part in node.values]
         return casts.truth(b, _short_circuit(b, isinstance(node.op, ast.And), tests))
-    value = evaluate(b, node)
+    value = evaluate_optional(b, node)
     outer, b.frame.node = b.frame.node, node
-    result = casts.truth(b, value)
+    result = _truth(b, value)
     b.frame.node = outer
     return result
+
+
+def _truth(b: Builder, value: Value) -> Expr:
+    if isinstance(value, MaybeNone):
+        held, is_set = value.value, casts.truth(b, value.is_set)
+        value = choose(b, is_set, lambda: python_bool(casts.truth(b, held)), lambda: False)
+    return casts.truth(b, value)
 
 
 def _short_circuit(b: Builder, is_and: bool, operands: Sequence[Callable[..., Value]]) -> Value:
@@ -76,10 +113,12 @@ def _short_circuit(b: Builder, is_and: bool, operands: Sequence[Callable[..., Va
         return first
     is_bool = is_number(first) and casts.scalar(b, first).dtype == bool
     first = first if is_bool else arrays.settle(b, first)
-    test = casts.truth(b, first)
+    test = _truth(b, first)
     known = not is_and if is_bool else first
 
     def stop() -> Value:
+        if isinstance(first, MaybeNone) and not is_and:
+            return first.value
         return casts.cast(b, known, first.dtype, first.weak) if hasattr(first, "weak") else first
 
     def go_on() -> Value:
@@ -153,19 +192,31 @@ def _is_harmless(b: Builder, expr: Expr, is_test: bool) -> bool:
 
 
 def _bool_op(b: Builder, node: ast.BoolOp) -> Value:
-    operands = [lambda part=part: evaluate(b, part) for part in node.values]
+    operands = [lambda part=part: evaluate_optional(b, part) for part in node.values]
     return _short_circuit(b, isinstance(node.op, ast.And), operands)
 
 
 def _compare(b: Builder, node: ast.Compare) -> Value:
-    left = [evaluate(b, node.left)]
+    left = [evaluate_optional(b, node.left)]
 
     def step(n: int) -> Value:
-        x, y = evaluate_all(b, [node.comparators[n]], left[-1:])
+        x, y = evaluate_all(b, [node.comparators[n]], left[-1:], optional=True)
         left.append(arrays.settle(b, y) if n + 1 < len(node.ops) else y)
-        return operators.compare(b, type(node.ops[n]), x, left[-1])
+        return _compared(b, type(node.ops[n]), x, left[-1])
 
     return _short_circuit(b, True, [lambda n=n: step(n) for n in range(len(node.ops))])
+
+
+def _compared(b: Builder, kind: type, *sides: Value) -> Value:
+    optional = next((side for side in sides if isinstance(side, MaybeNone)), None)
+    if optional is None or kind not in (ast.Is, ast.IsNot, ast.Eq, ast.NotEq):
+        return operators.compare(b, kind, *(optionals.required(b, side) for side in sides))
+
+    def given(outcome: Value) -> Value:
+        return _compared(b, kind, *optionals.decided(sides, optional, outcome))
+
+    is_set = casts.truth(b, optional.is_set)
+    return choose(b, is_set, lambda: given(optional.value), lambda: given(None))
 
 
 def _unary(b: Builder, node: ast.UnaryOp) -> Value:
@@ -175,17 +226,71 @@ def _unary(b: Builder, node: ast.UnaryOp) -> Value:
 
 
 def _binary(b: Builder, node: ast.BinOp) -> Value:
-    return operators.apply(b, type(node.op), *evaluate_all(b, [node.left, node.right]))
+    sides = [node.left, node.right]
+    powers = [isinstance(side, ast.BinOp) and isinstance(side.op, ast.Pow) for side in sides]
+    mark = b.mark() if any(powers) and not b.frame.source.has_walrus else None
+    left, right = evaluate_all(b, sides)
+    if isinstance(node.op, ast.Mod) and isinstance(left, str):
+        return texts.percent(b, left, right)
+    if isinstance(node.op, ast.Add) and all(isinstance(x, (str, Text)) for x in (left, right)):
+        return texts.joined([left, right])
+    if mark and (becoming := _powers_that_become_floats(b, node, powers, left, right)):
+        b.rewind(mark)
+        b.frame.float_powers += becoming
+        left, right = evaluate_all(b, sides)
+        del b.frame.float_powers[-len(becoming) :]
+    if node in b.frame.float_powers:
+        left, right = arrays.settle(b, (left, right))
+        is_negative = casts.truth(b, operators.apply(b, ast.Lt, right, 0))
+        fraction = partial(operators.apply, b, ast.Pow, b.call(float, left), right)
+        return choose(b, is_negative, fraction, partial(operators.apply, b, ast.Pow, left, right))
+    return operators.apply(b, type(node.op), left, right)
+
+
+def _powers_that_become_floats(
+    b: Builder, node: ast.BinOp, powers: list[bool], *values: Value
+) -> list[ast.expr]:
+    """`10 ** n` is an int or a float by the sign of `n`. In `x * 10 ** n` either will do."""
+    kinds = [type_of(x)[0].kind for x in values if is_number(x) or isinstance(x, ARRAYS)]
+    if not (isinstance(node.op, ast.Div) or "f" in kinds or "c" in kinds):
+        return []
+    return [
+        side
+        for side, is_power, x in zip((node.left, node.right), powers, values, strict=True)
+        if is_power and isinstance(x, Scalar) and x.weak and x.dtype.kind == "i"
+        if not isinstance(getattr(side, "right", None), ast.Constant)
+    ]
 
 
 def _conditional(b: Builder, node: ast.IfExp) -> Value:
     test = condition(b, node.test)
-    return choose(b, test, lambda: evaluate(b, node.body), lambda: evaluate(b, node.orelse))
+    return choose(b, test, *(partial(evaluate_optional, b, x) for x in (node.body, node.orelse)))
 
 
 def _slice(b: Builder, node: ast.Slice) -> Value:
     bounds = [part or ast.Constant(None) for part in (node.lower, node.upper, node.step)]
-    return slice(*evaluate_all(b, bounds))
+    start, stop, step = evaluate_all(b, bounds, optional=node.step is None)
+    return slice(_or_else(b, start, 0), _or_else(b, stop, 2**63 - 1), step)
+
+
+def _or_else(b: Builder, value: Value, default: int) -> Value:
+    if not isinstance(value, MaybeNone):
+        return value
+    return choose(b, casts.truth(b, value.is_set), lambda: value.value, lambda: default)
+
+
+def subscripted(b: Builder, node: ast.Subscript, *earlier: Value) -> list[Value]:
+    """The values evaluated earlier, then the container and the key."""
+    *values, key = evaluate_all(b, [node.value, node.slice], earlier)
+    return [*values, optionals.all_required(b, key)]
+
+
+def _field(b: Builder, node: ast.FormattedValue) -> Value:
+    value = evaluate_optional(b, node.value)
+    spec = evaluate(b, node.format_spec) if node.format_spec else ""
+    if not isinstance(spec, str):
+        raise b.refuse("a format that varies is not supported", "Write it out, as in {x:.3f}.")
+    return texts.shown(b, value, chr(node.conversion) if node.conversion > 0 else "", spec)
 
 
 def _call(b: Builder, node: ast.Call) -> Value:
@@ -194,13 +299,13 @@ def _call(b: Builder, node: ast.Call) -> Value:
     if "" in keywords:
         raise b.refuse("`**` in a call is not supported", "Name each keyword argument.")
     operands = [*node.args, *(keyword.value for keyword in node.keywords)]
-    function, *values = evaluate_all(b, operands, [function])
+    function, *values = evaluate_all(b, operands, [function], optional=True)
     count = len(values) - len(keywords)
     return b.call(function, *values[:count], **dict(zip(keywords, values[count:], strict=True)))
 
 
 def _walrus(b: Builder, node: ast.NamedExpr) -> Value:
-    names.bind(b, node.target.id, evaluate(b, node.value))
+    names.bind(b, node.target.id, evaluate_optional(b, node.value))
     return names.read(b, node.target.id)
 
 
@@ -246,10 +351,12 @@ def assign(b: Builder, target: ast.expr, value: Value, reduces: bool = False) ->
     if isinstance(target, ast.Name):
         names.bind(b, target.id, value, reduces)
     elif isinstance(target, ast.Subscript):
-        value, container, key = evaluate_all(b, [target.value, target.slice], [value])
+        value = optionals.required(b, value)
+        value, container, key = subscripted(b, target, value)
         subscripts.put(b, container, key, value, reduces)
     elif isinstance(target, (ast.Tuple, ast.List)):
         stars = [n for n, part in enumerate(target.elts) if isinstance(part, ast.Starred)]
+        value = optionals.required(b, value)
         items = iteration.items(b, value, None if stars else len(target.elts))
         labels = [getattr(part, "id", "t") for part in target.elts] + ["t"] * len(items)
         lazy = b.frame.source.is_library
@@ -275,8 +382,10 @@ _RULES: dict[type, Callable[[Builder, Any], Value]] = {
     ast.Constant: lambda b, node: node.value,
     ast.Name: lambda b, node: names.read(b, node.id),
     ast.Attribute: lambda b, node: names.attribute(b, evaluate(b, node.value), node.attr),
-    ast.Subscript: lambda b, node: subscripts.get(b, *evaluate_all(b, [node.value, node.slice])),
-    ast.Tuple: lambda b, node: tuple(evaluate_all(b, node.elts)),
+    ast.Subscript: lambda b, node: subscripts.get(b, *subscripted(b, node)),
+    ast.JoinedStr: lambda b, node: texts.joined(evaluate_all(b, node.values)),
+    ast.FormattedValue: _field,
+    ast.Tuple: lambda b, node: tuple(evaluate_all(b, node.elts, optional=True)),
     ast.List: lambda b, node: evaluate_all(b, node.elts),
     ast.Slice: _slice,
     ast.BinOp: _binary,

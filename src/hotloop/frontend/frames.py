@@ -48,6 +48,7 @@ class Frame:
         self.loops: list[tuple[Junction, Junction]] = []  # for `break` and for `continue`
         # Tells this copy of the source from other inlined or unrolled ones.
         self.path: tuple[object, ...] = (caller.path, caller.node) if caller else ()
+        self.float_powers: list[ast.expr] = []  # powers of integers whose use converts them
         self.kinds: object = None  # of its arguments
         self.depth: int = caller.depth + 1 if caller else 0
         self.branches = 0  # how many run-time conditions and loops we are inside

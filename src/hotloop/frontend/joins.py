@@ -19,8 +19,10 @@ from hotloop.frontend.values import (
     INT64,
     NULL,
     UNBOUND,
+    MaybeNone,
     MaybeUnbound,
     Scalar,
+    Text,
     Value,
     View,
     describe,
@@ -49,6 +51,12 @@ def join(x: Value, y: Value) -> Value:
         values = [getattr(v, "value", v) if isinstance(v, MaybeUnbound) else v for v in (x, y)]
         inner = reduce(join, [opened(value) for value in values if value is not UNBOUND])
         return MaybeUnbound(inner, Scalar(BOOL_, True, HOLE))
+    if any(value is None or isinstance(value, MaybeNone) for value in (x, y)):
+        values = [v.value if isinstance(v, MaybeNone) else v for v in (x, y) if v is not None]
+        values = [opened(value) for value in values if value is not UNBOUND]
+        if not values:
+            return MaybeNone(UNBOUND, False)
+        return MaybeNone(reduce(join, values), Scalar(BOOL_, True, HOLE))
     if is_number(x) and is_number(y):
         dtype, weak = promote(type_of(x), type_of(y))
         for value in (x, y):
@@ -88,6 +96,8 @@ def opened(value: Value, numbers_only: bool = False) -> Value:
         return Scalar(*type_of(value), HOLE)
     if isinstance(value, tuple):
         return like(value, [opened(item, numbers_only) for item in value])
+    if isinstance(value, MaybeNone):
+        return join(value, None)
     if isinstance(value, View) and not numbers_only:
         ndim = len(value.shape)
         steps = [s if build.integer_value(s) is not None else HOLE for s in views.strides(value)]
@@ -104,6 +114,9 @@ def instantiate(b: Builder, pattern: Value, name: str) -> Value:
     if isinstance(pattern, MaybeUnbound):
         bound = instantiate(b, pattern.bound, f"{name} is set")
         return MaybeUnbound(instantiate(b, pattern.value, name), bound)
+    if isinstance(pattern, MaybeNone):
+        is_set = instantiate(b, pattern.is_set, f"{name} is not None")
+        return MaybeNone(instantiate(b, pattern.value, name), is_set)
     if isinstance(pattern, tuple):
         return like(pattern, [instantiate(b, x, f"{name}[{n}]") for n, x in enumerate(pattern)])
     if not isinstance(pattern, View) or pattern.base.data != HOLE:
@@ -130,6 +143,12 @@ def pairs(b: Builder, home: Value, value: Value) -> Iterator[tuple[Any, Expr]]:
         if not isinstance(value, MaybeUnbound):
             value = MaybeUnbound(value, value is not UNBOUND)
         yield from pairs(b, home.bound, value.bound)
+        if value.value is not UNBOUND:
+            yield from pairs(b, home.value, value.value)
+    elif isinstance(home, MaybeNone):
+        if not isinstance(value, MaybeNone):
+            value = MaybeNone(UNBOUND if value is None else value, value is not None)
+        yield from pairs(b, home.is_set, value.is_set)
         if value.value is not UNBOUND:
             yield from pairs(b, home.value, value.value)
     elif isinstance(home, Scalar):
@@ -232,6 +251,8 @@ def detach(b: Builder, value: Value) -> Value:
         return Scalar(value.dtype, value.weak, *map(copy, value.parts))
     if isinstance(value, View) and value.position is None:
         return replace(value, offsets=tuple(map(copy, value.offsets)))
+    if isinstance(value, Text):
+        return Text(value.template, tuple(map(copy, value.values)))
     if isinstance(value, (tuple, list)):
         return like(value, [detach(b, item) for item in value])
     return arrays.settle(b, value)

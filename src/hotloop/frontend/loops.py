@@ -9,7 +9,16 @@ from hotloop.frontend.builder import Block, Builder, DeadEnd
 from hotloop.frontend.casts import negate
 from hotloop.frontend.finish import freeze
 from hotloop.frontend.frames import Arrival, Junction, Variables
-from hotloop.frontend.values import UNBOUND, MaybeUnbound, Scalar, Sequence, Value, View, same
+from hotloop.frontend.values import (
+    UNBOUND,
+    MaybeNone,
+    MaybeUnbound,
+    Scalar,
+    Sequence,
+    Value,
+    View,
+    same,
+)
 from hotloop.ir import build, walk
 from hotloop.ir.nodes import Exit, For, Forever, Var
 
@@ -155,7 +164,10 @@ def _exchanged(
     if any(array.storage & shared and array not in bases for array in walk.arrays(body)):
         return {}
     # What else the loop carries must not take the narrower claim out of it.
-    if any(isinstance(x, (tuple, MaybeUnbound)) and ends.get(n) is not x for n, x in head.items()):
+    if any(
+        isinstance(x, (tuple, MaybeNone, MaybeUnbound)) and ends.get(n) is not x
+        for n, x in head.items()
+    ):
         return {}
     b.exchanged.append(shared)
     b.stored.append(shared)
@@ -170,7 +182,8 @@ class _NoRepeat(Exception):
 
 
 def _pattern(b: Builder, name: str, value: Value, learnt: Variables) -> Value:
-    pattern = joins.opened(value, numbers_only=True)
+    # Code that uses a None which later iterations replace must not be refused on the first try.
+    pattern = MaybeNone(UNBOUND, False) if value is None else joins.opened(value, numbers_only=True)
     if name in learnt:
         try:
             return joins.join(value, learnt[name])

@@ -5,7 +5,7 @@ from types import GetSetDescriptorType, ModuleType
 
 import numpy as np
 
-from hotloop.frontend import arrays, casts, registry, scalars
+from hotloop.frontend import arrays, casts, foreign, registry, scalars
 from hotloop.frontend.builder import Builder
 from hotloop.frontend.frames import Frame
 from hotloop.frontend.values import (
@@ -58,7 +58,7 @@ def outside(b: Builder, holder: object, name: str, value: Value) -> Value:
     if isinstance(value, (list, dict, set, np.ndarray)) and not b.frame.source.is_library:
         hint = "Make it a tuple or an array, and pass it as an argument or keep it in a global."
         raise b.refuse(f"'{name}' is {describe(value)}, which a kernel cannot read", hint)
-    return value
+    return foreign.translated(value)
 
 
 def attribute(b: Builder, value: Value, name: str) -> Value:

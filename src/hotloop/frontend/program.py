@@ -2,14 +2,14 @@
 
 from collections import namedtuple
 from dataclasses import replace
-from functools import reduce
+from functools import cache, reduce
 from typing import Any, NamedTuple
 
 import numpy as np
 
 from hotloop import signature as types
 from hotloop.errors import CompileError
-from hotloop.frontend import arrays, calls, casts, joins, views
+from hotloop.frontend import arrays, calls, casts, joins, optionals, views
 from hotloop.frontend.builder import Builder, Captures
 from hotloop.frontend.finish import finish
 from hotloop.frontend.frames import RESULT, Arrival, Frame, Junction
@@ -23,6 +23,7 @@ from hotloop.frontend.values import (
     describe,
     ir_type,
     is_number,
+    like,
     type_of,
 )
 from hotloop.ir import build, walk
@@ -76,6 +77,15 @@ def translate(
     return Program(Function("main", tuple(inputs.slots), slots, body), functions, interface)
 
 
+@cache
+def _record(name: str, fields: tuple[str, ...]) -> Any:
+    """Stands in for the class of a named tuple that is an argument."""
+    make: Any = namedtuple
+    record = make("record", fields, rename=True)
+    record.__name__ = name
+    return record
+
+
 class _Inputs:
     def __init__(self, b: Builder) -> None:
         self._b = b
@@ -101,8 +111,7 @@ class _Inputs:
             labels = [f"{name}.{field}" for field in type.fields]
             labels = labels or [f"{name}[{n}]" for n in range(len(type.items))]
             items = [self.value(x, labels[n], (*path, n)) for n, x in enumerate(type.items)]
-            record: Any = namedtuple
-            return record("record", type.fields, rename=True)(*items) if type.fields else (*items,)
+            return _record(type.name, type.fields)(*items) if type.fields else (*items,)
         dtype = casts.supported(self._b, type.dtype)
         if isinstance(type, types.ArrayType):
             self.arrays[type.position] = self._array(type, name, path)
@@ -137,10 +146,12 @@ def _results(b: Builder, arrivals: list[Arrival]) -> tuple[types.Result, tuple[V
         for n, (pattern, members) in enumerate(groups):
             if _sources(value) == _sources(members[0][1]):
                 try:
-                    groups[n] = joins.join(pattern, value), [*members, (arrival, value)]
-                    break
+                    common = joins.join(pattern, value)
                 except joins.Mismatch:
                     continue
+                if not optionals.first_within(common):
+                    groups[n] = common, [*members, (arrival, value)]
+                    break
         else:
             groups.append((value, [(arrival, value)]))
     slots = [b.fresh("result kind", I64)] if len(groups) > 1 else []
@@ -162,7 +173,7 @@ def _results(b: Builder, arrivals: list[Arrival]) -> tuple[types.Result, tuple[V
 
 def _returnable(b: Builder, value: Value) -> Value:
     if isinstance(value, tuple):
-        return tuple(_returnable(b, item) for item in value)
+        return like(value, [_returnable(b, item) for item in value])
     if isinstance(value, ARRAYS):
         return arrays.materialise(b, value, "result")
     if type(value) is int and not -(2**63) <= value < 2**63:
@@ -174,15 +185,16 @@ def _returnable(b: Builder, value: Value) -> Value:
 
 
 def _sources(value: Value) -> object:
-    """Which arguments are handed back as they came."""
+    """Which arguments are handed back as they came, and in what classes of tuple."""
     if isinstance(value, tuple):
-        return tuple(map(_sources, value))
+        return type(value).__name__, tuple(map(_sources, value))
     return value.position if isinstance(value, View) else None
 
 
 def _describe(b: Builder, pattern: Value, slots: list[Var]) -> types.Result:
     if isinstance(pattern, tuple):
-        return types.TupleResult(tuple(_describe(b, item, slots) for item in pattern))
+        items = tuple(_describe(b, item, slots) for item in pattern)
+        return types.TupleResult(items, getattr(pattern, "_fields", ()), type(pattern).__name__)
     if is_number(pattern):
         slots += joins.instantiate(b, joins.opened(pattern), "result").parts
         dtype, weak = type_of(pattern)

@@ -158,7 +158,7 @@ def operate(b: Builder, ufunc: np.ufunc, args: Sequence[Value]) -> Scalar:
         divisor = args[1] if not isinstance(args[1], Scalar) else casts.pin(b, args[1])
         b.check(casts.negate(casts.truth(b, divisor)), "ZeroDivisionError", "division by zero")
         args = [args[0], divisor]
-    if dtype == INT64 and name == "power" and isinstance(args[1], int) and args[1] < 0:
+    if dtype == INT64 and name == "power" and _is_negated(args[1]):
         dtype = FLOAT64
     if dtype == INT64 and name != "divide":
         return _python_integers(b, name, args)
@@ -177,6 +177,13 @@ def operate(b: Builder, ufunc: np.ufunc, args: Sequence[Value]) -> Scalar:
         b.fail("TypeError", f"unsupported operand type: {PYTHON_TYPES[dtype.kind].__name__}")
     result = apply(b, ufunc, args, _resolve(ufunc, ((dtype, False),) * len(args), None))
     return casts.cast(b, result, result.dtype, weak=True)
+
+
+def _is_negated(exponent: Value) -> bool:
+    """As in `2 ** -1` and `10 ** -n`, which are written for the sake of a fraction."""
+    if isinstance(exponent, Scalar):
+        return isinstance(exponent.expr, Op) and exponent.expr.name == "neg"
+    return bool(exponent < 0)
 
 
 def _fits_a_double(b: Builder, value: Value) -> bool:

@@ -8,6 +8,7 @@ from collections.abc import Iterator
 from functools import lru_cache
 from types import CodeType, FunctionType
 
+from hotloop.captures import code_objects
 from hotloop.errors import CompileError
 from hotloop.frontend.liveness import Liveness
 
@@ -88,7 +89,7 @@ def _candidates(code: CodeType, lines: list[str]) -> Iterator[Definition]:
 
 
 def _compiles_to(node: Definition, code: CodeType) -> bool:
-    if "@pytest_ar" in code.co_names:  # pytest has rewritten its assertions
+    if any("@pytest_ar" in c.co_names for c in code_objects(code)):  # it has rewritten assertions
         return True
     stmt = ast.copy_location(ast.Expr(node), node) if isinstance(node, ast.Lambda) else node
     try:

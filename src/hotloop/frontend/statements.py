@@ -6,11 +6,28 @@ from collections.abc import Callable
 from functools import partial
 from typing import Any
 
-from hotloop.frontend import arrays, casts, expressions, joins, loops, names, operators, subscripts
+from hotloop.frontend import (
+    arrays,
+    casts,
+    expressions,
+    joins,
+    loops,
+    names,
+    operators,
+    optionals,
+    subscripts,
+    texts,
+)
 from hotloop.frontend.builder import Block, Builder, DeadEnd
-from hotloop.frontend.expressions import assign, condition, evaluate, evaluate_all
+from hotloop.frontend.expressions import (
+    assign,
+    condition,
+    evaluate,
+    evaluate_all,
+    evaluate_optional,
+)
 from hotloop.frontend.frames import RESULT, Junction
-from hotloop.frontend.values import ARRAYS, Scalar, Value, is_constant, is_number, type_of
+from hotloop.frontend.values import ARRAYS, Scalar, Value, is_constant
 from hotloop.ir import build, walk
 from hotloop.ir.nodes import Exit, Expr, If, Op, Position
 
@@ -47,7 +64,7 @@ def _assign(b: Builder, node: ast.Assign | ast.AnnAssign) -> None:
     targets = node.targets if isinstance(node, ast.Assign) else [node.target]
     if not b.frame.source.is_library:
         b.label = getattr(targets[0], "id", "array")
-    value, source = evaluate(b, node.value), node.value
+    value, source = evaluate_optional(b, node.value), node.value
     if not b.frame.source.is_library:
         b.label = "array"
     if len(targets) > 1:
@@ -67,7 +84,7 @@ def _text(node: ast.expr) -> str:
 def _augmented(b: Builder, node: ast.AugAssign) -> None:
     target, kind = node.target, type(node.op)
     if isinstance(target, ast.Subscript):
-        container, key = evaluate_all(b, [target.value, target.slice])
+        container, key = expressions.subscripted(b, target)
         old = subscripts.get(b, container, key)
         stores = len(b.stored)
         mark = b.mark()
@@ -77,7 +94,9 @@ def _augmented(b: Builder, node: ast.AugAssign) -> None:
             key = arrays.settle(b, key)
             old, value = evaluate_all(b, [node.value], [subscripts.get(b, container, key)])
     elif isinstance(target, ast.Name):
-        old, value = evaluate_all(b, [node.value], [names.read(b, target.id)])
+        old, value = evaluate_all(
+            b, [node.value], [optionals.required(b, names.read(b, target.id))]
+        )
     else:
         old, value = evaluate_all(b, [target, node.value])
     if isinstance(old, ARRAYS):
@@ -157,7 +176,14 @@ def _return(b: Builder, node: ast.Return) -> None:
         # The kernel itself may return values of different kinds.
         sides = [ast.copy_location(ast.Return(side), node) for side in (choice.body, choice.orelse)]
         _branch(b, node, condition(b, choice.test), *(partial(_return, b, side) for side in sides))
-    value = None if node.value is None else evaluate(b, node.value)
+    _return_value(b, node, None if node.value is None else evaluate_optional(b, node.value))
+
+
+def _return_value(b: Builder, node: ast.Return, value: Value) -> None:
+    if b.frame.caller is None and (optional := optionals.first_within(value)):
+        outcomes = (optionals.decided(value, optional, each) for each in (optional.value, None))
+        returns = [partial(_return_value, b, node, outcome) for outcome in outcomes]
+        _branch(b, node, casts.truth(b, optional.is_set), *returns)
     _jump(b, b.frame.returns, {RESULT: joins.detach(b, value) if b.frame.loops else value})
 
 
@@ -170,35 +196,11 @@ def _raise(b: Builder, node: ast.Raise) -> None:
 
 
 def _throw(b: Builder, error: type, arguments: list[ast.expr]) -> None:
-    """The message has the values of integers, and the source text of other run-time values."""
-    values: list[Expr] = []
-
-    def text(node: ast.expr) -> str:
-        if isinstance(node, ast.JoinedStr):
-            return "".join(map(text, node.values))
-        inner = node.value if isinstance(node, ast.FormattedValue) else node
-        if (
-            isinstance(inner, ast.BinOp)
-            or getattr(getattr(inner, "func", 0), "attr", 0) == "format"
-        ):
-            if any(isinstance(getattr(part, "value", 0), str) for part in ast.walk(inner)):
-                return ast.unparse(inner).replace("{", "{{").replace("}", "}}")
-        return shown(evaluate(b, inner), ast.unparse(inner))
-
-    def shown(value: Value, source: str) -> str:
-        if is_constant(value):
-            return str(value).replace("{", "{{").replace("}", "}}")
-        if isinstance(value, tuple):
-            return f"({', '.join(shown(x, source) for x in value)}{',' * (len(value) == 1)})"
-        if is_number(value) and type_of(value)[0].kind in "iu":
-            values.append(casts.index(b, value))
-            return "{}"
-        return f"<{source}>".replace("{", "{{").replace("}", "}}")
-
-    message = ", ".join(map(text, arguments))
+    values = evaluate_all(b, arguments, optional=True)
+    message = texts.as_text(texts.joined([texts.shown(b, value, "s") for value in values], ", "))
     name = error.__qualname__
     name = name if error.__module__ == "builtins" else f"{error.__module__}:{name}"
-    b.check(build.TRUE, name, message, *values)
+    b.check(build.TRUE, name, message.template, *message.values)
     raise DeadEnd
 
 
@@ -231,7 +233,7 @@ def _with(b: Builder, node: ast.With) -> None:
 
 
 def _discard(b: Builder, node: ast.Expr) -> None:
-    arrays.settle(b, evaluate(b, node.value), arrays=False)
+    arrays.settle(b, evaluate_optional(b, node.value), arrays=False)
 
 
 def _delete(b: Builder, node: ast.Delete) -> None:

@@ -150,6 +150,7 @@ class Raise(Node):
     """`error` is a built-in exception's name, or `module:qualified.name`.
 
     `message` is a `str.format` template whose `{}` fields take `values`, which are 64-bit integers.
+    A field's name can say that they are the bits of something else (`runtime/texts.py`).
     """
 
     error: str
@@ -180,6 +181,7 @@ class Call(Node):
     function: str
     args: tuple[Expr, ...] = ()
     results: tuple[Var, ...] = ()
+    text: str = ""  # for `show`, the template that `args` fill
 
 
 @dataclass(frozen=True)

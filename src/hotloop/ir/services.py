@@ -14,6 +14,8 @@ host and is passed on untouched. Statuses are below.
     ptr  variant(ptr context, i64 site, ptr key, double iterations)      null after an error
     void fail(ptr context, ptr text, ptr values, i64 count)
                                                            text is "error\\nmessage", as in `Raise`
+    i32  show(ptr context, ptr text, ptr values, i64 count)
+                                                           prints; text is as a `Raise`'s message
     i32  poll(ptr context)                                 called by long loops while the i32
                                                            `hotloop_attention` is not zero
     i64  clock(ptr context)                                nanoseconds; only in profiled builds

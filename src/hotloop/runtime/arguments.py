@@ -43,9 +43,7 @@ def accepted(value: Any, allows_specs: bool = False) -> Any:
         _check_dtype(value.dtype, "an array")
         return value
     if isinstance(value, tuple):
-        items = [accepted(item, allows_specs) for item in value]
-        is_same = all(new is old for new, old in zip(items, value, strict=True))
-        return value if is_same else tuple.__new__(type(value), items)
+        return _with_items(value, [accepted(item, allows_specs) for item in value])
     if isinstance(value, np.generic) and not isinstance(value, str):
         _check_dtype(value.dtype, "a scalar")
         return value if type(value) is value.dtype.type else np.array(value)[()]
@@ -54,12 +52,18 @@ def accepted(value: Any, allows_specs: bool = False) -> Any:
             if kind is int and not -(2**63) <= value < 2**63:  # type: ignore[operator]
                 raise OverflowError("Python int too large for a kernel's 64-bit integers")
             return kind(value)
-    if is_plain(value) or callable(value) or isinstance(value, ModuleType):
+    if is_plain(value) or callable(value) or isinstance(value, ModuleType) or _is_record(value):
         return value
     advice = "pass a NumPy array, a number or a tuple of them"
     if isinstance(value, list | range) or hasattr(value, "__array__"):
         advice = "pass `np.asarray(x)`"
     raise UnsupportedValue(f"of type {type(value).__name__}, which kernels do not take: {advice}")
+
+
+def _is_record(value: object) -> bool:
+    """An object such as `self`, which is there for its attributes."""
+    has_attributes = hasattr(value, "__dict__") or hasattr(value, "__slots__")
+    return has_attributes and not any(hasattr(value, x) for x in ("__array__", "__len__"))
 
 
 def _check_dtype(dtype: np.dtype[Any], noun: str) -> None:
@@ -126,7 +130,7 @@ class Arguments:
             self.slot_count += 1 + 2 * kind.ndim
         elif isinstance(value, tuple):
             items = [self._type_of(item, (*path, i), details) for i, item in enumerate(value)]
-            kind = TupleType(tuple(items), getattr(value, "_fields", ()))
+            kind = TupleType(tuple(items), getattr(value, "_fields", ()), type(value).__name__)
         elif is_number(value):
             is_weak = type(value) in _WEAK
             name = _WEAK[type(value)] if is_weak else _DTYPE_NAMES[value.dtype.char]
@@ -159,8 +163,14 @@ def _with_stand_ins(value: Any) -> Any:
     if isinstance(value, ArraySpec):
         return np.empty((1,) * value.ndim, value.dtype)
     if isinstance(value, tuple):
-        return tuple.__new__(type(value), map(_with_stand_ins, value))
+        return _with_items(value, list(map(_with_stand_ins, value)))
     return value
+
+
+def _with_items(value: tuple[Any, ...], items: list[Any]) -> tuple[Any, ...]:
+    if all(new is old for new, old in zip(items, value, strict=True)):
+        return value
+    return tuple.__new__(type(value) if hasattr(value, "_fields") else tuple, items)
 
 
 def map_types(signature: Signature, change: Callable[[Any], ValueType]) -> Signature:

@@ -2,6 +2,9 @@
 
 from __future__ import annotations
 
+from collections.abc import Iterable
+from typing import Any
+
 import numpy as np
 
 from hotloop.errors import CompileError
@@ -26,9 +29,17 @@ _WEAK = {
 
 
 class Boxes:
-    """Owns the tree of `layouts.Box` under `root`. Result slots start at `first_slot`."""
+    """Owns the tree of `layouts.Box` under `root`. Result slots start at `first_slot`.
 
-    def __init__(self, result: Result, first_slot: int) -> None:
+    The classes of named tuples are among `classes`.
+    """
+
+    def __init__(self, result: Result, first_slot: int, classes: Iterable[object]) -> None:
+        self._classes: dict[object, Any] = {
+            (each.__name__, each._fields): each
+            for each in classes
+            if isinstance(each, type) and hasattr(each, "_fields")
+        }
         self._kept: list[object] = []
         self._next_slot = first_slot
         self.root = self._box(result)
@@ -50,8 +61,11 @@ class Boxes:
                 self._next_slot += 2 + 2 * ndim
                 dtype = np.dtype(name).newbyteorder() if swapped else np.dtype(name)
                 return layouts.Box(layouts.ARRAY, slot, ndim, self._borrow(dtype))
-            case TupleResult(items):
-                return self._parent(layouts.TUPLE, slot, items)
+            case TupleResult(items, fields, name):
+                box = self._parent(layouts.TUPLE, slot, items)
+                if (name, fields) in self._classes:
+                    box.value = self._borrow(self._classes[name, fields]._make)
+                return box
             case OneOf(options):
                 self._next_slot += 1
                 return self._parent(layouts.ONE_OF, slot, options)
@@ -61,6 +75,6 @@ class Boxes:
         self._kept.append(items)
         return layouts.Box(kind, slot, len(results), items=pointer(items))
 
-    def _borrow(self, value: object) -> object:
+    def _borrow(self, value: object) -> Any:
         self._kept.append(value)
         return borrow(value)

@@ -12,10 +12,10 @@ from types import FunctionType
 from typing import TYPE_CHECKING, Any, NoReturn
 
 from hotloop import machine, tuned
-from hotloop.captures import Captures
+from hotloop.captures import Captures, leaves
 from hotloop.codegen.loader import Library
 from hotloop.errors import InternalError
-from hotloop.runtime import cache
+from hotloop.runtime import cache, texts
 from hotloop.runtime.arguments import Signature, signature_text
 from hotloop.runtime.boxes import Boxes
 from hotloop.runtime.native import layouts
@@ -59,6 +59,7 @@ class Compiled:
         if not isinstance(found, Interface):
             raise ConstantNeeded(found)
         self.interface = found
+        self.classes: list[object] = []  # of the arguments, set before `program` is first read
         self._kept: list[object] = []  # what native structs point at
         self._exact_counts = [0] * len(found.sites)
 
@@ -76,7 +77,8 @@ class Compiled:
 
     @functools.cached_property
     def program(self) -> layouts.Program:
-        boxes = Boxes(self.interface.result, self._slots)
+        reached = leaves(tuple(value for _, value in self._captures.guards))
+        boxes = Boxes(self.interface.result, self._slots, [*reached, *self.classes])
         if any(shape.length > layouts.MAX_SITE_KEY for shape in self.interface.sites):
             raise InternalError("a loop nest has too many trip counts for the runtime")
         self._sites = (layouts.Site * len(self.interface.sites))()
@@ -90,6 +92,7 @@ class Compiled:
             result=pointer(self._keep(boxes).root),
             sites=pointer(self._sites),
             load_variant=borrow(self._keep(self._load_variant)),
+            show=borrow(texts.show),
             raise_error=borrow(self._keep(self._raise_error)),
         )
 
@@ -135,7 +138,7 @@ class Compiled:
         if not text_address:
             raise InternalError("a kernel failed without saying why")
         name, _, message = ctypes.string_at(text_address).decode().partition("\n")
-        message = message.format(*(ctypes.c_int64 * count).from_address(values_address))
+        message = texts.render(message, values_address, count)
         error = self._exception_named(name)
         raise error(message) if message else error()
 

@@ -90,9 +90,10 @@ class Dispatcher:
                 arguments, lambda signature, slots: self._compiled(scope, signature, slots)
             )
             self._warn(compiled)
+            compiled.classes = compiled.classes or arguments.referents
             parameters = len(arguments.values) - len(scope.captures.hidden)
             entry = Entry(compiled, scope, arguments, parameters, relations, pinned)
-            if layouts.UNCLEAR not in relations.values():
+            if overlap.holds_for_all_such_calls(arguments, relations):
                 others = [
                     other
                     for other in self._table.entries
@@ -134,9 +135,10 @@ class Dispatcher:
 
     def _bind(self, args: tuple[Any, ...], kwargs: dict[str, Any]) -> list[tuple[str, Any]]:
         code = self.function.__code__
-        if code.co_flags & (inspect.CO_VARARGS | inspect.CO_VARKEYWORDS):
-            raise self._error("a kernel cannot take *args or **kwargs: name them, or take a tuple")
-        if len(args) == code.co_argcount and not kwargs and not code.co_kwonlyargcount:
+        if code.co_flags & inspect.CO_VARKEYWORDS:
+            raise self._error("a kernel cannot take **kwargs: name each parameter")
+        is_plain = not (kwargs or code.co_kwonlyargcount or code.co_flags & inspect.CO_VARARGS)
+        if is_plain and len(args) == code.co_argcount:
             return list(zip(code.co_varnames, args, strict=False))
         try:
             bound = inspect.signature(self.function, follow_wrapped=False).bind(*args, **kwargs)

@@ -66,6 +66,13 @@ def fitted(arguments: Arguments, written: frozenset[int], relations: Relations) 
     return map_types(arguments.signature, change)
 
 
+def holds_for_all_such_calls(arguments: Arguments, relations: Relations) -> bool:
+    """False if `fitted` found arrays apart that the entry could not tell from overlapping ones."""
+    arrays = arguments.arrays
+    unclear = (pair for pair, relation in relations.items() if relation == UNCLEAR)
+    return all(_share(arrays[first], arrays[second]) for first, second in unclear)
+
+
 def _share(first: Any, second: Any) -> bool:
     try:
         return bool(np.shares_memory(np.asarray(first), np.asarray(second), max_work=_MAX_WORK))

@@ -22,9 +22,8 @@ from hotloop.runtime.threads import get_num_threads
 # Guards dispatch and the compiler. It is reentrant because a signal handler may call a kernel.
 lock = threading.RLock()
 
-_SERVICES = (
-    "allocate retain release scratch threads parallel_for variant fail poll clock count".split()
-)
+_SERVICES = "fail show poll".split()
+_SERVICES += "allocate retain release scratch threads parallel_for variant clock count".split()
 _HELPERS = "vectorcall describe relation prepare_threads".split()
 _SHARED = "host signals main_calls settings pool".split()
 # Positions in NumPy's table of C functions, which never change.

@@ -3,6 +3,7 @@
 from __future__ import annotations
 
 import ctypes
+import inspect
 import sys
 from collections.abc import Callable, Sequence
 from types import CellType, FunctionType
@@ -108,6 +109,9 @@ class Table:
         code = function.__code__
         self.entries = entries
         names = code.co_varnames[: code.co_argcount + code.co_kwonlyargcount]
+        has_rest = bool(code.co_flags & inspect.CO_VARARGS)
+        if has_rest:
+            names = (*names[: code.co_argcount], "* rest", *names[code.co_argcount :])
         defaults = defaults_of(function)
         arrays = (
             words([id(name) for name in names]),
@@ -118,7 +122,8 @@ class Table:
         self.native = layouts.Table(
             owner=id(self),
             resolve=id(resolve),
-            direct_count=-1 if code.co_kwonlyargcount else len(names),
+            direct_count=-1 if code.co_kwonlyargcount or has_rest else len(names),
+            has_rest=has_rest,
             parameters=len(names),
             positional_only=code.co_posonlyargcount,
             positional=code.co_argcount,

@@ -100,6 +100,17 @@ def call_python(function: Object, first: int, second: int, third: int) -> Object
     return result
 
 
+def show(context: Context, text: Pointer, values: Array[int], count: int) -> i32:
+    call = context.call
+    enter_python(call)
+    result = call_python(call.program.show, as_number(text), as_number(values), count)
+    if not result:
+        fail(context, NULL, NULL, 0)
+    c.Py_DecRef(result)
+    leave_python(call)
+    return atomic_load(call.status)
+
+
 def raise_failure(call: Call) -> None:
     if call.status:
         atomic_add(signals.attention, -FAILING)

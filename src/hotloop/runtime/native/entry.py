@@ -61,10 +61,13 @@ def vectorcall(kernel: KernelObject, args: Array[Object], flagged: int, names: O
     count = flagged & COUNT_MASK
     values = args
     entry: Entry = NULL
+    rest: Object = NULL
     is_bound = count == table.direct_count and not names
     if not is_bound:
         values = stack_array(Object, MAX_VALUES)
-        is_bound = bind(table, args, count, names, values)
+        if table.has_rest:
+            rest = gather_rest(table, args, count)
+        is_bound = bind(table, args, count, names, values, rest)
     if is_bound:
         entry = find_entry(table, flat, values)
     if entry:
@@ -73,6 +76,8 @@ def vectorcall(kernel: KernelObject, args: Array[Object], flagged: int, names: O
         result = ask_python(table, flat, args, count, names)
     if flat.held_count:
         drop_held(flat)
+    if rest:
+        c.Py_DecRef(rest)
     if owner.references > 1:
         owner.references -= 1
     else:
@@ -80,15 +85,34 @@ def vectorcall(kernel: KernelObject, args: Array[Object], flagged: int, names: O
     return result
 
 
+def gather_rest(table: Table, args: Array[Object], count: int) -> Object:
+    rest = c.PyTuple_New(max(count - table.positional, 0))
+    if not rest:
+        c.PyErr_Clear()  # Python's dispatch takes the call
+        return NULL
+    for index in range(table.positional, count):
+        c.Py_IncRef(args[index])
+        c.PyTuple_SetItem(rest, index - table.positional, args[index])
+    return rest
+
+
 def bind(
-    table: Table, args: Array[Object], count: int, names: Object, values: Array[Object]
+    table: Table,
+    args: Array[Object],
+    given: int,
+    names: Object,
+    values: Array[Object],
+    rest: Object,
 ) -> bool:
     """Leaves errors, and keywords that are not interned, to Python."""
-    if count > table.positional:
+    if given > table.positional and not rest:
         return False
+    count = min(given, table.positional)
     keywords = c.PyTuple_Size(names) if names else 0
     for index in range(table.parameters):
         values[index] = args[index] if index < count else table.defaults[index]
+    if rest:
+        values[table.positional] = rest
     for keyword in range(keywords):
         name = c.PyTuple_GetItem(names, keyword)
         index = max(count, table.positional_only)
@@ -96,7 +120,7 @@ def bind(
             index += 1
         if index == table.parameters:
             return False
-        values[index] = args[count + keyword]
+        values[index] = args[given + keyword]
     for index in range(count, table.parameters):
         if not values[index]:
             return False

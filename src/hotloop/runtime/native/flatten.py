@@ -19,6 +19,7 @@ from hotloop.runtime.native.language import (
 from hotloop.runtime.native.layouts import (
     C_ORDER,
     DISJOINT,
+    ENTANGLED,
     F_ORDER,
     IDENTICAL,
     MAX_ARRAYS,
@@ -40,6 +41,7 @@ from hotloop.runtime.native.layouts import (
 NUMPY_C_CONTIGUOUS, NUMPY_F_CONTIGUOUS, NUMPY_WRITEABLE = 0x1, 0x2, 0x400
 NUMPY_CONTIGUOUS = NUMPY_C_CONTIGUOUS | NUMPY_F_CONTIGUOUS
 COMPLEX_KIND = ord("c")
+WORTH_SETTLING = 30_000  # elements; Python takes as long as a plain loop over about this many
 MAX_WORDS = 2 * MAX_VALUES
 
 
@@ -211,7 +213,14 @@ def relation_of_views(a: NumpyArray, b: NumpyArray) -> int:
             gap = gap % pitch if gap >= 0 else pitch - 1 - ~gap % pitch
             if gap >= width(a, pitch) and pitch - gap >= width(b, pitch):
                 return DISJOINT
-    return UNCLEAR
+    return UNCLEAR if max(elements(a), elements(b)) > WORTH_SETTLING else ENTANGLED
+
+
+def elements(array: NumpyArray) -> int:
+    count = 1
+    for axis in range(array.ndim):
+        count *= array.shape[axis]
+    return count
 
 
 def reach(array: NumpyArray, pitch: int, direction: int) -> int:

@@ -17,7 +17,8 @@ MAX_SITE_KEY = 256
 NDIM_SHIFT, UNIT_AXIS_SHIFT = 32, 40  # the axis is counted from one, and zero is none
 C_ORDER, F_ORDER, WRITABLE, SELF_OVERLAPPING = (1 << bit for bit in range(48, 52))
 
-UNCLEAR, DISJOINT, IDENTICAL, SHARED = range(4)  # how two arrays lie in memory
+# How two arrays lie in memory. ENTANGLED is UNCLEAR for arrays too small to be worth settling.
+UNCLEAR, DISJOINT, IDENTICAL, SHARED, ENTANGLED = range(5)
 WORD, ITEM, ATTRIBUTE = range(3)  # kinds of `Reader`
 CONSTANT, BOOL, INT, FLOAT, COMPLEX, SCALAR, ARRAY, ARGUMENT, TUPLE, ONE_OF = range(10)  # of `Box`
 
@@ -84,6 +85,7 @@ class Table(Structure):
     parameters: int
     positional_only: int
     positional: int
+    has_rest: int  # whether a `*args` parameter follows those
     names: Array[Object]
     defaults: Array[Object]
     entry_count: int
@@ -131,6 +133,7 @@ class Program(Structure):
     sites: Site
     load_variant: Object
     raise_error: Object
+    show: Object
     counters: Array[int]  # of a profiled build
 
 
@@ -141,7 +144,7 @@ class Box(Structure):
     kind: int
     slot: int  # or an argument's position
     count: int  # of items, options or axes; for a NumPy scalar, nonzero if it is complex64
-    value: Object  # the constant or the dtype
+    value: Object  # the constant, the dtype, or what makes a named tuple
     items: Box
 
 

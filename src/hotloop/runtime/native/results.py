@@ -14,6 +14,7 @@ from hotloop.runtime.native.language import (
     as_number,
     at,
     offset,
+    stack_array,
 )
 from hotloop.runtime.native.layouts import (
     ARGUMENT,
@@ -61,12 +62,20 @@ def make_object(box: Box, flat: Flat, context: Context) -> Object:
                 c.Py_DecRef(items)
                 return NULL
             c.PyTuple_SetItem(items, index, item)
-        return items
+        return make_record(box.value, items) if box.value and items else items
     value = box.value
     if box.kind == ARGUMENT:
         value = offset(at(flat.spans, box.slot).array, 0)
     c.Py_IncRef(value)
     return value
+
+
+def make_record(make: Object, items: Object) -> Object:
+    args = stack_array(Object, 1)
+    args[0] = items
+    record = c.PyObject_Vectorcall(make, args, 1, NULL)
+    c.Py_DecRef(items)
+    return record
 
 
 def make_array(box: Box, slots: Array[Pointer], flat: Flat, context: Context) -> Object:
