@@ -41,6 +41,7 @@ class Compilation:
         choices: tuned.Choices | None = None,
     ) -> None:
         self.name = function.__name__
+        self.file, self.line = function.__code__.co_filename, function.__code__.co_firstlineno
         self.signature = signature
         self.math = math
         self.machine = machine

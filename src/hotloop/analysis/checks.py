@@ -187,13 +187,13 @@ def overlap(body: Body) -> Expr:
     """True when two arrays that might share memory, one of them written, come near to doing so."""
     written = walk.arrays_written(body)
     return build.any_of(
-        _ranges_meet(a, b)
+        ranges_meet(a, b)
         for a, b in combinations(walk.arrays(body), 2)
         if a.storage & b.storage and (a in written or b in written)
     )
 
 
-def _ranges_meet(a: Array, b: Array) -> Expr:
+def ranges_meet(a: Array, b: Array) -> Expr:
     def reach(array: Array, extreme: str) -> Expr:
         steps = zip(array.shape, array.strides, strict=True)
         moves = (build.op(extreme, build.mul(build.sub(n, 1), stride), 0) for n, stride in steps)

@@ -71,7 +71,6 @@ class WorkingSet(NamedTuple):
     is_block: bool
     bytes: float
     lost: list[float]
-    one: Flow
     trips: float
     distinct: Bytes
 
@@ -107,17 +106,18 @@ class Memory:
         capacities = [c.size_bytes * ceiling(threads / c.shared_by_cores) for c in self.caches]
         place = _Place(statements, bound, frozenset(bound), {}, frozenset(), capacities)
         self.flow = self.node(plan, place, {**spans, **dict.fromkeys(bound, 1)})
+        self.cycle_bytes = self.occupied(self.flow.distinct) + self.conditions.other_bytes
+        self.lost_between_calls = [_lost(self.cycle_bytes, n, i) for i, n in enumerate(capacities)]
         self.moved = self.flow.moved if bound else self.called_again(capacities)
 
     def called_again(self, capacities: list[float]) -> list[Bytes]:
         flow, drifting = self.flow, self.conditions.drifting
-        own_bytes = self.occupied(flow.distinct) + self.conditions.other_bytes
         roaming = [s for s in flow.distinct if drifting and _drifts(s, drifting)]
         roamed_bytes = sum({stream.array: stream.size_bytes for stream in roaming}.values())
         result: list[Bytes] = []
         for level, moved in enumerate(flow.moved):
-            lost = _lost(own_bytes, capacities[level], level)
-            lost_roaming = _lost(own_bytes + roamed_bytes, capacities[level], level)
+            lost = self.lost_between_calls[level]
+            lost_roaming = _lost(self.cycle_bytes + roamed_bytes, capacities[level], level)
             sizes = {}
             for stream, size in moved.items():
                 share = lost_roaming if stream in roaming else lost
@@ -208,9 +208,7 @@ class Memory:
                 if not stream.writes and axis in stream.axes and len(stream.offsets) == 1:
                     working_bytes = working_bytes - hint * size
         losses = [_lost(working_bytes, size, n) for n, size in enumerate(place.capacities)]
-        self.working_sets.append(
-            WorkingSet(axis, is_block, working_bytes, losses, one, trips, distinct)
-        )
+        self.working_sets.append(WorkingSet(axis, is_block, working_bytes, losses, trips, distinct))
         has_rows = any(footprint.pitch_bytes for footprint in one.footprints.values())
         moved: list[Bytes] = []
         for level, (lost, each_time) in enumerate(zip(losses, one.moved, strict=True)):

@@ -3,13 +3,14 @@
 from __future__ import annotations
 
 from collections.abc import Collection
-from math import ceil, log2, prod
+from math import ceil, inf, log2, prod
 from typing import TYPE_CHECKING, NamedTuple
 
+from hotloop.analysis.affine import parse
 from hotloop.ir.nodes import Body, Expr, Load, Var
 from hotloop.model.formula import greatest, maximum
 from hotloop.model.streams import NUMPY_ALIGNMENT_BYTES, is_packed
-from hotloop.model.work import Operation, work_of
+from hotloop.model.work import Operation, Recurrence, work_of
 from hotloop.plan.tree import Step
 
 if TYPE_CHECKING:
@@ -119,7 +120,10 @@ class Pass:
             "stores": stores / machine.vector_stores_per_cycle,
             "instruction issue": maximum((issued + extra + 2) / machine.issue_width, 1),
         }
-        chain = max((update.chain for update in carried), default=0)
+        chains = [update.chain for update in carried]
+        if innermost and not tiles:
+            chains += [r.chain / _distance(r, innermost) for r in self.work.recurrences]
+        chain = max(chains, default=0)
         return Throughput(
             max(limits, key=limits.__getitem__),
             greatest(limits.values()),
@@ -187,6 +191,20 @@ class Pass:
         if self.problem.step_bytes(element, vector) == 2 * element.type.bytes:
             return 4
         return GATHER_CYCLES_PER_LANE * lanes * machine.vector_loads_per_cycle
+
+
+def _distance(recurrence: Recurrence, axis: Var) -> float:
+    """How many iterations pass between a write and the read of what it wrote."""
+    distances = set()
+    for indices in zip(recurrence.target.indices, recurrence.source.indices, strict=True):
+        written, read = map(parse, indices)
+        if written is None or read is None or (gap := written - read).terms:
+            return inf
+        if slope := written.coefficient(axis):
+            distances.add(gap.constant / slope)
+        elif gap.constant:
+            return inf
+    return min(distances) if len(distances) == 1 and min(distances) > 0 else inf
 
 
 def _row(element: Load) -> object:

@@ -66,6 +66,7 @@ class Stream:
     elements: set[Load] = field(default_factory=set)
     reads: bool = False
     writes: bool = False
+    is_irregular: bool = False
     _footprints: dict[tuple[float, ...], Footprint] = field(default_factory=dict)
 
     @cached_property
@@ -148,7 +149,10 @@ class Stream:
         touched_bytes = choose(has_rows, minimum(touched_bytes, pitch_bytes), touched_bytes)
         if self._lacks_corners:
             rows = rows * faces / corners
-        return Footprint(rows * touched_bytes, rows, row_bytes, choose(has_rows, pitch_bytes, 0))
+        size_bytes = rows * touched_bytes
+        if self.is_irregular:
+            size_bytes = minimum(size_bytes, maximum(self.size_bytes, line_bytes))
+        return Footprint(size_bytes, rows, row_bytes, choose(has_rows, pitch_bytes, 0))
 
 
 def streams_of(
@@ -176,6 +180,7 @@ def streams_of(
             stream = found[place] = Stream(problem, *place, reaches, statement.number)
         stream.offsets.add(tuple(offsets))
         stream.elements.add(element)
+        stream.is_irregular |= None in access.subscripts
         stream.writes |= access.writes
         stream.reads |= not access.writes
     return list(found.values())

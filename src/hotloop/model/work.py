@@ -40,10 +40,19 @@ class Update(NamedTuple):
     is_reduction: bool
 
 
+class Recurrence(NamedTuple):
+    """An element that is computed from another of its array, as `x[i]` from `x[i - 1]`."""
+
+    target: Load
+    source: Load
+    chain: float
+
+
 class Work(NamedTuple):
     operations: tuple[Operation, ...]
     updates: tuple[Update, ...]
     constants: int = 0  # floating values that stay the same throughout
+    recurrences: tuple[Recurrence, ...] = ()
     temporaries: int = 0  # floating values that its deepest expression holds at once
 
     @property
@@ -61,6 +70,7 @@ def work_of(body: Body) -> Work:
     operations: list[Operation] = []
     updates: list[Update] = []
     scalars_read: set[Expr] = set()
+    recurrences: list[Recurrence] = []
     depths = [0]
 
     def uses(expr: Expr) -> frozenset[Var]:
@@ -110,13 +120,20 @@ def work_of(body: Body) -> Work:
                 changes[stmt.target] += 1
             else:
                 changes[stmt.target.array] += 1
+                recurrences.extend(_recurrences(stmt.target, value))
                 operations.append(
                     Operation("store", value.type, uses(stmt.target), stmt.target, repeats)
                 )
 
     visit(body, 1)
     constants = len(scalars_read - sources.keys())
-    return Work(tuple(operations), tuple(updates), constants, max(depths))
+    return Work(tuple(operations), tuple(updates), constants, tuple(recurrences), max(depths))
+
+
+def _recurrences(target: Load, value: Expr) -> Iterator[Recurrence]:
+    for source in walk.subexpressions(value):
+        if isinstance(source, Load) and source.array == target.array and source != target:
+            yield Recurrence(target, source, max(_chains(value, source), default=0))
 
 
 def _temporaries(expr: Expr) -> int:

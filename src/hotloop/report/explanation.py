@@ -1,104 +1,235 @@
-"""Each loop nest's plan and predicted time."""
+"""The report on one call of a kernel, and the questions that it can be asked."""
 
-from collections.abc import Sequence
-from dataclasses import dataclass
-from textwrap import indent
-from typing import Any
+from __future__ import annotations
 
+import os
+from collections.abc import Callable, Collection, Iterable, Mapping, Sequence
+from copy import copy
+from dataclasses import dataclass, field, replace
+from functools import cached_property, partial
+from pathlib import Path
+from typing import TYPE_CHECKING, Any
+
+from hotloop import machine as machines
 from hotloop.compiler import Compilation
-from hotloop.ir.nodes import Position
-from hotloop.machine import usable_cpus
-from hotloop.model.cost import price
-from hotloop.model.problem import Problem
-from hotloop.plan import tree
-from hotloop.report.survey import Visit, visits
-from hotloop.schedule.search import source_order
+from hotloop.ir.nodes import Var
+from hotloop.machine import rates
+from hotloop.machine.description import Machine
+from hotloop.model import measured
+from hotloop.model.formula import greatest, maximum
+from hotloop.model.problem import Conditions
+from hotloop.report import estimates, nests, questions, survey
+from hotloop.report.estimates import Estimate
+from hotloop.report.inputs import Inputs
+from hotloop.report.nests import NestReport
+from hotloop.report.obstacles import Note, line_of
+from hotloop.report.questions import FusedBlock, QuestionError, Sweep
+from hotloop.report.survey import Findings, Variants, Visit
+from hotloop.report.wording import Names
+from hotloop.runtime.threads import get_num_threads
+
+if TYPE_CHECKING:
+    from hotloop.model.halos import Exchange
+
+MachineLike = Machine | str | os.PathLike[str]
 
 
-@dataclass(frozen=True)
-class Estimate:
-    """`seconds` is None where trip counts depend on data."""
-
-    seconds: float | None
-    bottleneck: str
-
-    def __str__(self) -> str:
-        time = "unknown time" if self.seconds is None else _duration(self.seconds)
-        return f"{time}, limited by {self.bottleneck}"
+def _no_blocks(visit: Visit, view: str, axis: Var, size: float) -> float | None:
+    return None
 
 
-@dataclass(frozen=True)
-class NestReport:
-    at: Position | None
-    plan: tree.Plan
-    written: Estimate
-    planned: Estimate
-
-
-@dataclass(frozen=True)
+@dataclass(frozen=True, eq=False, repr=False)
 class Report:
-    name: str
-    machine_name: str
-    nests: tuple[NestReport, ...]
+    """What limits a kernel on some arguments, and what was done about it.
+
+    `machine` has the measured rates, if `is_measured`; the plans never depend on them.
+    """
+
+    compilation: Compilation
+    inputs: Inputs
+    machine: Machine
+    is_measured: bool
+    conditions: Conditions
+    block_sizes: Callable[[Visit, str, Var, float], float | None] = _no_blocks
+    variants: Variants = field(default_factory=dict)
 
     @property
+    def name(self) -> str:
+        return self.compilation.name
+
+    @cached_property
+    def findings(self) -> Findings:
+        return survey.survey(self.compilation, self.inputs, self.variants)
+
+    @cached_property
+    def names(self) -> Names:
+        places = (visit.at for visit in self.findings.visits)
+        return Names([self.compilation.file, *(at.file for at in places if at)])
+
+    @cached_property
+    def nests(self) -> tuple[NestReport, ...]:
+        visits = self.findings.visits
+        touched = [nests.touched_bytes(v, self.machine) if visits[1:] else {} for v in visits]
+        found = []
+        for visit, own in zip(visits, touched, strict=True):
+            # What runs between two calls of a nest is the rest of the innermost loop around it.
+            loop = visit.around[-1:] if visit.calls != 1 else ()
+            cycle: dict[Var, float] = {}
+            for other, sizes in zip(visits, touched, strict=True):
+                if not loop or any(each is loop[0] for each in (*other.around, *other.body)):
+                    cycle |= {var: maximum(cycle.get(var, 0), n) for var, n in sizes.items()}
+            other_bytes = sum(cycle.values()) - sum(own.values())
+            conditions = self.conditions._replace(other_bytes=other_bytes, drifting=visit.drifting)
+            block_sizes = partial(self.block_sizes, visit)
+            found.append(
+                NestReport(
+                    self.compilation, visit, self.machine, conditions, block_sizes, self.names
+                )
+            )
+        return tuple(found)
+
+    @cached_property
     def written(self) -> Estimate:
-        return _total([nest.written for nest in self.nests])
+        """The loops in source order, on one core, without vectors."""
+        return estimates.of_call([nest.written for nest in self.nests], self.machine)
+
+    @cached_property
+    def planned(self) -> Estimate:
+        return estimates.of_call([nest.planned for nest in self.nests], self.machine)
 
     @property
-    def planned(self) -> Estimate:
-        return _total([nest.planned for nest in self.nests])
+    def workspace_bytes(self) -> int:
+        """Scratch memory for all threads together. Nests take turns with it."""
+        return int(greatest(nest.workspace_bytes for nest in self.nests))
+
+    @property
+    def warnings(self) -> list[Note]:
+        """What concerns the call as a whole."""
+        error = self.findings.raises
+        if error is None:
+            return []
+        text = f"these arguments raise {error.error}, so the figures stop there"
+        return [Note("not finished", text, line_of(error))]
+
+    def what_if(
+        self,
+        *,
+        machine: MachineLike | None = None,
+        threads: int | None = None,
+        blocks: Mapping[str, int] | None = None,
+        streaming_stores: bool | None = None,
+        nontemporal_loads: bool | None = None,
+    ) -> Report:
+        """The same call under other conditions. Nothing runs, and the kernel does not change.
+
+        `blocks` goes by the loops' counters. It cuts the loops as written into blocks of those
+        sizes, and resizes the blocks that the plan has.
+        """
+        report = self
+        if machine is not None:
+            compilation = copy(self.compilation)
+            compilation.machine = machines.resolve(machine)
+            fresh = _report(compilation, self.inputs)
+            conditions = self.conditions._replace(threads=fresh.conditions.threads)
+            report = replace(fresh, conditions=conditions, block_sizes=self.block_sizes)
+        conditions = report.conditions
+        if threads is not None:
+            count = questions.whole("threads", threads, most=report.machine.cores)
+            conditions = conditions._replace(threads=count)
+        if streaming_stores is not None:
+            conditions = conditions._replace(streaming_stores=int(bool(streaming_stores)))
+        if nontemporal_loads is not None:
+            conditions = conditions._replace(nontemporal_loads=int(bool(nontemporal_loads)))
+        report = replace(report, conditions=conditions)
+        if blocks is not None:
+            sizes = questions.block_sizes(self, blocks)
+            report = replace(
+                report, block_sizes=lambda _, __, axis, ___: sizes.get(self.names(axis.name))
+            )
+        return report
+
+    def sweep(self, sizes: Iterable[int] | None = None, *, vary: int | None = None) -> Sweep:
+        """The same call at other sizes. Every extent and integer argument that is now `vary` (by
+        default the largest extent), or within a halo of it, moves to each size in turn."""
+        return questions.sweep(self, sizes, vary)
+
+    def fused(
+        self, block: int | Sequence[int] | None = None, *, temporaries: Collection[str] = ()
+    ) -> FusedBlock:
+        """All the nests run on one block of the grid at a time, with overlapping halos.
+
+        `temporaries` names arguments that are not needed after the call.
+        """
+        return questions.fused(self, block, temporaries)
+
+    def halo_exchange(
+        self,
+        nodes: int | Sequence[int],
+        *,
+        bytes_per_second: float = questions.NETWORK_BYTES_PER_SECOND,
+        latency_seconds: float = questions.NETWORK_LATENCY_SECONDS,
+    ) -> Exchange:
+        """What each node sends if the grid is split over so many, in all or along each axis."""
+        return questions.halo_exchange(self, nodes, bytes_per_second, latency_seconds)
+
+    def to_dict(self) -> dict[str, Any]:
+        from hotloop.report import data
+
+        return data.document(self)
+
+    def save(self, path: str | os.PathLike[str]) -> None:
+        """Writes `.html`, `.xlsx` or `.json`, by the suffix."""
+        target = Path(path)
+        match target.suffix.lower():
+            case ".json":
+                import json
+
+                target.write_text(json.dumps(self.to_dict(), indent=2) + "\n", encoding="utf-8")
+            case ".html":
+                from hotloop.report import page
+
+                target.write_text(page.document(self), encoding="utf-8")
+            case ".xlsx":
+                from hotloop.report import workbook
+
+                target.write_bytes(workbook.document(self))
+            case _:
+                raise QuestionError(
+                    f"a report is saved as .html, .xlsx or .json, not {str(path)!r}"
+                )
+
+    def details(self) -> str:
+        """All that `str(report)` leaves out to fit on a screen."""
+        from hotloop.report import text
+
+        return text.details(self)
 
     def __str__(self) -> str:
-        lines = [
-            f"{self.name} on {self.machine_name}",
-            f"  as written, on one core: {self.written}",
-            f"  as planned: {self.planned}",
-        ]
-        for nest in self.nests:
-            where = f"line {nest.at.line}" if nest.at else "loops"
-            lines += ["", f"{where}: {nest.planned}", indent(tree.outline(nest.plan), "  ")]
-        return "\n".join(lines)
+        from hotloop.report import text
+
+        return text.summary(self)
+
+    __repr__ = __str__
+
+    def _repr_html_(self) -> str:
+        from hotloop.report import page
+
+        return page.fragment(self)
 
 
 def explain(compilation: Compilation, args: Sequence[Any], threads: int | None = None) -> Report:
-    cores = min(threads or usable_cpus(), compilation.machine.cores)
-    nests = tuple(_nest(compilation, visit, cores) for visit in visits(compilation, args))
-    return Report(compilation.name, compilation.machine.name, nests)
+    report = _report(compilation, survey.inputs_of(compilation, args))
+    if threads:
+        report = report.what_if(threads=min(threads, report.machine.cores))
+    _ = report.planned  # while the caller holds the compiler's lock
+    return report
 
 
-def _nest(compilation: Compilation, visit: Visit, cores: int) -> NestReport:
-    machine, variant = compilation.machine, visit.variant
-    problem = Problem(variant.nest, visit.values, machine)
-    assert variant.schedule is not None
-
-    def estimate(plan: tree.Plan) -> Estimate:
-        cost = price(problem, plan)
-        threads = cores if any(isinstance(node, tree.Parallel) for node in tree.nodes(plan)) else 1
-        memory_bytes = sum(n * (1 + s.writes) for s, n in cost.memory.moved[-1].items())
-        cycles, bottleneck = max(
-            (cost.cycles / threads, cost.bottleneck),
-            (memory_bytes / machine.memory_bytes_per_cycle, "memory bandwidth"),
-        )
-        seconds = (
-            None if visit.calls is None else visit.calls * cycles / machine.frequency_ghz / 1e9
-        )
-        return Estimate(seconds, bottleneck)
-
-    plan = variant.schedule.plan
-    return NestReport(
-        variant.site.region.at, plan, estimate(source_order(variant.nest)), estimate(plan)
-    )
-
-
-def _total(parts: Sequence[Estimate]) -> Estimate:
-    slowest = max(parts, key=lambda part: part.seconds or 0, default=Estimate(0, "call overhead"))
-    known = [part.seconds for part in parts if part.seconds is not None]
-    return Estimate(sum(known) if len(known) == len(parts) else None, slowest.bottleneck)
-
-
-def _duration(seconds: float) -> str:
-    unit, scale = next(
-        ((u, s) for u, s in (("s", 1), ("ms", 1e-3), ("us", 1e-6)) if seconds >= s), ("ns", 1e-9)
-    )
-    return f"{seconds / scale:.3g} {unit}"
+def _report(compilation: Compilation, inputs: Inputs) -> Report:
+    machine = compilation.machine
+    threads = machine.cores
+    if machine == machines.current():
+        threads = min(get_num_threads(), threads)
+    known = rates.for_machine(machine)
+    machine = measured.corrected(machine, known) if known else machine
+    return Report(compilation, inputs, machine, known is not None, Conditions(threads))

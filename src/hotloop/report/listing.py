@@ -15,9 +15,7 @@ from hotloop.report.survey import visits
 def source(compilation: Compilation, kind: str, args: Sequence[Any]) -> str:
     if kind not in ("loops", "llvm", "asm"):
         raise ValueError(f'the kind of source is "loops", "llvm" or "asm", not {kind!r}')
-    variants = {
-        compilation.sites.index(v.variant.site): v.variant for v in visits(compilation, args)
-    }
+    variants = {v.site: v.variant for v in visits(compilation, args) if v.variant}
     if kind == "loops":
 
         def inlined(body: Body) -> Body:

@@ -1,126 +1,294 @@
-"""Follows a call through the compiled function, without running it, to the sites it reaches."""
+"""Follows a call through the compiled function, without running it, to the loops it reaches."""
 
-from collections.abc import Iterator, Sequence
-from math import prod
+from __future__ import annotations
+
+from collections.abc import Sequence
+from dataclasses import dataclass, field, replace
 from typing import Any, NamedTuple
 
-import numpy as np
-
+from hotloop.analysis.region import Nest, Region
 from hotloop.compiler import Compilation, Variant
-from hotloop.ir import build, walk
-from hotloop.ir.nodes import Assign, Body, Expr, For, Forever, If, Load, Op, RunVariant, Var
-from hotloop.signature import ArrayType, ScalarType, TupleType, ValueType, site_key
+from hotloop.ir import walk
+from hotloop.ir.nodes import (
+    Allocate,
+    Assign,
+    Body,
+    Call,
+    Exit,
+    For,
+    Forever,
+    If,
+    Load,
+    Op,
+    ParallelFor,
+    Position,
+    Raise,
+    RunVariant,
+    Scope,
+    Stmt,
+    Store,
+    Var,
+)
+from hotloop.model.formula import floor, maximum
+from hotloop.report import obstacles
+from hotloop.report.evaluation import Evaluator
+from hotloop.report.inputs import ADDRESS_GAP, Inputs, describe
+from hotloop.report.obstacles import Note
+from hotloop.signature import SiteKey, site_key
 
 ASSUMED_TRIP_COUNT = 1000  # picks a plan to show where the real count depends on data
 
+Variants = dict[tuple[int, SiteKey], Variant]
+
 
 class Visit(NamedTuple):
-    """`values` holds the integers known on reaching the site. `calls` is how often it is reached,
-    or None if that or its trip counts depend on data."""
+    """Loops that a call reaches, with the integers known there.
 
-    variant: Variant
-    values: dict[Var, int]
+    Without a `variant` they run as written, for the reason in `obstacle`. `calls` is how often
+    they are reached, if data does not decide that; `is_counted` says the same of their trip counts.
+    """
+
+    body: Body
     calls: float | None
+    is_counted: bool
+    nest: Nest | None = None
+    values: dict[Var, float] = {}  # noqa: RUF012 (never changed)
+    variant: Variant | None = None
+    site: int | None = None
+    obstacle: Note | None = None
+    around: tuple[For | Forever, ...] = ()
+    drifting: frozenset[Var] = frozenset()
+
+    @property
+    def at(self) -> Position | None:
+        return next((stmt.at for stmt in walk.statements(self.body) if stmt.at), None)
+
+
+@dataclass
+class Findings:
+    visits: list[Visit] = field(default_factory=list)
+    allocations: list[tuple[Allocate, float | None]] = field(default_factory=list)
+    raises: Raise | None = None  # an error that the arguments alone are enough to cause
 
 
 def visits(compilation: Compilation, args: Sequence[Any]) -> list[Visit]:
-    main = compilation.functions[0]
-    slots = [
-        slot for pair in zip(compilation.signature, args, strict=True) for slot in _slots(*pair)
-    ]
-    survey = _Survey(compilation, dict(zip(main.params, slots, strict=True)))
-    return list(survey.body(main.body, 1))
+    """Those that run a plan."""
+    found = survey(compilation, inputs_of(compilation, args), {})
+    return [visit for visit in found.visits if visit.variant]
 
 
-def _slots(type: ValueType, value: Any) -> list[Any]:
-    if isinstance(type, ArrayType):
-        item_bytes = np.dtype(value.dtype).itemsize
-        dense = [item_bytes * prod(value.shape[axis + 1 :]) for axis in range(type.ndim)]
-        return [value, *value.shape, *getattr(value, "strides", dense)]
-    if isinstance(type, TupleType):
-        return [slot for pair in zip(type.items, value, strict=True) for slot in _slots(*pair)]
-    if isinstance(type, ScalarType):
-        return [None, None] if type.dtype.startswith("complex") else [value]
-    return []
+def inputs_of(compilation: Compilation, args: Sequence[Any]) -> Inputs:
+    return describe(compilation.functions[0].params, compilation.signature, args)
 
 
-class _Survey:
-    def __init__(self, compilation: Compilation, arguments: dict[Var, Any]) -> None:
+def survey(compilation: Compilation, inputs: Inputs, variants: Variants) -> Findings:
+    """`variants` keeps the plans from one survey for the next."""
+    written = {array.data for array in walk.arrays_written(compilation.program.main.body)}
+    surveyor = _Surveyor(compilation, Evaluator(inputs.values, inputs.arrays, written), variants)
+    surveyor.body(compilation.functions[0].body, _Place(1))
+    return surveyor.found
+
+
+def allocations(visit: Visit, compilation: Compilation, body: Body) -> Findings:
+    """What the lowered code of a visit asks for."""
+    surveyor = _Surveyor(compilation, Evaluator(dict(visit.values), {}, ()), {})
+    surveyor.body(body, _Place(1, wants_visits=False))
+    return surveyor.found
+
+
+class _Place(NamedTuple):
+    calls: float | None
+    around: tuple[For | Forever, ...] = ()
+    is_certain: bool = True
+    wants_visits: bool = True
+    is_trial: bool = False
+
+
+class _Surveyor:
+    def __init__(self, compilation: Compilation, value: Evaluator, variants: Variants) -> None:
         self.compilation = compilation
-        self.arrays = {v: x for v, x in arguments.items() if isinstance(x, np.ndarray) and x.ndim}
-        self.values = {
-            var: int(value)
-            for var, value in arguments.items()
-            if var.type.kind not in ("float", "pointer") and value is not None
-        }
-        self.written = {array.data for array in walk.arrays_written(compilation.program.main.body)}
+        self.value = value
+        self.variants = variants
+        self.found = Findings()
+        self.early: dict[str, list[dict[Var, float]]] = {}  # values at exits that may be taken
 
-    def folded(self, original: Expr) -> Expr:
-        if isinstance(original, Var) and original in self.values:
-            return build.const(self.values[original], original.type)
-        expr = walk.map_operands(original, self.folded)
-        numbers = [n for n in map(build.integer_value, walk.operands(expr)) if n is not None]
-        if len(numbers) < len(walk.operands(expr)):
-            return expr
-        if isinstance(expr, Op) and expr.name == "index" and -numbers[1] <= numbers[0] < numbers[1]:
-            return build.const(numbers[0] % numbers[1])
-        if isinstance(expr, Load) and expr.type.is_integer and expr.array.data not in self.written:
-            array, position = self.arrays.get(expr.array.data), numbers[: len(expr.indices)]
-            if array is not None and array.ndim == len(position):
-                if all(
-                    0 <= index < size for index, size in zip(position, array.shape, strict=True)
-                ):
-                    return build.const(int(array[tuple(position)]), expr.type)
-        return expr
-
-    def value(self, expr: Expr) -> int | None:
-        return build.integer_value(self.folded(expr))
-
-    def forget(self, body: Body) -> None:
-        for var in walk.variables_set(body):
-            self.values.pop(var, None)
-
-    def body(self, body: Body, calls: float | None) -> Iterator[Visit]:
+    def body(self, body: Body, place: _Place) -> Exit | Raise | None:
+        """Returns the statement that is sure to cut it short, if any."""
         for stmt in body:
-            if isinstance(stmt, Assign) and (value := self.value(stmt.value)) is not None:
-                self.values[stmt.target] = value
-            elif isinstance(stmt, If) and (taken := self.value(stmt.condition)) is not None:
-                yield from self.body(stmt.then if taken else stmt.otherwise, calls)
-            else:
-                if isinstance(stmt, RunVariant):
-                    yield self.visit(stmt, calls)
-                elif isinstance(stmt, (For, Forever)):
-                    yield from self.loop(stmt, calls)
-                else:
-                    for inner in walk.bodies(stmt):
-                        before = dict(self.values)
-                        yield from self.body(inner, calls)
-                        self.values = before
-                self.forget((stmt,))
+            if isinstance(stmt, Raise) and place.is_certain and not place.is_trial:
+                self.found.raises = stmt
+            if end := stmt if isinstance(stmt, (Exit, Raise)) else self.statement(stmt, place):
+                return end
+        return None
 
-    def loop(self, loop: For | Forever, calls: float | None) -> Iterator[Visit]:
+    def statement(self, stmt: Stmt, place: _Place) -> Exit | Raise | None:
+        values = self.value.values
+        match stmt:
+            case Assign() if (value := self.value(stmt.value)) is not None:
+                values[stmt.target] = value
+            case If():
+                return self.branch(stmt, place)
+            case Scope():
+                return self.scope(stmt, place)
+            case For() | Forever():
+                self.loop(stmt, place)
+            case ParallelFor():
+                values[stmt.var] = 0
+                self.body(stmt.body, place)
+            case Call() if stmt.function == "threads":
+                values[stmt.results[0]] = 1
+            case Allocate():
+                values[stmt.array.data] = -ADDRESS_GAP * (1 + len(self.found.allocations))
+                if not place.is_trial:
+                    self.found.allocations.append((stmt, self.value(stmt.size_bytes)))
+            case _:
+                if place.wants_visits and isinstance(stmt, RunVariant):
+                    self.found.visits.append(self.site(stmt, place))
+                elif place.wants_visits and self.is_recursion(stmt):
+                    note = obstacles.recursion(stmt)
+                    if all(visit.obstacle != note for visit in self.found.visits):
+                        self.found.visits.append(Visit((stmt,), 1, False, obstacle=note))
+                for var in walk.targets(stmt):
+                    values.pop(var, None)
+        return None
+
+    def is_recursion(self, stmt: Stmt) -> bool:
+        functions = self.compilation.functions
+        return isinstance(stmt, Call) and any(f.name == stmt.function for f in functions)
+
+    def scope(self, scope: Scope, place: _Place) -> Exit | Raise | None:
+        end = self.body(scope.body, place)
+        others = self.early.pop(scope.label, [])
+        self.value.values = _agreed([self.value.values, *others])
+        return None if others or (isinstance(end, Exit) and end.label == scope.label) else end
+
+    def branch(self, stmt: If, place: _Place) -> Exit | Raise | None:
+        taken = self.value(stmt.condition)
+        if taken is not None:
+            return self.body(stmt.otherwise if taken == 0 else stmt.then, place)
+        before, outcomes = self.value.values, []
+        for arm, other in ((stmt.then, stmt.otherwise), (stmt.otherwise, stmt.then)):
+            self.value.values = dict(before)
+            is_usual = any(isinstance(each, Raise) for each in other)
+            calls = place.calls if is_usual else None
+            end = self.body(arm, place._replace(calls=calls, is_certain=False))
+            if isinstance(end, Exit):
+                self.early.setdefault(end.label, []).append(self.value.values)
+            elif end is None:
+                outcomes.append(self.value.values)
+        self.value.values = _agreed(outcomes or [before])
+        return None
+
+    def loop(self, loop: For | Forever, place: _Place) -> None:
         """Its middle iteration stands for all of them."""
-        ends = [self.value(end) for end in walk.expressions(loop)] or [None, None]
-        start, stop = ends
-        self.forget(loop.body)
+        start, stop = [self.value(end) for end in walk.expressions(loop)] or [None, None]
+        trips = None if start is None or stop is None else maximum(stop - start, 0)
+        if trips == 0:
+            return
+        steady = self.steady(loop, place)
+        calls = None
+        if trips is not None and place.calls is not None and not walk.escapes(loop.body):
+            calls = place.calls * trips
+        self.value.values = dict(steady)
+        if place.wants_visits and (own := _own_work(loop.body)):
+            is_counted = trips is not None and not walk.escapes(loop.body)
+            self.found.visits.append(self.unscheduled(loop, own, is_counted, place))
         if isinstance(loop, For) and start is not None and stop is not None:
-            self.values[loop.var] = (start + stop) // 2
-            exact = calls is not None and not walk.escapes(loop.body)
-            yield from self.body(loop.body, (calls or 0) * max(stop - start, 0) if exact else None)
-        else:
-            yield from self.body(loop.body, None)
+            self.value.values[loop.var] = floor((start + stop) / 2)
+        if not place.is_trial:
+            inside = place._replace(calls=calls, around=(*place.around, loop), is_certain=False)
+            self.body(loop.body, inside)
+        self.value.values = steady
 
-    def visit(self, call: RunVariant, calls: float | None) -> Visit:
+    def steady(self, loop: For | Forever, place: _Place) -> dict[Var, float]:
+        """The values that every iteration starts with, such as the shapes of arrays it swaps."""
+        steady = self.value.values
+        changing = set(walk.variables_set(loop.body))
+        while not changing.isdisjoint(steady):
+            self.value.values = dict(steady)
+            self.body(loop.body, place._replace(wants_visits=False, is_trial=True))
+            before, steady = steady, _agreed([steady, self.value.values])
+            if len(steady) == len(before):
+                break
+        return steady
+
+    def unscheduled(self, loop: For | Forever, own: Body, is_counted: bool, place: _Place) -> Visit:
+        """The statements of a loop that is no site, without the loops among them."""
+        obstacle = obstacles.outside_sites(loop, is_counted)
+        visit = Visit((loop,), place.calls, is_counted, obstacle=obstacle, around=place.around)
+        if isinstance(loop, Forever) or not is_counted:
+            return visit
+        region = Region((replace(loop, body=own),), (), {})
+        nest = region.nest([None] * len(region.multipliers))
+        return self.sized(visit, nest)
+
+    def site(self, call: RunVariant, place: _Place) -> Visit:
+        site = self.compilation.sites[call.site]
         key = [self.value(expr) for expr in call.key]
-        extents = self.compilation.sites[call.site].shape.extents
-        numbers = [ASSUMED_TRIP_COUNT if value is None else value for value in key]
-        variant = self.compilation.variant(
-            call.site, site_key(numbers[:extents], numbers[extents:])
+        numbers = [ASSUMED_TRIP_COUNT if value is None else int(value) for value in key]
+        extents = site.shape.extents
+        chosen = call.site, site_key(numbers[:extents], numbers[extents:])
+        if chosen not in self.variants:
+            self.variants[chosen] = self.compilation.variant(*chosen)
+        variant = self.variants[chosen]
+        visit = Visit(site.region.body, place.calls, None not in key, site=call.site)
+        visit = self.sized(visit._replace(around=place.around), variant.nest)
+        known = Evaluator(self.value.values | visit.values, {}, ())
+        obstacle = obstacles.failed_guard(variant.nest, visit, known) if None not in key else None
+        return visit._replace(variant=None if obstacle else variant, obstacle=obstacle)
+
+    def sized(self, visit: Visit, nest: Nest) -> Visit:
+        before = self.value.values
+        self.value.values = dict(before)
+        self.body(nest.prelude, _Place(None, wants_visits=False, is_trial=True))
+        known, self.value.values = self.value.values, before
+        counts = [
+            extent.value(known) if known.keys() >= set(extent.variables) else ASSUMED_TRIP_COUNT
+            for extent in nest.extents
+        ]
+        integers = {var: value for var, value in known.items() if not var.type.is_float}
+        drifting = {loop.var for loop in visit.around if isinstance(loop, For)}
+        for stmt in walk.statements((*visit.around[:1], *nest.prelude)):
+            if isinstance(stmt, Assign) and not drifting.isdisjoint(walk.variables(stmt.value)):
+                drifting.add(stmt.target)
+        return visit._replace(
+            nest=nest,
+            values={**nest.sample(map(int, counts)), **integers},
+            is_counted=visit.is_counted and not any(map(obstacles.has_own_loops, nest.statements)),
+            drifting=frozenset(drifting),
         )
-        before = dict(self.values)
-        for stmt in variant.nest.prelude:
-            if isinstance(stmt, Assign) and (value := self.value(stmt.value)) is not None:
-                self.values[stmt.target] = value
-        values = variant.nest.sample(numbers[:extents]) | self.values
-        self.values = before
-        return Visit(variant, values, None if None in key else calls)
+
+
+def _agreed(outcomes: list[dict[Var, float]]) -> dict[Var, float]:
+    """Which array an address belongs to makes no difference to the model."""
+    first, *others = outcomes
+    return {
+        var: value
+        for var, value in first.items()
+        if var.type.kind == "pointer" or all(other.get(var) == value for other in others)
+    }
+
+
+def _own_work(body: Body) -> Body:
+    """The statements outside inner loops, if any of them computes or touches memory."""
+
+    def kept(statements: Body) -> Body:
+        result: list[Stmt] = []
+        for stmt in statements:
+            if isinstance(stmt, Scope):
+                result += kept(stmt.body)
+            elif isinstance(stmt, If):
+                result.append(walk.map_bodies(stmt, kept))
+            elif isinstance(stmt, Store) or (
+                isinstance(stmt, Assign) and stmt.target not in places
+            ):
+                result.append(stmt)
+        return tuple(result)
+
+    places = {part for a in walk.arrays(body) for part in (a.data, *a.shape, *a.strides)}
+    own = kept(body)
+    values = (s.value for s in walk.statements(own) if isinstance(s, Assign))
+    computes = any(isinstance(e, Op) and e.type.is_float for e in walk.subexpressions(*values))
+    has_loops = any(isinstance(s, (For, Forever, RunVariant)) for s in walk.statements(body))
+    touches = any(isinstance(expr, Load) for expr in walk.all_expressions(own))
+    return (own or body) if computes or touches or not has_loops else ()

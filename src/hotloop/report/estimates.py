@@ -1,0 +1,164 @@
+"""The model's figures for one way of running some loops."""
+
+from __future__ import annotations
+
+from collections.abc import Iterable, Mapping, Sequence
+from dataclasses import dataclass
+from typing import TypeAlias
+
+from hotloop.machine.description import Machine
+from hotloop.model import counts
+from hotloop.model.cost import Cost, sources
+from hotloop.model.formula import greatest
+from hotloop.plan import tree
+from hotloop.report import wording
+
+CALL_CYCLES = 250  # from Python into the kernel and back
+
+Figure: TypeAlias = float | None  # None where it depends on data
+Figures: TypeAlias = dict[str, Figure]
+
+
+def add(figures: Iterable[Figure]) -> Figure:
+    every = list(figures)
+    known = [figure for figure in every if figure is not None]
+    return sum(known) if len(known) == len(every) else None
+
+
+def ratio(a: Figure, b: Figure) -> Figure:
+    return None if a is None or b is None or b == 0 else a / b
+
+
+def times(a: Figure, b: Figure) -> Figure:
+    return None if a is None or b is None else a * b
+
+
+@dataclass(frozen=True)
+class Flops:
+    """`weighted` counts a divide or a special function as the multiplies that take as long."""
+
+    adds: Figure
+    multiplies: Figure
+    divides: Figure
+    specials: Figure
+    weighted: Figure
+
+    @property
+    def total(self) -> Figure:
+        return add((self.adds, self.multiplies, self.divides, self.specials))
+
+
+@dataclass(frozen=True)
+class Estimate:
+    """For a repeated call. A figure is None where trip counts depend on data.
+
+    `loaded` and `stored` are the bytes brought into each cache and written back from it.
+    `transfer_seconds` goes by where the lines come from, and `phases` by what the time is spent on:
+    "compute", "pack" and an array's name, or "merge". Core time and transfers overlap.
+    """
+
+    flops: Flops
+    loaded: Figures
+    stored: Figures
+    seconds: Figure
+    bottleneck: str
+    core_seconds: Figure
+    transfer_seconds: Figures
+    phases: Figures
+    threads: float
+
+    @property
+    def traffic(self) -> Figures:
+        return merged([self.loaded, self.stored])
+
+    @property
+    def memory_seconds(self) -> Figure:
+        """The time of the slowest transfer."""
+        known = [seconds for seconds in self.transfer_seconds.values() if seconds is not None]
+        return greatest(known) if len(known) == len(self.transfer_seconds) else None
+
+    @property
+    def bytes_per_flop(self) -> Figures:
+        return {name: ratio(size, self.flops.total) for name, size in self.traffic.items()}
+
+    @property
+    def flops_per_second(self) -> Figure:
+        return ratio(self.flops.total, self.seconds)
+
+    def repeated(self, calls: Figure) -> Estimate:
+        def each(figures: Figures) -> Figures:
+            return {name: times(figure, calls) for name, figure in figures.items()}
+
+        return Estimate(
+            Flops(**each(vars(self.flops))),
+            each(self.loaded),
+            each(self.stored),
+            times(self.seconds, calls),
+            self.bottleneck,
+            times(self.core_seconds, calls),
+            each(self.transfer_seconds),
+            each(self.phases),
+            self.threads,
+        )
+
+    def __str__(self) -> str:
+        time = "unknown time" if self.seconds is None else wording.duration(self.seconds)
+        return (
+            time if self.bottleneck == wording.UNKNOWN else f"{time}, limited by {self.bottleneck}"
+        )
+
+
+def of_cost(cost: Cost, plan: tree.Plan) -> Estimate:
+    problem = cost.core.problem
+    machine, streams = problem.machine, cost.memory.flow.footprints
+    hertz = machine.frequency_ghz * 1e9
+    levels = list(enumerate(cache.name for cache in machine.caches))
+    every = cost.phases.values()
+    return Estimate(
+        Flops(*counts.of_runs(problem, tree.runs(plan))),
+        {name: sum(cost.loaded_bytes(s, level) for s in streams) for level, name in levels},
+        {name: sum(cost.stored_bytes(s, level) for s in streams) for level, name in levels},
+        cost.cycles / hertz,
+        cost.bottleneck,
+        sum(each.core for each in every) / hertz,
+        {
+            source: sum(each.transfers[level] for each in every) / hertz
+            for level, source in enumerate(sources(machine))
+        },
+        merged([{phase.name: each.cycles / hertz} for phase, each in cost.phases.items()]),
+        greatest((1, *cost.core.speedups.values())),
+    )
+
+
+def idle(machine: Machine, bottleneck: str, cycles: float = 0) -> Estimate:
+    seconds = cycles / (machine.frequency_ghz * 1e9)
+    nothing: Figures = dict.fromkeys((cache.name for cache in machine.caches), 0)
+    transfers: Figures = dict.fromkeys(sources(machine), 0)
+    flops = Flops(0, 0, 0, 0, 0)
+    return Estimate(flops, nothing, nothing, seconds, bottleneck, seconds, transfers, {}, 1)
+
+
+def unknown(machine: Machine) -> Estimate:
+    return idle(machine, wording.UNKNOWN).repeated(None)
+
+
+def of_call(parts: Sequence[Estimate], machine: Machine) -> Estimate:
+    every = [*parts, idle(machine, "call overhead", CALL_CYCLES)]
+    uncounted = [part for part in every if part.seconds is None]
+    slowest = uncounted[0] if uncounted else max(every, key=lambda part: part.seconds or 0)
+    return Estimate(
+        Flops(**merged([vars(part.flops) for part in every])),
+        merged([part.loaded for part in every]),
+        merged([part.stored for part in every]),
+        add(part.seconds for part in every),
+        slowest.bottleneck,
+        add(part.core_seconds for part in every),
+        merged([part.transfer_seconds for part in every]),
+        merged([part.phases for part in every]),
+        greatest(part.threads for part in every),
+    )
+
+
+def merged(parts: Sequence[Mapping[str, Figure]]) -> Figures:
+    names = dict.fromkeys(name for part in parts for name in part)
+    return {name: add(part[name] for part in parts if name in part) for name in names}
