@@ -194,6 +194,8 @@ class _Checker:
 
     def hold(self, node: Hold, open_: list[Dependence], place: _Place) -> Objection | None:
         element, statements = node.element, self.under(node)
+        if element in place.held:
+            return Objection(f"{expression(element)} is held already")
         has_loops = any(set(s.axes) - set(place.bound) for s in statements)
         written = (a for s in place.alongside for a in s.accesses if a.writes and has_loops)
         if any(a.variable == element.array and a.reference != element for a in written):
