@@ -8,8 +8,24 @@ from hotloop.ir import walk
 from hotloop.ir.nodes import Load, Var
 from hotloop.ir.types import I64
 from hotloop.plan import legality, placing, tree
-from hotloop.plan.tree import Block, Hold, Loop, Parallel, Run, Sequence, Split, Stage, Step, Tile
+from hotloop.plan.tree import (
+    Band,
+    Block,
+    Hold,
+    Loop,
+    Parallel,
+    Run,
+    Sequence,
+    Slab,
+    Split,
+    Stage,
+    Step,
+    Tile,
+    Window,
+)
 from hotloop.schedule.search import source_order
+
+BLOCK_SIZES = (1, 2, 3, 5, 8, 20)
 
 
 def random_plan(rng, nest):
@@ -27,6 +43,23 @@ def random_plan(rng, nest):
         if edited is not plan and not legality.objection(nest, edited):
             plan = edited
     return plan
+
+
+def with_small_blocks(rng, node):
+    """A plan stays right however finely it is cut."""
+    if isinstance(node, Run):
+        return node
+    if isinstance(node, Sequence):
+        return Sequence(tuple(with_small_blocks(rng, child) for child in node.children))
+    node = replace(node, child=with_small_blocks(rng, node.child))
+    if isinstance(node, Block):
+        return replace(node, largest=rng.choice(BLOCK_SIZES))
+    if isinstance(node, Parallel):
+        return replace(node, task_points=1)
+    if isinstance(node, Band):
+        slabs = tuple(slab._replace(largest=rng.choice(BLOCK_SIZES)) for slab in node.slabs)
+        return replace(node, slabs=slabs, task_points=node.task_points and 1)
+    return node
 
 
 def nested(runs, depth=0):
@@ -72,6 +105,7 @@ class _Editor:
         node = self.rng.choice([n for n in tree.nodes(plan) if not isinstance(n, Run)] or [plan])
         axes = [n.axis for n in tree.nodes(node) if isinstance(n, (Loop, Tile))]
         edits = (self.tile, self.sink) * 3 + (self.block, self.parallel, self.hold, self.stage)
+        edits += (self.band,)
         edited = axes and self.rng.choice(edits)(node, list(dict.fromkeys(axes)))
         return _with_node(plan, node, edited) if edited else plan
 
@@ -98,7 +132,7 @@ class _Editor:
         return Sequence(tuple(replace(node, child=tree.sequence(half)) for half in halves))
 
     def block(self, node, axes):
-        largest, multiple = self.rng.choice((1, 2, 3, 5, 8)), self.rng.choice((1, 1, 2, 4))
+        largest, multiple = self.rng.choice(BLOCK_SIZES), self.rng.choice((1, 1, 2, 4))
         return Block(self.rng.choice(axes), largest, multiple, node)
 
     def parallel(self, node, axes):
@@ -106,6 +140,20 @@ class _Editor:
         chosen = self.rng.sample(axes, min(choice((1, 1, 2)), len(axes)))
         splits = (Split(axis, choice((1, 4)), choice((1, 4)), choice((None, 6))) for axis in chosen)
         return Parallel(tuple(splits), choice((1, 4)), node)
+
+    def band(self, node, axes):
+        choice, slabs = self.rng.choice, []
+        for number in range(choice((1, 2))):
+            depth, skew, windows = choice((0, 1, -1)), choice((0, 0, 1, 2)), []
+            for run in tree.runs(node):
+                place = Affine.of(run.axes[min(depth, len(run.axes) - 1)]) if run.axes else Affine()
+                place += Affine.of(run.axes[0]) * skew if run.axes else 0
+                windows.append(Window(run.statement, place + choice((0, len(windows)))))
+            slabs.append(Slab(f"slab{number}", tuple(windows), choice(BLOCK_SIZES)))
+        order = choice(("serial", "parallel", "wavefront")[: 1 + len(slabs)])
+        return Band(
+            tuple(slabs), order, node, (), choice((None, 1)) if order == "parallel" else None
+        )
 
     def consumer(self, node):
         return self.statements[self.rng.choice(tree.runs(node)).statement]

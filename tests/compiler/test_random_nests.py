@@ -7,6 +7,7 @@ import os
 import random
 
 import pytest
+import random_stencils
 from harness import (
     Expected,
     compiling,
@@ -19,7 +20,7 @@ from harness import (
 from hypothesis import HealthCheck, Phase, given, note, settings
 from hypothesis import strategies as st
 from random_nests import Call, random_layouts, random_source
-from random_plans import random_plan
+from random_plans import random_plan, with_small_blocks
 
 import hotloop
 from hotloop.plan.tree import outline
@@ -76,18 +77,35 @@ def own_plans(rng, source=None):
     run(rng, schedule, calls=1, hot=True, source=source)
 
 
-def large_plans(rng, source=None):
+def for_large_sizes(rng, trip_counts=(3, 100, 600, 600, 4000, 10**6)):
     choices, plans = random.Random(rng.random()), {}
 
     def scheduler(nest, key, machine):
         if nest not in plans:
-            counts = [choices.choice((3, 100, 600, 600, 4000, 10**6)) for _ in key.classes]
-            plans[nest] = scaled_schedule(
-                nest, key, machine, counts, choices.choice((1, 256, 1024))
-            )
+            counts = [choices.choice(trip_counts) for _ in key.classes]
+            large = scaled_schedule(nest, key, machine, counts, choices.choice((1, 256, 1024)))
+            plans[nest] = large._replace(plan=with_small_blocks(choices, large.plan))
         return plans[nest]
 
-    run(rng, scheduler, calls=4, source=source)
+    return scheduler
+
+
+def large_plans(rng, source=None):
+    run(rng, for_large_sizes(rng), calls=4, source=source)
+
+
+def stencils(rng, source=None):
+    writer = random_stencils.Writer(rng)
+    drawn, layout = writer.source(), rng.choice("CCCF")
+    note(source or drawn)
+    function = defined(source or drawn)
+    longest = {1: 10**7, 2: 4000, 3: 400}[writer.rank]
+    with compiling(noting(for_large_sizes(rng, [longest]))), threads(2):
+        kernel = hotloop.kernel(function)
+        for _ in range(3):
+            Expected(function, random_stencils.random_arguments(rng, writer.rank, layout)).check(
+                kernel
+            )
 
 
 def legal_plans(rng, source=None):
@@ -130,6 +148,12 @@ def test_plans_for_the_real_sizes(machine_shape, seed):
 @given(seed=st.integers(0, 2**32))
 def test_plans_for_large_sizes(machine_shape, seed):
     large_plans(random.Random(f"{machine_shape.name} {seed}"))
+
+
+@seeded(EXAMPLES)
+@given(seed=st.integers(0, 2**32))
+def test_fused_and_time_tiled_stencils(machine_shape, seed):
+    stencils(random.Random(f"{machine_shape.name} {seed}"))
 
 
 @seeded(4 * EXAMPLES)
