@@ -97,6 +97,8 @@ class _Emitter:
         self.out.finish(f"internal {header}({params}) {hint} {ATTRIBUTES}", returns_status=False)
 
     def succeed(self, header: str) -> None:
+        if self.out.has_streamed:  # other threads see such stores in no order until then
+            self.out.line("fence seq_cst")
         self.out.line(f"ret i32 {services.OK}")
         self.out.finish(f"{header} {ATTRIBUTES}")
 
@@ -127,7 +129,7 @@ class _Emitter:
             case Assign():
                 out.write(stmt.target, evaluate(out, stmt.value))
             case Store():
-                store(out, stmt.target, evaluate(out, stmt.value))
+                store(out, stmt.target, evaluate(out, stmt.value), stmt.streams)
             case If() if traits.is_worth_selecting(stmt):
                 self.selection(stmt)
             case If():

@@ -81,11 +81,15 @@ def _load(out: Writer, element: Load) -> Value:
     return arithmetic.cast(out, _reorder_bytes(out, element.array, value), element.type)
 
 
-def store(out: Writer, element: Load, value: Value) -> None:
+def store(out: Writer, element: Load, value: Value, streams: bool = False) -> None:
     value = _reorder_bytes(out, element.array, arithmetic.cast(out, value, _stored_type(element)))
     pointer, mask = _access(out, element)
     if mask is None:
-        out.line(f"store {value}, {pointer}, align 1{out.module.scopes(element.array)}")
+        out.has_streamed |= streams
+        manner = (
+            f"{value.type.bytes * value.type.lanes}, !nontemporal !{{i32 1}}" if streams else "1"
+        )
+        out.line(f"store {value}, {pointer}, align {manner}{out.module.scopes(element.array)}")
         return
     verb = "scatter" if pointer.type.lanes > 1 else "store"
     name = f"llvm.masked.{verb}.{type_suffix(value.type)}.{type_suffix(pointer.type)}"

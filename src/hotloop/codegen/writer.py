@@ -101,6 +101,7 @@ class Writer:
     def __init__(self, module: Module) -> None:
         self.module = module
         self.block = "start"
+        self.has_streamed = False
         self.assigned: set[Var] = set()
         self.reached: Value | None = None  # where code runs ahead of its branch, whether it counts
         self._entry: list[str] = []

@@ -96,11 +96,13 @@ class Assign(Node):
 
 @dataclass(frozen=True)
 class Store(Node):
-    """Writes where `target` would read."""
+    """Writes where `target` would read. One that `streams` is of an aligned vector, and bypasses
+    the caches."""
 
     target: Load
     value: Expr
     regroup: bool = False
+    streams: bool = False
 
 
 @dataclass(frozen=True)

@@ -93,7 +93,8 @@ def _block(body: Body) -> Iterator[str]:
 def _lines(stmt: Stmt) -> Iterator[str]:
     match stmt:
         case Assign() | Store():
-            yield f"{expression(stmt.target)} = {expression(stmt.value)}"
+            note = "  # streaming" if isinstance(stmt, Store) and stmt.streams else ""
+            yield f"{expression(stmt.target)} = {expression(stmt.value)}{note}"
         case If():
             yield f"if {expression(stmt.condition)}:"
             yield from _block(stmt.then)

@@ -170,7 +170,7 @@ def assign(target: Expr, value: Expr, like: Assign | Store) -> Assign | Store:
     if isinstance(target, Var):
         return Assign(target, value, like.regroup, at=like.at)
     assert isinstance(target, Load)
-    return Store(target, value, like.regroup, at=like.at)
+    return Store(target, value, like.regroup, isinstance(like, Store) and like.streams, at=like.at)
 
 
 def map_bodies(stmt: Stmt, rule: Callable[[Body], Body]) -> Stmt:

@@ -51,6 +51,8 @@ Watch = Callable[[Plan, Body], Body]  # may add to the code of each node, as pro
 class TiledFor(For):
     steps: tuple[Step, ...] = ()
     panels: Panels | None = None
+    aligned: Load | None = None
+    streams: bool = False
 
 
 @dataclass(frozen=True)
@@ -170,6 +172,8 @@ class _Generator:
             loop = TiledFor(
                 axis, start, stop, body, steps=node.steps, panels=place.panels.get(axis), at=at
             )
+            if node.aligned:
+                loop = replace(loop, aligned=self.element(node.aligned), streams=node.streams)
         return build.when(invariant or build.TRUE, (loop,))
 
     def sequence(self, node: Sequence, place: _Place) -> Body:

@@ -43,6 +43,7 @@ class Tiles:
     analysed: Collection[Var]
     extents: Mapping[Var, Extent] = field(default_factory=dict)
     conditions: tuple[Condition, ...] = ()
+    streamed: Load | None = None  # its vectors are aligned, and their stores bypass the caches
     numbers: Iterator[int] = field(default_factory=count)
 
     def axes_of(self, *exprs: Expr) -> frozenset[Var]:

@@ -12,7 +12,7 @@ from collections.abc import Mapping
 from dataclasses import dataclass, replace
 
 from hotloop.analysis import scalars
-from hotloop.analysis.affine import Affine, canonical, parse
+from hotloop.analysis.affine import Affine, parse
 from hotloop.analysis.interior import interior
 from hotloop.ir import build, walk
 from hotloop.ir.nodes import (
@@ -30,12 +30,12 @@ from hotloop.ir.nodes import (
     Var,
 )
 from hotloop.ir.operations import COMPARISONS
-from hotloop.ir.types import BOOL, I32, I64
+from hotloop.ir.types import I64
 from hotloop.lower.bounds import end
 from hotloop.lower.loops import TiledFor
 from hotloop.lower.reductions import fused_update, starting_value
-from hotloop.lower.spread import Condition, Copy, Extent, Spreader, Tiles, backwards, narrowed
-from hotloop.plan.tree import Step
+from hotloop.lower.spread import Condition, Copy, Spreader, Tiles, backwards, narrowed
+from hotloop.lower.stepping import Partition, Stepper, is_misaligned
 
 
 def widen(body: Body, typical: Mapping[Var, float], has_fma: bool) -> Body:
@@ -113,17 +113,6 @@ class _Partials:
     merge: str
     outer_axes: frozenset[Var]
     registers: dict[tuple[Copy, int], Var]
-
-
-@dataclass(frozen=True)
-class _Cut:
-    """A loop's range over all the copies around it, and the part where `steady` may replace it."""
-
-    start: Expr
-    stop: Expr
-    steady_start: Expr
-    steady_stop: Expr
-    steady: Body
 
 
 class _Widener:
@@ -221,13 +210,9 @@ class _Widener:
             target, is_reversed = spreader.element(
                 stmt.target, copy, lanes, tiles.mask(tiles.conditions, copy)
             )
-            stores.append(
-                Store(
-                    target,
-                    backwards(spreader.name("value", result)) if is_reversed else result,
-                    at=stmt.at,
-                )
-            )
+            result = backwards(spreader.name("value", result)) if is_reversed else result
+            streams = stmt.target == tiles.streamed and target.mask is None
+            stores.append(Store(target, result, streams=streams, at=stmt.at))
         code += stores
 
     def condition(self, test: Expr, arm: Body, tiles: Tiles, code: list[Stmt]) -> Condition:
@@ -293,7 +278,7 @@ class _Widener:
                     after.append(Assign(total, build.op(merge, total, merged)))
         return (*before, *code, *after)
 
-    def cut(self, loop: For, tiles: Tiles) -> _Cut:
+    def cut(self, loop: For, tiles: Tiles) -> Partition:
         axis, changing = loop.var, set(walk.variables_set(loop.body))
 
         def is_border(gap: Affine) -> bool:
@@ -306,7 +291,7 @@ class _Widener:
         stops = [loop.stop, *(end(c, axis) for c in constraints if c.coefficient(axis) < 0)]
         if any(not c.coefficient(axis) for c in constraints):
             starts, stops, steady = [loop.start], [loop.stop], loop.body
-        return _Cut(
+        return Partition(
             _extreme(loop.start, False, tiles),
             _extreme(loop.stop, True, tiles),
             _extreme(build.fold("max", starts), True, tiles),
@@ -337,109 +322,10 @@ class _Widener:
         return (replace(loop, start=cut.start, stop=cut.stop, body=body, brief=brief),)
 
     def tiled_loop(self, loop: TiledFor, tiles: Tiles) -> Body:
-        cut, panels, final = self.cut(loop, tiles), loop.panels, loop.steps[-1]
-        cursor = _Cursor(loop, cut.start, next(tiles.numbers))
-        misaligned = panels is not None and cut.start != panels.origin
-        border = self.ragged(loop, tiles, cut.start if misaligned and final.lanes > 1 else None)
-        if misaligned or cut.steady_start != cut.start:
-            head_stop = cut.steady_start
-            if panels:  # whole steps from here on must not straddle two panels
-                behind = build.op("mod", build.sub(cut.start, panels.origin), final.lanes)
-                cursor.position = build.sub(cut.start, behind)
-                head_stop = build.add(
-                    head_stop, build.op("mod", build.sub(panels.origin, head_stop), panels.width)
-                )
-            self.take(final, cursor, build.op("min", head_stop, cut.stop), cut.stop, border, tiles)
-        has_tail = cut.steady_stop != cut.stop
-        for step in loop.steps:
-            if not (has_tail and (step.masked or step == final)):
-                limit = build.sub(cut.steady_stop, step.least - 1)
-                self.take(step, cursor, limit, cut.steady_stop, cut.steady, tiles)
-                cursor.most_left = step.least - 1
-        if has_tail:
-            cursor.most_left = None
-            self.take(final, cursor, cut.stop, cut.stop, border, tiles)
-        return tuple(cursor.code)
-
-    def take(
-        self, step: Step, cursor: _Cursor, limit: Expr, stop: Expr, body: Body, tiles: Tiles
-    ) -> None:
-        """Takes the step from every position below `limit`; a masked one ends at `stop`."""
-        loop, first = cursor.loop, cursor.first(step, limit)
-        if first is None:
-            return
-        code: list[Stmt] = []
-        if panels := loop.panels:
-            code.append(
-                Assign(
-                    panels.number,
-                    build.op("floordiv", build.sub(first.expr(), panels.origin), panels.width),
-                )
-            )
-            start = build.add(panels.origin, build.mul(panels.number, panels.width))
-            whole = step.width == panels.width and step == loop.steps[0] and len(loop.steps) > 1
-            code.append(Assign(panels.start, first.expr() if whole else start))
-        inside = replace(tiles, extents={**tiles.extents, loop.var: Extent(first, step)})
-        if step.masked:
-            left = canonical(build.sub(stop, (first + (step.width - step.lanes)).expr()))
-            filled = build.cast(build.op("min", left, step.lanes), I32)
-            if build.integer_value(filled) != step.lanes:
-                mask = Var(f"mask${next(tiles.numbers)}", BOOL.vector(step.lanes))
-                lanes = build.const(tuple(range(step.lanes)), I32.vector(step.lanes))
-                code.append(Assign(mask, build.op("lt", lanes, build.splat(filled, step.lanes))))
-                *full, last = inside.copies({loop.var})
-                values: dict[Copy, Expr] = {**dict.fromkeys(full, build.TRUE), last: mask}
-                tail = Condition(frozenset({loop.var}), values, None, never_empty=True)
-                inside = replace(inside, conditions=(*tiles.conditions, tail))
-        cursor.advance(step, limit, (*code, *self.body(body, inside)))
-
-
-class _Cursor:
-    """How far the steps of one tiled loop have got; a constant while the bounds are."""
-
-    def __init__(self, loop: TiledFor, position: Expr, number: int) -> None:
-        self.loop = loop
-        self.position = position
-        self.most_left: int | None = None
-        self.code: list[Stmt] = []
-        self._next = Var(f"{loop.var.name}_next${number}", I64)
-
-    def trips(self, step: Step, limit: Expr) -> int | None:
-        room = build.integer_value(canonical(build.sub(limit, self.position)))
-        return None if room is None else max(-(-room // step.width), 0)
-
-    def first(self, step: Step, limit: Expr) -> Affine | None:
-        """What the step calls its first iteration, unless it can never be taken."""
-        trips = self.trips(step, limit)
-        if trips == 0 or (
-            trips is None and self.most_left is not None and self.most_left < step.least
-        ):
-            return None
-        return (trips == 1 and parse(self.position)) or Affine.of(self._counter)
-
-    @property
-    def _counter(self) -> Var:
-        return Var(f"{self.loop.var.name}.at", I64)
-
-    def advance(self, step: Step, limit: Expr, body: Body) -> None:
-        trips, counter = self.trips(step, limit), self._counter
-        loop = For(counter, self.position, limit, body, step.width, at=self.loop.at)
-        if trips is not None:
-            self.code += body if trips == 1 and parse(self.position) else (loop,)
-            self.position = canonical(build.add(self.position, trips * step.width))
-            return
-        if self.position != self._next:
-            self.code.append(Assign(self._next, self.position))
-        self.position = self._next
-        body = (*body, Assign(self._next, build.add(counter, step.width)))
-        if self.most_left is not None and self.most_left - step.width < step.least:
-            self.code.append(
-                If(build.op("lt", self._next, limit), (Assign(counter, self._next), *body))
-            )
-        else:
-            self.code.append(
-                replace(loop, start=self._next, body=body, brief=self.most_left is not None)
-            )
+        cut = self.cut(loop, tiles)
+        starts_early = is_misaligned(loop, cut) and loop.steps[-1].lanes > 1
+        border = self.ragged(loop, tiles, cut.start if starts_early else None)
+        return Stepper(loop, cut, tiles, self.body).code(border)
 
 
 def _accumulators(loop: For) -> dict[Var, str]:

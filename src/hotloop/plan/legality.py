@@ -295,6 +295,8 @@ class _Checker:
             is_vector = any(step.lanes > 1 for step in node.steps)
             if is_vector and place.in_vector:
                 return Objection("only one axis can lie along a vector")
+            if node.aligned and reduced(axis, statements, place.held):
+                return Objection("a sum must not depend on where its arrays lie")
             found = independence(axis, statements, open_, place.held)
             inside = replace(
                 inside,

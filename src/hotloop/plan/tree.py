@@ -65,11 +65,17 @@ class Step(NamedTuple):
 @dataclass(frozen=True)
 class Tile:
     """A loop that takes several iterations at once, in registers. Each step repeats while it
-    fits; the last is one copy that fits any remainder."""
+    fits; the last is one copy that fits any remainder.
+
+    It may begin with a short step that makes the vectors of one element `aligned`. If it `streams`,
+    that element's stores then bypass the caches.
+    """
 
     axis: Var
     steps: tuple[Step, ...]
     child: Plan
+    aligned: Load | None = None
+    streams: bool = False
 
 
 @dataclass(frozen=True)
@@ -235,7 +241,9 @@ def _heading(node: Plan) -> str:
             return f"loop {node.axis.name}"
         case Tile():
             steps = (f"{s.copies}x{s.lanes}{' masked' * s.masked}" for s in node.steps)
-            return f"tile {node.axis.name}: {', '.join(steps)}"
+            manner = "streaming to" if node.streams else "aligned on"
+            aligned = f", {manner} {expression(node.aligned)}" if node.aligned else ""
+            return f"tile {node.axis.name}: {', '.join(steps)}{aligned}"
         case Block():
             return f"block {node.axis.name} up to {node.largest} in steps of {node.multiple}"
         case Parallel():

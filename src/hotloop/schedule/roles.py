@@ -3,13 +3,13 @@
 from __future__ import annotations
 
 from collections import Counter
-from collections.abc import Iterator, Mapping
+from collections.abc import Collection, Iterator, Mapping
 from functools import cached_property
 from math import log2, prod
 
 from hotloop.analysis.statements import Statement
 from hotloop.ir import walk
-from hotloop.ir.nodes import Expr, Load, Op, Var
+from hotloop.ir.nodes import Array, Expr, Load, Op, Var
 from hotloop.model.operations import SPECIAL_FUNCTION_OPERATIONS
 from hotloop.model.problem import Problem
 from hotloop.model.work import Work, work_of
@@ -17,12 +17,21 @@ from hotloop.plan import legality
 from hotloop.schedule.groups import Group
 from hotloop.schedule.steps import Length
 
+ALIGNED_ROW_BYTES = 1024  # in shorter rows, the step that aligns them costs more than it saves
+
 
 class Roles:
     """`outer` axes are the group's parallel ones; `inner` are the others of its `main` statement,
-    the one that runs most often."""
+    the one that runs most often. Stores to the `streamed` arrays should bypass the caches."""
 
-    def __init__(self, group: Group, problem: Problem, lengths: Mapping[Var, Length]) -> None:
+    def __init__(
+        self,
+        group: Group,
+        problem: Problem,
+        lengths: Mapping[Var, Length],
+        streamed: Collection[Array],
+    ) -> None:
+        self.streamed = streamed
         self.group = group
         self.problem = problem
         self.lengths = lengths
@@ -133,6 +142,30 @@ class Roles:
             and problem.is_contiguous(element, row)
             and not problem.is_contiguous(element, column)
         )
+
+    def inputs_transposed(self, row: Var, column: Var) -> list[Load]:
+        return [element for element in self.inputs if self.is_transposed(element, row, column)]
+
+    def output_along(self, column: Var) -> Load | None:
+        """The store whose alignment matters most, in a loop that is worth aligning."""
+        if self.inner or self.lengths[column].most * self.element_bytes <= ALIGNED_ROW_BYTES:
+            return None
+        within, nest = self.within, self.problem.nest
+        stores = [
+            element
+            for element in self.elements
+            if any(
+                a.writes and a.reference == element for s in within.statements for a in s.accesses
+            )
+            and element.type.bytes == self.element_bytes
+            and self.problem.is_contiguous(element, column)
+            and not legality.is_transient(element, nest, within.statements, within.bound)
+        ]
+        return min(stores, key=lambda element: element.array not in self.streamed, default=None)
+
+    def streams_output(self, column: Var) -> bool:
+        output = self.output_along(column)
+        return output is not None and output.array in self.streamed
 
     def operands(self, along: Var, reused_by: Var | None) -> list[Expr]:
         """The largest parts of the main statement that move with `along` and the inner loops, and

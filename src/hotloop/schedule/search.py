@@ -2,6 +2,7 @@
 
 from __future__ import annotations
 
+from collections import Counter
 from collections.abc import Collection, Iterable, Iterator, Mapping, Sequence
 from copy import copy
 from dataclasses import replace
@@ -108,6 +109,7 @@ class _Search:
         self.least = problem(least for least, _ in classes)
         self.problem = problem(typical_trip_count(*bounds) for bounds in classes)
         self.most = problem(most for _, most in classes)
+        self.streamed = _worth_streaming(self.least)
         self.cut_axes: Collection[Var] = ()
         self._best: dict[tuple[tuple[Run, ...], tuple[Var, ...], bool], _Priced] = {}
 
@@ -200,7 +202,7 @@ class _Search:
             parts = [self.sequence(n, may_thread) if n.shared_axes else n.runs[0] for n in nests]
             yield self.priced(tree.sequence(parts), group)
             return
-        roles = Roles(group, self.problem, self.lengths(group))
+        roles = Roles(group, self.problem, self.lengths(group), self.streamed)
         is_regular = not any(statement.is_irregular for statement in group.statements)
         proposals = list(tilings.proposals(roles)) if is_regular else []
         is_simple = group.is_flat or (roles.is_one_nest and len(group.statements) <= 3)
@@ -259,6 +261,18 @@ class _Search:
             )
             for axis in typical
         }
+
+
+def _worth_streaming(problem: Problem) -> set[Array]:
+    """Outputs that the nest never reads, if it is too large for them to stay in cache anyway."""
+    nest = problem.nest
+    accesses = [a for s in nest.statements for a in s.accesses if isinstance(a.variable, Array)]
+    arrays = {a.variable for a in accesses if isinstance(a.variable, Array)} - set(nest.temporaries)
+    if sum(map(problem.size_bytes, arrays)) < problem.machine.caches[-1].size_bytes / 2:
+        return set()
+    stores = Counter(a.variable for a in accesses)
+    read = {access.variable for access in accesses if not access.writes}
+    return {array for array in arrays if array not in read and stores[array] == 1}
 
 
 def _sets_up(first: Group, second: Group) -> bool:

@@ -60,6 +60,8 @@ def _rows(roles: Roles, column: Var) -> list[Var | None]:
     shares = best is not None and roles.reuse(best, column) > 0
     if best is None or not (roles.inner or shares):
         return [None]
+    if roles.streams_output(column) and not roles.inputs_transposed(best, column):
+        return [None]
     return [best] if roles.inner and shares else [best, None]
 
 
@@ -70,6 +72,8 @@ def _across(roles: Roles, row: Var | None, column: Var, lanes: int) -> Iterator[
     for rows, wanted in _sizes(roles, row, column, lanes, vectors):
         copies = min(wanted, steps.power_of_two_above(vectors))
         tiles = {column: steps.vectorised(roles.machine, copies, lanes, length, is_deep)}
+        if row and not is_deep and lanes > 1:  # only whole vectors can be transposed
+            tiles[column] = tuple(dict.fromkeys((Step(copies, lanes), *tiles[column])))
         if row and is_deep:
             tiles[row] = steps.unrolled(rows, roles.lengths[row])
         elif row:
@@ -93,7 +97,7 @@ def _sizes(
     if not roles.inner:
         if row is None:
             return [(1, 4 if weight < LIGHT_BODY else 2 if weight < MEDIUM_BODY else 1)]
-        if any(roles.is_transposed(element, row, column) for element in roles.inputs):
+        if roles.inputs_transposed(row, column):
             return [(min(lanes, MAX_TRANSPOSED_ROWS), 1)]
         return [(2, 2 if weight < MEDIUM_BODY else 1)]
     if row is None or weight > MEDIUM_BODY:

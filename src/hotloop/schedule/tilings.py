@@ -12,15 +12,16 @@ from collections.abc import Iterator
 from dataclasses import dataclass, replace
 from math import ceil, isqrt, prod
 
+from hotloop.ir import walk
 from hotloop.ir.nodes import Expr, Load, Var
 from hotloop.plan import tree
 from hotloop.plan.carrying import carried
-from hotloop.plan.legality import is_transient
+from hotloop.plan.legality import is_stageable, is_transient, unconditional
 from hotloop.plan.tree import Block, Hold, Loop, Plan, Split, Tile
 from hotloop.schedule import steps
 from hotloop.schedule.groups import Group
 from hotloop.schedule.roles import Roles, uses
-from hotloop.schedule.shapes import LONG_AXIS, Shape, shapes
+from hotloop.schedule.shapes import LONG_AXIS, MEDIUM_BODY, Shape, shapes
 from hotloop.schedule.staging import FETCH_AHEAD_BYTES, fetching, staged
 
 STREAMED_ROWS = 16  # of an operand that is read in place, few enough for the prefetcher to follow
@@ -50,12 +51,46 @@ class _Blocking:
 
 def proposals(roles: Roles) -> Iterator[Proposal]:
     for shape in shapes(roles):
+        if through_buffer := _transposed_through_buffer(roles, shape):
+            yield through_buffer
+            return
         yield _assemble(roles, shape, _Blocking())
         if shape.column and not roles.inner:
             yield from (_assemble(roles, shape, b) for b in _flat_blockings(roles, shape))
         elif shape.column and roles.is_one_nest:
             for blocking in _deep_blockings(roles, shape, shape.column):
                 yield _assemble(roles, shape, blocking)
+
+
+def _transposed_through_buffer(roles: Roles, shape: Shape) -> Proposal | None:
+    """Turns each block of a large input round in a buffer, so that both arrays are walked in long
+    rows whatever their pitch."""
+    row, column, vector = shape.row, shape.column, shape.vector
+    if roles.inner or row is None or vector is None or vector != column:
+        return None
+    source = next(s for s in roles.group.statements if s.number == roles.main.number)
+    always = list(walk.subexpressions(*unconditional(source)))
+    operands = [
+        element
+        for element in roles.inputs_transposed(row, vector)
+        if element in always
+        and is_stageable(element, source, roles.group.statements)
+        and roles.problem.size_bytes(element.array) > 4 * roles.machine.caches[1].size_bytes
+    ]
+    if not operands or min(roles.lengths[axis].most for axis in (row, vector)) <= LONG_AXIS:
+        return None
+    lanes = shape.steps[vector][0].lanes
+    along = steps.vectorised(roles.machine, 2, lanes, roles.lengths[vector], False)
+    rows_shape = Shape(None, vector, vector, {vector: along})
+    plan: Plan = Loop(row, _register_tile(roles, rows_shape, _Blocking(), []))
+    for operand in operands:
+        plan = staged(roles, rows_shape, operand, row, [vector], plan)
+    side = isqrt(roles.machine.caches[1].size_bytes // (2 * len(operands) * roles.element_bytes))
+    side = steps.power_of_two_above(side + 1) // 2
+    plan = Block(vector, side, lanes, plan)
+    batch = [axis for axis in roles.outer if axis not in (row, vector)]
+    splits = (*(Split(axis) for axis in batch), Split(row, 8, 8, side))
+    return Proposal(tree.loops(batch, plan), splits)
 
 
 def _outgrows_first_cache(roles: Roles) -> bool:
@@ -111,13 +146,7 @@ def _is_plain(roles: Roles, operand: Expr, axes: list[Var]) -> bool:
 def _assemble(roles: Roles, shape: Shape, blocking: _Blocking) -> Proposal:
     row, column, group = shape.row, shape.column, roles.group
     inner = _inner_order(roles, shape)
-    plan = _inner_loops(roles, shape, blocking, inner)
-    for element in roles.held if roles.outer else ():
-        within, nest = roles.within, roles.problem.nest
-        transient = not roles.inner and is_transient(element, nest, within.statements, within.bound)
-        plan = Hold(element, plan, transient)
-    for axis in filter(None, (row, column) if blocking.is_streaming else (column, row)):
-        plan = Tile(axis, shape.steps[axis], plan)
+    plan = _register_tile(roles, shape, blocking, inner)
 
     deepest = max(inner, key=lambda axis: roles.lengths[axis].typical, default=None)
     depth = None
@@ -158,6 +187,21 @@ def _assemble(roles: Roles, shape: Shape, blocking: _Blocking) -> Proposal:
         smallest = width * ROWS_PER_PACKING if repeats_packing else width
         splits.append(Split(axis, width, smallest, largest.get(axis)))
     return Proposal(tree.loops(batch, plan), tuple(splits))
+
+
+def _register_tile(roles: Roles, shape: Shape, blocking: _Blocking, inner: list[Var]) -> Plan:
+    row, column, within = shape.row, shape.column, roles.within
+    plan = _inner_loops(roles, shape, blocking, inner)
+    for element in roles.held if roles.outer else ():
+        is_unseen = is_transient(element, roles.problem.nest, within.statements, within.bound)
+        plan = Hold(element, plan, is_unseen and not roles.inner)
+    for axis in filter(None, (row, column) if blocking.is_streaming else (column, row)):
+        plan = Tile(axis, shape.steps[axis], plan)
+        if axis == shape.vector and roles.weight < 4 * MEDIUM_BODY:
+            streams = row is None and roles.streams_output(axis)
+            if streams or roles.machine.has_masks:
+                plan = replace(plan, aligned=roles.output_along(axis), streams=streams)
+    return plan
 
 
 def _reusing(roles: Roles, shape: Shape, blocking: _Blocking, others: list[Var]) -> list[Var]:
