@@ -9,6 +9,8 @@ from hotloop.analysis.polyhedra import System, system
 from hotloop.ir import build, walk
 from hotloop.ir.nodes import Body, Expr, For, Op, Stmt, Var
 
+LONGEST_FIXED_LENGTH = 128  # a hot shape's trip counts are constants
+
 
 class Interior(NamedTuple):
     """Where the constraints hold, `body` does what the original does."""
@@ -31,6 +33,9 @@ def interior(
         assumed.append(constraint if holds else constraint.negation())
         return holds
 
+    def is_length(divisor: Affine) -> bool:
+        return bool(divisor.terms) or 0 < divisor.constant <= LONGEST_FIXED_LENGTH
+
     def rule(original: Expr) -> Expr:
         expr = walk.map_operands(original, rule)
         if not isinstance(expr, Op) or len(expr.args) != 2:
@@ -46,7 +51,7 @@ def interior(
             return build.const(settle(conditions.compared(expr.name, gap)[0][0]), expr.type)
         if expr.name in ("min", "max"):
             return expr.args[settle(gap) == (expr.name == "min")]
-        if expr.name == "mod" and right.terms and usually(left) and usually(-gap - 1):
+        if expr.name == "mod" and is_length(right) and usually(left) and usually(-gap - 1):
             assumed.extend((left, -gap - 1))
             return expr.args[0]
         return expr

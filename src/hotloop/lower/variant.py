@@ -23,7 +23,9 @@ def lower(
     hazards = copy(nest.hazards)
     hazards.found = dict(hazards.found)
     body = generate(plan, statements, fixed, hazards, watch)
-    typical: dict[Var, float] = dict(nest.sample([sizes.TYPICAL_EXTENT] * len(nest.extents)))
+    extents = (extent.substituted(fixed) for extent in nest.extents)
+    trip_counts = (sizes.TYPICAL_EXTENT if e.terms else max(e.constant, 1) for e in extents)
+    typical: dict[Var, float] = dict(nest.sample(trip_counts))
     for statement in statements.values():
         typical = sizes.midpoints(statement.axes, statement.domain, typical)[0] | typical
     body = widen(body, typical, has_fma)
