@@ -4,7 +4,10 @@ Two plans with equal summations give the same bits.
 """
 
 from collections.abc import Iterator
+from functools import partial
 
+from hotloop.analysis.affine import Affine
+from hotloop.analysis.interior import interior
 from hotloop.analysis.region import Nest
 from hotloop.ir.nodes import Load, Var
 from hotloop.plan import placing, tree
@@ -48,6 +51,15 @@ def is_regrouped(nest: Nest, plan: Plan) -> bool:
         entry[0] in ("tile", "threads", "band")
         for order in summation(nest, plan).values()
         for entry in order
+    )
+
+
+def has_borders(nest: Nest) -> bool:
+    """Whether lowering may cut a loop at border tests. Where it cuts depends on the sizes that it
+    knows, and decides which terms share a partial sum."""
+    return any(
+        interior(statement.body, partial(Affine.uses, variables=statement.axes), {}).constraints
+        for statement in nest.statements
     )
 
 

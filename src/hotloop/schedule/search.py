@@ -16,7 +16,7 @@ from hotloop.machine.description import Machine
 from hotloop.model.cost import price
 from hotloop.model.problem import Problem
 from hotloop.plan import legality, tree
-from hotloop.plan.summation import Summation, is_regrouped, summation
+from hotloop.plan.summation import Summation, has_borders, is_regrouped, summation
 from hotloop.plan.tree import Band, Block, Hold, Loop, Parallel, Plan, Run, Slab, Split
 from hotloop.schedule import pipelines, skewing, tilings
 from hotloop.schedule.groups import Group, distributed, fused, united
@@ -49,7 +49,9 @@ def schedule(nest: Nest, key: SiteKey, machine: Machine, tuned: Plan | None = No
         return Schedule(plan, {})
     pairs = list(zip(nest.extents, key.exact, strict=True))
     fixed = solve(extent - value for extent, value in pairs if value is not None)
-    if tuned or is_regrouped(nest, plan):
+    if is_regrouped(nest, plan):
+        return Schedule(plan, {} if has_borders(nest) else fixed)
+    if tuned:
         return Schedule(plan, fixed)
     classes = tuple(c if n is None else (n, n) for c, n in zip(key.classes, key.exact, strict=True))
     order = summation(nest, plan)
