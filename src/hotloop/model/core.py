@@ -5,14 +5,15 @@ from __future__ import annotations
 from collections import defaultdict
 from collections.abc import Mapping
 from math import log2, prod
+from types import MappingProxyType
 from typing import NamedTuple
 
 from hotloop.ir.nodes import Var
 from hotloop.model import cuts
 from hotloop.model.cuts import Cut
-from hotloop.model.formula import ceiling, exceeds, maximum
+from hotloop.model.formula import exceeds, maximum
 from hotloop.model.operations import Registers, Setting
-from hotloop.model.problem import Priceable, Problem
+from hotloop.model.problem import Priceable, Problem, free_axes
 from hotloop.model.streams import COMPUTE, packing_phase
 from hotloop.plan import tree
 from hotloop.plan.tree import (
@@ -52,6 +53,8 @@ class _Place(NamedTuple):
     spans: Mapping[Var, float]
     phase: Phase
     may_part: bool = True
+    speedup: float = 1
+    shares: Mapping[int, float] = MappingProxyType({})  # of the blocks that a statement lies in
 
 
 class Core:
@@ -68,6 +71,7 @@ class Core:
         self.problem = problem
         self.busy: dict[Phase, dict[str, float]] = defaultdict(lambda: defaultdict(float))
         self.parts = dict.fromkeys(statements, next(iter(statements)))  # by statement
+        self.cycles: dict[int, float] = defaultdict(float)  # by statement
         self.speedups: dict[int, float] = {}  # from threads, by part
         self.registers: dict[int, Registers] = {}  # by statement, in its widest tile
         place = _Place(statements, spans, Phase(next(iter(statements)), COMPUTE))
@@ -85,9 +89,12 @@ class Core:
                     chain = chain - OVERLAPPED_CHAIN_CYCLES / maximum(trips, 1)
                     resource = "dependence chain" if chain > cycles else resource
                     cycles = maximum(cycles, chain)
-                busy[resource] += cycles * times * statement.unevenness
+                cycles = cycles * times * statement.unevenness * place.shares.get(node.statement, 1)
+                busy[resource] += cycles
+                self.cycles[node.statement] += cycles
                 if node.statement != COPY:
                     self.parts[node.statement] = place.phase.part
+                    self.speedups[place.phase.part] = place.speedup
                     self.registers.setdefault(node.statement, registers)
             case Tile():
                 busy["loop overhead"] += LOOP_START_CYCLES * times
@@ -111,20 +118,21 @@ class Core:
                     self.node(child, place, setting, times, trips)
             case Hold():
                 one_pass = next(iter(place.statements.values())).one_pass
-                busy["loads and stores"] += one_pass.holding_cycles(node.element, tiles) * times
+                if not node.transient:
+                    busy["loads and stores"] += one_pass.holding_cycles(node.element, tiles) * times
                 inside = Setting(bound, tiles, held | {node.element}, fetched)
                 self.node(node.child, place, inside, times, trips)
             case Band():
-                self.node(node.child, place, setting, times, trips)
+                self.band(node, place, setting, times)
             case Fetch():
                 inside = Setting(bound, tiles, held, (*fetched, node.element))
                 self.node(node.child, place, inside, times, trips)
             case Block():
                 span = place.spans[node.axis]
                 cut = cuts.fewest_blocks(node.axis, span, node.largest, node.multiple)
-                self.blocks([cut], node.child, place._replace(may_part=False), setting, times)
+                self.blocks([cut], node.child, place, setting, times)
             case Parallel():
-                self.parallel(node, place._replace(may_part=False), setting, times)
+                self.parallel(node, place, setting, times)
             case Stage():
                 copy, consumer = self.problem.staged(node, place.statements[node.statement], bound)
                 packing = Phase(place.phase.part, packing_phase(node))
@@ -132,7 +140,7 @@ class Core:
                 filling = _Place({COPY: copy}, place.spans, packing, False)
                 self.node(node.fill, filling, setting, times, trips)
                 statements = {**place.statements, node.statement: consumer}
-                using = _Place(statements, place.spans, place.phase, False)
+                using = place._replace(statements=statements, may_part=False)
                 self.node(node.child, using, setting, times, trips)
 
     def blocks(
@@ -153,10 +161,26 @@ class Core:
         nested = cuts.task_cuts(node, place.spans, threads)
         if is_shared := exceeds(threads, 1):
             tasks = prod(cut.blocks for cut in nested)
-            self.speedups[place.phase.part] = tasks / ceiling(tasks / threads)
-            forks = times * is_shared * exceeds(tasks, 1)
-            self.busy[Phase(place.phase.part, MERGE)]["waking threads"] += FORK_CYCLES * forks
+            place = place._replace(speedup=cuts.speedup_of(tasks, threads))
+            self.fork(place, times * is_shared * exceeds(tasks, 1))
         self.blocks(nested, node.child, place, setting, times)
+
+    def band(self, node: Band, place: _Place, setting: Setting, times: float) -> None:
+        axes, threads = free_axes(place.statements, setting.bound), self.problem.conditions.threads
+        band = cuts.band_layers(node, axes, place.spans, threads)
+        self.fork(place, times * band.forks)
+        spans, shares = dict(place.spans), dict(place.shares)
+        for layer in band.layers:
+            times = times * layer.blocks
+            spans |= layer.spans
+            shares |= {number: shares.get(number, 1) / layer.blocks for number in layer.absent}
+        self.busy[place.phase]["loop overhead"] += BLOCK_CYCLES * times
+        inside = place._replace(spans=spans, shares=shares, speedup=place.speedup * band.speedup)
+        self.node(node.child, inside, setting, times, 1)
+
+    def fork(self, place: _Place, times: float) -> None:
+        if times:
+            self.busy[Phase(place.phase.part, MERGE)]["waking threads"] += FORK_CYCLES * times
 
     def merging(self, node: Tile, statement: Priceable, setting: Setting) -> float:
         """Cycles to add up the lanes and copies of each sum that the tile kept in parts."""

@@ -39,9 +39,7 @@ class Cost(NamedTuple):
     core: Core
     memory: Memory
 
-    @property
-    def bottleneck(self) -> str:
-        phase = max(self.phases, key=lambda phase: self.phases[phase].cycles)
+    def bottleneck_of(self, phase: Phase) -> str:
         times, busy = self.phases[phase], self.core.busy[phase]
         if times.core >= max(times.transfers):
             return max(busy, key=busy.__getitem__, default="loop overhead")

@@ -1,12 +1,12 @@
 """How tiles, blocks and threads cut an axis up, as the generated code does at run time."""
 
-from collections.abc import Iterator, Mapping
+from collections.abc import Iterator, Mapping, Sequence
 from math import prod
 from typing import NamedTuple
 
 from hotloop.ir.nodes import Var
 from hotloop.model.formula import ceiling, choose, exceeds, floor, maximum, minimum
-from hotloop.plan.tree import TASKS_PER_THREAD, Parallel, Step
+from hotloop.plan.tree import TASKS_PER_THREAD, Band, Parallel, Step
 
 
 class Cut(NamedTuple):
@@ -54,3 +54,76 @@ def task_cuts(node: Parallel, spans: Mapping[Var, float], threads: float) -> lis
             count = maximum(cut.blocks, minimum(ceiling(wanted / others), most))
             cuts[index] = Cut(cut.axis, count, cut.multiple)
     return [cut for cut in reversed(cuts) if exceeds(cut.blocks, 1)]
+
+
+class Layer(NamedTuple):
+    """One direction of a band. `spans` gives each statement's axis its length in a block, halo
+    included; `absent` statements lie in just one of the blocks."""
+
+    axis: Var
+    blocks: float
+    spans: dict[Var, float]
+    absent: list[int]
+
+
+class Layers(NamedTuple):
+    """Each step along an axis in `leaning` moves a block on by that share of itself."""
+
+    layers: list[Layer]
+    leaning: dict[Var, float]
+    speedup: float
+    forks: float
+    abreast: float  # blocks that run before a block's neighbour does
+
+
+def band_layers(
+    node: Band, axes: Mapping[int, Sequence[Var]], spans: Mapping[Var, float], threads: float
+) -> Layers:
+    """`axes` holds each statement's free axes, outermost first."""
+    layers, counts, points = [], [], 1.0
+    leaning: dict[Var, float] = {}
+    for slab in node.slabs:
+        along = {
+            w: [a for a in axes[w.statement] if w.position.coefficient(a)] for w in slab.windows
+        }
+        moving = {window: found for window, found in along.items() if found}
+        if not moving:
+            continue
+        main = max(moving, key=lambda window: spans[moving[window][-1]])
+        *others, axis = moving[main]
+        whole = spans[axis] * abs(main.position.coefficient(axis))
+        length = ceiling(whole / ceiling(whole / slab.largest))
+        inside = {
+            found[-1]: minimum(
+                (length + window.before + window.after)
+                / abs(window.position.coefficient(found[-1])),
+                spans[found[-1]],
+            )
+            for window, found in moving.items()
+        }
+        absent = [window.statement for window in along if window not in moving]
+        layers.append(Layer(axis, whole / length, inside, absent))
+        lean: float = 0
+        for other in others:
+            skew = abs(main.position.coefficient(other))
+            leaning[other] = leaning.get(other, 0) + skew / length * exceeds(whole, length)
+            lean += skew * spans[other]
+        counts.append(ceiling((whole + lean) / slab.largest))
+        points *= whole
+    is_shared = exceeds(threads, 1)
+    if node.order == "wavefront" and len(counts) > 1:
+        down, across = counts[:2]
+        waves = down + across - 1
+        # On average half the threads idle through the last turn of a wave.
+        turns = maximum(down * across / threads + waves * (1 - 1 / threads) / 2, waves)
+        speedup = maximum(down * across / turns, 1)
+        return Layers(layers, leaning, speedup, waves * is_shared, minimum(down, across))
+    if not node.task_points or not is_shared:
+        return Layers(layers, leaning, 1, 0, 1)
+    affordable = minimum(floor(points / node.task_points), threads * TASKS_PER_THREAD)
+    tasks = maximum(minimum(affordable, prod(counts)), 1)
+    return Layers(layers, leaning, speedup_of(tasks, threads), is_shared * exceeds(tasks, 1), 1)
+
+
+def speedup_of(tasks: float, threads: float) -> float:
+    return tasks / ceiling(tasks / threads)

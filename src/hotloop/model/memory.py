@@ -23,7 +23,7 @@ from hotloop.model.formula import (
     minimum,
     ramp,
 )
-from hotloop.model.problem import Priceable, Problem
+from hotloop.model.problem import Priceable, Problem, free_axes
 from hotloop.model.streams import Footprint, Stream
 from hotloop.plan import tree
 from hotloop.plan.tree import (
@@ -100,8 +100,10 @@ class Memory:
         self.caches = problem.machine.caches
         self.working_sets: list[WorkingSet] = []  # innermost first
         self.fetched: set[Array] = set()
+        self.confined: dict[Stream, Footprint] = {}  # to one block of a band
+        self.leaning: dict[Var, float] = {}
         threads: float = 1
-        if exceeds(self.conditions.threads, 1) and Parallel in map(type, tree.nodes(plan)):
+        if exceeds(self.conditions.threads, 1) and any(map(tree.starts_threads, tree.nodes(plan))):
             threads = self.conditions.threads
         capacities = [c.size_bytes * ceiling(threads / c.shared_by_cores) for c in self.caches]
         place = _Place(statements, bound, frozenset(bound), {}, frozenset(), capacities)
@@ -145,10 +147,8 @@ class Memory:
                 cut = cuts.fewest_blocks(node.axis, spans[node.axis], node.largest, node.multiple)
                 return self.blocks([cut], node.child, place, spans)
             case Parallel():
-                threads = self.conditions.threads
-                shares = [c.size_bytes / minimum(threads, c.shared_by_cores) for c in self.caches]
-                nested = cuts.task_cuts(node, spans, threads)
-                return self.blocks(nested, node.child, place._replace(capacities=shares), spans)
+                nested = cuts.task_cuts(node, spans, self.conditions.threads)
+                return self.blocks(nested, node.child, self.in_one_thread(place), spans)
             case Sequence():
                 parts = [self.node(child, place, spans) for child in node.children]
             case Stage():
@@ -165,10 +165,11 @@ class Memory:
             case Hold():
                 every = (s for r in tree.runs(node) for s in place.statements[r.statement].streams)
                 own = [stream for stream in every if stream.elements == {node.element}][-1:]
+                own = [] if node.transient else own
                 inside = place._replace(held=place.held | {node.element})
                 parts = [self.once(own, place, spans), self.node(node.child, inside, spans)]
             case Band():
-                return self.node(node.child, place, spans)
+                return self.band(node, place, spans)
             case Fetch():
                 self.fetched.add(node.element.array)
                 return self.node(node.child, place, spans)
@@ -184,9 +185,40 @@ class Memory:
         one = self.blocks(inner, child, inside, {**spans, axis: spans[axis] / count})
         return self.repeated(one, axis, True, count, place, spans)
 
+    def in_one_thread(self, place: _Place) -> _Place:
+        threads = self.conditions.threads
+        shares = [c.size_bytes / minimum(threads, c.shared_by_cores) for c in self.caches]
+        return place._replace(capacities=shares)
+
+    def band(self, node: Band, place: _Place, spans: Mapping[Var, float]) -> Flow:
+        axes = free_axes(place.statements, place.bound)
+        band = cuts.band_layers(node, axes, spans, self.conditions.threads)
+        place = self.in_one_thread(place) if tree.starts_threads(node) else place
+        around = []
+        for layer in band.layers:
+            around.append((layer, place, spans))
+            place = place._replace(narrowed=place.narrowed.union(layer.spans))
+            spans = {**spans, **layer.spans}
+        self.leaning = band.leaning
+        flow = self.node(node.child, place, spans)
+        self.leaning = {}
+        self.confined |= {s: f for s, f in flow.footprints.items() if s.array in node.local_arrays}
+        for layer, place, spans in reversed(around):
+            if layer is band.layers[-1]:
+                place = place._replace(capacities=[n / band.abreast for n in place.capacities])
+            flow = self.repeated(flow, layer.axis, True, layer.blocks, place, spans)
+        return flow
+
+    def footprint(self, stream: Stream, place: _Place, spans: Mapping[Var, float]) -> Footprint:
+        if not stream.is_packed:
+            return self.confined.get(stream) or stream.footprint(spans)
+        lengths = place.buffers.get(stream.array) or {}
+        elements = prod(minimum(spans[axis], length) for axis, length in lengths.items())
+        return Footprint(stream.array.element.bytes * elements)
+
     def once(self, streams: list[Stream], place: _Place, spans: Mapping[Var, float]) -> Flow:
-        footprints = {stream: _footprint(stream, place, spans) for stream in streams}
-        distinct = _distinct(footprints, place.narrowed)
+        footprints = {stream: self.footprint(stream, place, spans) for stream in streams}
+        distinct = each_line_once(footprints, place.narrowed)
         return Flow(footprints, distinct, [distinct] * len(self.caches), {})
 
     def repeated(
@@ -200,8 +232,10 @@ class Memory:
     ) -> Flow:
         if not exceeds(trips, 1):
             return one
-        footprints = {stream: _footprint(stream, place, spans) for stream in one.footprints}
-        distinct = _distinct(footprints, place.narrowed)
+        footprints = {stream: self.footprint(stream, place, spans) for stream in one.footprints}
+        distinct = each_line_once(footprints, place.narrowed)
+        if lean := self.leaning.get(axis):
+            distinct = {stream: n * (1 + lean * (trips - 1)) for stream, n in distinct.items()}
         working_bytes = self.occupied(one.distinct)
         if hint := self.conditions.nontemporal_loads:
             for stream, size in one.distinct.items():
@@ -232,7 +266,7 @@ class Memory:
 
     def in_turn(self, parts: list[Flow], place: _Place) -> Flow:
         footprints = {stream: size for part in parts for stream, size in part.footprints.items()}
-        distinct = _distinct(footprints, place.narrowed)
+        distinct = each_line_once(footprints, place.narrowed)
         working_bytes = self.occupied(distinct)
         moved: list[Bytes] = []
         for level, capacity in enumerate(place.capacities):
@@ -277,15 +311,7 @@ def _drifts(stream: Stream, drifting: frozenset[Var]) -> bool:
     return any(anchor.uses(drifting) for anchor in stream.anchors)
 
 
-def _footprint(stream: Stream, place: _Place, spans: Mapping[Var, float]) -> Footprint:
-    if not stream.is_packed:
-        return stream.footprint(spans)
-    lengths = place.buffers.get(stream.array) or {}
-    elements = prod(minimum(spans[axis], length) for axis, length in lengths.items())
-    return Footprint(stream.array.element.bytes * elements)
-
-
-def _distinct(footprints: Mapping[Stream, Footprint], narrowed: frozenset[Var]) -> Bytes:
+def each_line_once(footprints: Mapping[Stream, Footprint], narrowed: frozenset[Var]) -> Bytes:
     """Each line once. Statements share the lines that they have in common, and no array gives
     more lines than it has."""
     sizes = {stream: footprint.bytes for stream, footprint in footprints.items()}

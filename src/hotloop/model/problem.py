@@ -44,6 +44,10 @@ class Priceable:
         self.unevenness: float = 1  # its iterations, over the product of its usual trip counts
 
 
+def free_axes(statements: Mapping[int, Priceable], bound: tuple[Var, ...]) -> dict[int, list[Var]]:
+    return {n: [a for a in s.statement.axes if a not in bound] for n, s in statements.items()}
+
+
 class Problem:
     """`values` gives every symbol, and whatever is known of arrays' extents and strides."""
 

@@ -10,7 +10,6 @@ from hotloop.ir.nodes import Array, Load, Var
 from hotloop.model import iterations
 from hotloop.model.problem import Problem
 from hotloop.model.streams import Stream
-from hotloop.plan import placing
 from hotloop.plan.tree import Run
 
 SHORTEST_GRID_AXIS = 8  # a shorter loop is taken to run over components
@@ -83,12 +82,7 @@ class Stencil(NamedTuple):
         return prod(side.length + side.before + side.after for side in others)
 
 
-def stencils(problem: Problem, calls: float = 1) -> list[Stencil]:
-    """One for each statement, in source order."""
-    return [_stencil(problem, placing.run_of(each), calls) for each in problem.nest.statements]
-
-
-def _stencil(problem: Problem, run: Run, calls: float) -> Stencil:
+def stencil_of(problem: Problem, run: Run, calls: float) -> Stencil:
     statement, trips = problem.statement(run), problem.trips([run])
     centre = {
         subscript.terms[0][0]: subscript.constant

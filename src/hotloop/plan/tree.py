@@ -210,6 +210,12 @@ def runs(root: Plan) -> list[Run]:
     return [node for node in nodes(root) if isinstance(node, Run)]
 
 
+def starts_threads(node: Plan) -> bool:
+    if isinstance(node, Band):
+        return node.order == "wavefront" or bool(node.task_points)
+    return isinstance(node, Parallel)
+
+
 def is_tiled(node: Plan, in_loop: bool = False) -> bool:
     """Whether a register tile is the last word on every statement that is in a loop."""
     if isinstance(node, (Tile, Run)):

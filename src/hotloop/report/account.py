@@ -2,7 +2,7 @@
 
 from __future__ import annotations
 
-from collections.abc import Iterator
+from collections.abc import Collection, Iterable, Iterator
 from dataclasses import replace
 from itertools import pairwise
 from math import inf
@@ -32,15 +32,16 @@ from hotloop.report.wording import listed, text_of
 from hotloop.schedule.groups import Group, fused
 
 
-def account(nest: Nest, plan: Plan, math: str) -> list[Note]:
-    """What was done comes first."""
-    reader = _Reader(nest, plan, math)
-    notes = dict.fromkeys((*reader.notes(plan, ()), *reader.fusion(plan), *unknowns(nest)))
+def account(nest: Nest, plan: Plan, math: str, numbers: Collection[int]) -> list[Note]:
+    """For the statements with those numbers. What was done comes first."""
+    reader = _Reader(nest, plan, math, numbers)
+    own = (statement for statement in nest.statements if statement.number in numbers)
+    notes = dict.fromkeys((*reader.notes(plan, ()), *reader.fusion(plan), *unknowns(own)))
     return sorted(notes, key=lambda note: not note.is_done)
 
 
-def unknowns(nest: Nest) -> Iterator[Note]:
-    for statement in nest.statements:
+def unknowns(statements: Iterable[Statement]) -> Iterator[Note]:
+    for statement in statements:
         for loop in walk.statements(statement.body):
             if isinstance(loop, (For, Forever)):
                 yield Note("unknown", "this loop's trip count depends on data", line_of(loop))
@@ -51,7 +52,8 @@ def unknowns(nest: Nest) -> Iterator[Note]:
 
 
 class _Reader:
-    def __init__(self, nest: Nest, plan: Plan, math: str) -> None:
+    def __init__(self, nest: Nest, plan: Plan, math: str, numbers: Collection[int]) -> None:
+        self.numbers = numbers
         self.nest = nest
         self.math = math
         self.statements = placing.statements_of(nest, plan)
@@ -59,14 +61,17 @@ class _Reader:
     def under(self, node: Plan) -> list[Statement]:
         return [self.statements[run.statement] for run in tree.runs(node)]
 
+    def own(self, node: Plan) -> list[Statement]:
+        return [s for s in self.under(node) if s.number in self.numbers and _handles_data(s)]
+
     def notes(self, node: Plan, above: tuple[Plan, ...]) -> Iterator[Note]:
-        if not any(map(_handles_data, self.under(node))):
+        if not self.own(node):
             return
         if isinstance(node, Run):
             yield from self.leaf(node, above)
         elif done := _done(node):
-            yield Note(*done, line_of(self.under(node)[0]))
-        if isinstance(node, (Loop, Tile)) and not any(map(_starts_threads, above)):
+            yield Note(*done)
+        if isinstance(node, (Loop, Tile)) and not any(map(tree.starts_threads, above)):
             yield from self.unthreaded(node, above)
         for child in tree.children(node):
             yield from self.notes(child, (*above, node))
@@ -115,7 +120,7 @@ class _Reader:
         if any(isinstance(node, (Loop, Tile)) for node in above):
             return
         note = self.obstacle("not threaded", loop, above)
-        if not any(map(_starts_threads, tree.nodes(loop))):
+        if not any(map(tree.starts_threads, tree.nodes(loop))):
             line = line_of(self.under(loop)[0])
             yield note or Note("not threaded", "too little work to repay waking threads", line)
         elif note:
@@ -166,15 +171,19 @@ class _Reader:
     def fusion(self, node: Plan, bound: tuple[Var, ...] = ()) -> Iterator[Note]:
         """For the loops that follow each other at the top, or in a loop that repeats them."""
         statements = self.under(node)
+        if not self.own(node):
+            return
         if isinstance(node, Sequence):
-            parts = [child for child in node.children if not isinstance(child, Run)]
+            parts = [child for child in node.children if any(map(_handles_data, self.under(child)))]
+            parts = [part for part in parts if not isinstance(part, Run)]
             for first, second in pairwise(parts):
-                yield from self.unfused(first, second, bound)
+                if self.own(second) and not isinstance(second, Band):
+                    yield from self.unfused(first, second, bound)
             for part in parts:
                 yield from self.fusion(part, bound)
         elif isinstance(node, Loop) and isinstance(node.child, Sequence):
             yield from self.fusion(node.child, (*bound, node.axis))
-        elif not isinstance(node, Band):
+        elif not any(isinstance(inner, Band) for inner in tree.nodes(node)):
             nests = {s.loops[len(bound)]: line_of(s) for s in statements if s.loops[len(bound) :]}
             if len(nests) > 1:
                 lines = list(dict.fromkeys(map(str, nests.values())))
@@ -202,12 +211,6 @@ class _Reader:
             earlier = line_of(self.statements[found.source])
             text = f"{after} must wait for other iterations of {before} on line {earlier}"
             yield Note("not fused", text, line_of(self.statements[found.target]))
-
-
-def _starts_threads(node: Plan) -> bool:
-    if isinstance(node, Band):
-        return node.order != "serial" and node.task_points is not None
-    return isinstance(node, Parallel)
 
 
 def _handles_data(statement: Statement) -> bool:
@@ -246,7 +249,7 @@ def _done(node: Plan) -> tuple[str, str] | None:
             parts = [f"all statements on one block of up to {sizes} at a time"]
             parts += ["halos recomputed"] * any(w.before or w.after for w in windows)
             parts += [f"{array.name} kept for one block only" for array in node.local_arrays]
-            if _starts_threads(node):
+            if tree.starts_threads(node):
                 parts.append(
                     f"threads share {'diagonals' if node.order == 'wavefront' else 'blocks'}"
                 )

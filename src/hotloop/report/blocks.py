@@ -5,9 +5,10 @@ from dataclasses import replace
 from typing import cast
 
 from hotloop.ir.nodes import Var
+from hotloop.ir.types import I64
 from hotloop.model.problem import Problem
 from hotloop.plan import tree
-from hotloop.plan.tree import Block, Loop, Parallel, Plan, Run, Sequence
+from hotloop.plan.tree import Band, Block, Loop, Parallel, Plan, Run, Sequence
 
 # Given an axis and its present block size, returns the size to use; None leaves a loop whole.
 Chooser = Callable[[Var, float], float | None]
@@ -25,6 +26,9 @@ def resized(node: Plan, choose: Chooser) -> Plan:
         return Sequence(tuple(resized(child, choose) for child in node.children))
     if isinstance(node, Block):
         node = replace(node, largest=size(node.axis, node.largest))
+    elif isinstance(node, Band):
+        slabs = (s._replace(largest=size(Var(s.name, I64), s.largest)) for s in node.slabs)
+        node = replace(node, slabs=tuple(slabs))
     elif isinstance(node, Parallel):
         splits = (s._replace(largest=s.largest and size(s.axis, s.largest)) for s in node.splits)
         node = replace(node, splits=tuple(splits))

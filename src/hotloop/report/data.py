@@ -8,8 +8,9 @@ from typing import TYPE_CHECKING, Any
 from hotloop.plan import tree
 from hotloop.report import tables
 from hotloop.report.estimates import Estimate, Flops
-from hotloop.report.nests import VIEWS, NestReport, Reuse, Traffic
+from hotloop.report.nests import NestReport, Reuse, Traffic
 from hotloop.report.questions import QuestionError
+from hotloop.report.regions import VIEWS
 
 if TYPE_CHECKING:
     from hotloop.report.explanation import Report

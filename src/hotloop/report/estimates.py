@@ -2,15 +2,16 @@
 
 from __future__ import annotations
 
-from collections.abc import Iterable, Mapping, Sequence
+from collections.abc import Collection, Iterable, Mapping, Sequence
 from dataclasses import dataclass
 from typing import TypeAlias
 
 from hotloop.machine.description import Machine
 from hotloop.model import counts
+from hotloop.model.core import Phase
 from hotloop.model.cost import Cost, sources
-from hotloop.model.formula import greatest
-from hotloop.plan import tree
+from hotloop.model.formula import greatest, maximum
+from hotloop.plan.tree import Run
 from hotloop.report import wording
 
 CALL_CYCLES = 250  # from Python into the kernel and back
@@ -108,25 +109,42 @@ class Estimate:
         )
 
 
-def of_cost(cost: Cost, plan: tree.Plan) -> Estimate:
-    problem = cost.core.problem
-    machine, streams = problem.machine, cost.memory.flow.footprints
-    hertz = machine.frequency_ghz * 1e9
+def phase_shares(cost: Cost, numbers: Collection[int]) -> dict[Phase, float]:
+    """How much of each phase belongs to those statements. Fused ones share by their core time."""
+    core, shares = cost.core, {}
+    for phase in cost.phases:
+        members = [number for number, part in core.parts.items() if part == phase.part]
+        own = [number for number in members if number in numbers]
+        if own == members and (own or phase.part in numbers):
+            shares[phase] = 1.0
+        elif own:
+            whole = maximum(sum(core.cycles[number] for number in members), 1e-9)
+            shares[phase] = sum(core.cycles[number] for number in own) / whole
+    return shares
+
+
+def of_cost(cost: Cost, runs: Sequence[Run]) -> Estimate:
+    """The part of a plan's cost that these statements account for."""
+    problem, numbers = cost.core.problem, {run.statement for run in runs}
+    machine, shares = problem.machine, phase_shares(cost, numbers)
+    streams = [stream for stream in cost.memory.flow.footprints if stream.statement in numbers]
     levels = list(enumerate(cache.name for cache in machine.caches))
-    every = cost.phases.values()
+    seconds = {phase: share / (machine.frequency_ghz * 1e9) for phase, share in shares.items()}
+    parts = [(phase.name, cost.phases[phase], per_cycle) for phase, per_cycle in seconds.items()]
+    phases = merged([{name: each.cycles * per_cycle} for name, each, per_cycle in parts])
     return Estimate(
-        Flops(*counts.of_runs(problem, tree.runs(plan))),
+        Flops(*counts.of_runs(problem, runs)),
         {name: sum(cost.loaded_bytes(s, level) for s in streams) for level, name in levels},
         {name: sum(cost.stored_bytes(s, level) for s in streams) for level, name in levels},
-        cost.cycles / hertz,
-        cost.bottleneck,
-        sum(each.core for each in every) / hertz,
+        add(phases.values()),
+        cost.bottleneck_of(max(shares, key=lambda phase: cost.phases[phase].cycles)),
+        sum(each.core * per_cycle for _, each, per_cycle in parts),
         {
-            source: sum(each.transfers[level] for each in every) / hertz
+            source: sum(each.transfers[level] * per_cycle for _, each, per_cycle in parts)
             for level, source in enumerate(sources(machine))
         },
-        merged([{phase.name: each.cycles / hertz} for phase, each in cost.phases.items()]),
-        greatest((1, *cost.core.speedups.values())),
+        phases,
+        greatest((1, *(cost.core.speedups.get(phase.part, 1) for phase in shares))),
     )
 
 

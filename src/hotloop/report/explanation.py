@@ -18,12 +18,13 @@ from hotloop.machine.description import Machine
 from hotloop.model import measured
 from hotloop.model.formula import greatest, maximum
 from hotloop.model.problem import Conditions
-from hotloop.report import estimates, nests, questions, survey
+from hotloop.report import estimates, questions, survey
 from hotloop.report.estimates import Estimate
 from hotloop.report.inputs import Inputs
 from hotloop.report.nests import NestReport
 from hotloop.report.obstacles import Note, line_of
 from hotloop.report.questions import FusedBlock, QuestionError, Sweep
+from hotloop.report.regions import PricedRegion
 from hotloop.report.survey import Findings, Variants, Visit
 from hotloop.report.wording import Names
 from hotloop.runtime.threads import get_num_threads
@@ -67,26 +68,29 @@ class Report:
         return Names([self.compilation.file, *(at.file for at in places if at)])
 
     @cached_property
-    def nests(self) -> tuple[NestReport, ...]:
-        visits = self.findings.visits
-        touched = [nests.touched_bytes(v, self.machine) if visits[1:] else {} for v in visits]
-        found = []
-        for visit, own in zip(visits, touched, strict=True):
-            # What runs between two calls of a nest is the rest of the innermost loop around it.
-            loop = visit.around[-1:] if visit.calls != 1 else ()
-            cycle: dict[Var, float] = {}
-            for other, sizes in zip(visits, touched, strict=True):
-                if not loop or any(each is loop[0] for each in (*other.around, *other.body)):
-                    cycle |= {var: maximum(cycle.get(var, 0), n) for var, n in sizes.items()}
-            other_bytes = sum(cycle.values()) - sum(own.values())
-            conditions = self.conditions._replace(other_bytes=other_bytes, drifting=visit.drifting)
-            block_sizes = partial(self.block_sizes, visit)
-            found.append(
-                NestReport(
-                    self.compilation, visit, self.machine, conditions, block_sizes, self.names
-                )
+    def regions(self) -> list[PricedRegion]:
+        alone = [
+            PricedRegion(
+                self.compilation,
+                visit,
+                self.machine,
+                self.conditions._replace(drifting=visit.drifting),
+                partial(self.block_sizes, visit),
             )
-        return tuple(found)
+            for visit in self.findings.visits
+        ]
+        if len(alone) < 2:
+            return alone
+        touched = {region: region.touched_bytes() for region in alone}
+        return [_among(region, touched) for region in alone]
+
+    @cached_property
+    def nests(self) -> tuple[NestReport, ...]:
+        return tuple(
+            NestReport(region, axis, runs, self.names)
+            for region in self.regions
+            for axis, runs in region.nests()
+        )
 
     @cached_property
     def written(self) -> Estimate:
@@ -233,3 +237,14 @@ def _report(compilation: Compilation, inputs: Inputs) -> Report:
     known = rates.for_machine(machine)
     machine = measured.corrected(machine, known) if known else machine
     return Report(compilation, inputs, machine, known is not None, Conditions(threads))
+
+
+def _among(region: PricedRegion, touched: dict[PricedRegion, dict[Var, float]]) -> PricedRegion:
+    """Between two of its runs comes the rest of the loop around it, or of the kernel."""
+    loop = region.visit.around[-1] if region.visit.around and region.visit.calls != 1 else None
+    cycle: dict[Var, float] = {}
+    for other, sizes in touched.items():
+        if not loop or any(each is loop for each in (*other.visit.around, *other.visit.body)):
+            cycle |= {var: maximum(cycle.get(var, 0), size) for var, size in sizes.items()}
+    other_bytes = sum(cycle.values()) - sum(touched[region].values())
+    return replace(region, conditions=region.conditions._replace(other_bytes=other_bytes))

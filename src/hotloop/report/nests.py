@@ -2,37 +2,31 @@
 
 from __future__ import annotations
 
-from collections.abc import Callable
+from collections.abc import Sequence
 from dataclasses import dataclass
-from functools import cached_property, partial
+from functools import cached_property
 from typing import NamedTuple
 
 from hotloop.analysis.sizes import ROOMY_EXTENT
-from hotloop.compiler import Compilation
 from hotloop.ir import walk
-from hotloop.ir.nodes import Array, For, Var
+from hotloop.ir.nodes import Array, For, Forever, Position, Stmt, Var
 from hotloop.machine.description import Machine
 from hotloop.model import iterations
 from hotloop.model.core import Phase
-from hotloop.model.cost import Cost, price
 from hotloop.model.formula import ceiling, greatest
-from hotloop.model.memory import WorkingSet
+from hotloop.model.memory import WorkingSet, each_line_once
 from hotloop.model.operations import Registers
-from hotloop.model.problem import Conditions, Problem
-from hotloop.model.stencils import Stencil, Touch, stencils
-from hotloop.model.streams import Stream
+from hotloop.model.stencils import Stencil, Touch, stencil_of
 from hotloop.plan import tree
-from hotloop.report import account, blocks, estimates, survey
+from hotloop.plan.tree import Run
+from hotloop.report import account, estimates
 from hotloop.report.estimates import Estimate, Figure, Figures, times
 from hotloop.report.evaluation import Evaluator
 from hotloop.report.obstacles import Note, line_of
+from hotloop.report.regions import PLANNED, VIEWS, WRITTEN, PricedRegion
 from hotloop.report.survey import Visit
 from hotloop.report.wording import Names
-from hotloop.schedule.search import source_order
 
-WRITTEN, PLANNED = VIEWS = "written", "planned"
-# Like `blocks.Chooser`, but told first which view of the nest it is for.
-BlockSizes = Callable[[str, Var, float], float | None]
 _REUSE = ("within a pencil", "between pencils", "between planes")
 
 
@@ -85,35 +79,60 @@ class ArrayUse(NamedTuple):
 
 @dataclass(frozen=True, eq=False)
 class NestReport:
-    """`written` and `planned` cover all of the nest's `calls` in one call of the kernel."""
+    """`written` and `planned` cover all of the nest's runs in one call of the kernel.
 
-    compilation: Compilation
-    visit: Visit
-    machine: Machine
-    conditions: Conditions
-    block_sizes: BlockSizes
+    `runs` are its statements among those of `region`, and `axis` its outermost loop, unless it is
+    the whole region.
+    """
+
+    region: PricedRegion
+    axis: Var | None
+    runs: list[Run]
     names: Names
+
+    def __repr__(self) -> str:
+        return f"<nest on line {self.line}: {self.planned}>"
+
+    @property
+    def visit(self) -> Visit:
+        return self.region.visit
+
+    @property
+    def machine(self) -> Machine:
+        return self.region.machine
+
+    @property
+    def plan(self) -> tree.Plan | None:
+        """Of the whole region. None for loops that run as written."""
+        return self.region.plan
+
+    @cached_property
+    def _places(self) -> list[Position]:
+        """Its outermost loop's comes first."""
+        loops = [s for s in walk.statements(self.visit.body) if isinstance(s, (For, Forever))]
+        own: Sequence[Stmt] = [loop for loop in loops if getattr(loop, "var", None) == self.axis]
+        if self.axis is None:
+            own = (*loops[:1], *self.visit.body)
+        elif not own:
+            statements = (self.region.problem.statement(run) for run in self.runs)
+            own = [stmt for each in statements if self.axis in each.axes for stmt in each.body]
+        return [stmt.at for stmt in walk.statements(own) if stmt.at]
 
     @property
     def line(self) -> int | None:
-        return self.visit.at.line if self.visit.at else None
+        return self._places[0].line if self._places else None
 
     @property
     def file(self) -> str | None:
-        return self.visit.at.file if self.visit.at else None
+        return self._places[0].file if self._places else None
 
     @property
     def lines(self) -> list[int]:
-        places = (stmt.at for stmt in walk.statements(self.visit.body))
-        return sorted({at.line for at in places if at and at.file == self.file})
-
-    @property
-    def site(self) -> int | None:
-        """Its place in `Compilation.sites`."""
-        return self.visit.site
+        return sorted({at.line for at in self._places if at.file == self.file})
 
     @property
     def calls(self) -> Figure:
+        """How often the kernel reaches its region."""
         return self.visit.calls
 
     @cached_property
@@ -130,37 +149,36 @@ class NestReport:
             return estimates.unknown(self.machine)
         if self.iterations == 0:
             return estimates.idle(self.machine, "loop overhead")
-        return estimates.of_cost(self.cost(view), self._plan(view))
+        return estimates.of_cost(self.region.cost(view), self.runs)
 
     @property
     def phases(self) -> dict[Phase, Figure]:
         """Planned seconds, for each of the loops that follow one another within the nest."""
-        if not self.visit.is_counted:
+        if not self._is_priced:
             return {}
-        hertz, phases = self.machine.frequency_ghz * 1e9, self.cost(PLANNED).phases
-        return {phase: times(each.cycles / hertz, self.calls) for phase, each in phases.items()}
-
-    @property
-    def plan(self) -> tree.Plan | None:
-        """None for loops that run as written."""
-        schedule = self.visit.variant and self.visit.variant.schedule
-        return schedule.plan if schedule else None
+        hertz, cost = self.machine.frequency_ghz * 1e9, self.region.cost(PLANNED)
+        return {
+            phase: times(cost.phases[phase].cycles * share / hertz, self.calls)
+            for phase, share in estimates.phase_shares(cost, self._numbers).items()
+        }
 
     @cached_property
     def iterations(self) -> Figure:
         """Of its busiest statement, in one of its calls."""
         if not self.visit.is_counted:
             return None
-        return greatest(map(self._problem.iterations, tree.runs(self._source_order)))
+        return greatest(self.region.problem.iterations(run) for run in self.runs)
 
     @cached_property
     def loops(self) -> list[LoopRange]:
         found: dict[Var, LoopRange] = {}
-        for run in tree.runs(self._source_order) if self.visit.nest else ():
-            statement, trips = self._problem.statement(run), self._problem.trips([run])
+        for run in self.runs:
+            problem = self.region.problem
+            domain, trips = problem.statement(run).domain, problem.trips([run])
             for axis in run.axes:
-                ends = iterations.whole_range(axis, run.axes, statement.domain, self.visit.values)
-                sizes = (*ends, trips[axis]) if self.visit.is_counted else (None, None, None)
+                ends = iterations.whole_range(axis, run.axes, domain, problem.values)
+                count = trips[axis] if ends[0] <= ends[1] else 0
+                sizes = (*ends, count) if self.visit.is_sized else (None, None, None)
                 found.setdefault(axis, LoopRange(self.names(axis.name), *sizes))
         return list(found.values())
 
@@ -169,26 +187,21 @@ class NestReport:
         """What was done, then what was not and why."""
         visit, notes = self.visit, []
         if visit.nest and self.plan and self.iterations != 0:
-            notes = account.account(visit.nest, self.plan, self.compilation.math)
+            math = self.region.compilation.math
+            notes = account.account(visit.nest, self.plan, math, self._numbers)
         notes += [visit.obstacle] if visit.obstacle else []
         if visit.calls is None:
             loops = [loop for loop in visit.around if not isinstance(loop, For)] or visit.around
             text = "how often these loops are reached depends on data"
             notes.append(Note("unknown", text, line_of(loops[0]) if loops else self.line))
-        if (
-            not visit.is_counted
-            and not visit.obstacle
-            and "unknown" not in (n.topic for n in notes)
-        ):
+        if not visit.is_sized and not visit.obstacle:
             notes.append(Note("unknown", "the trip counts depend on data", self.line))
-        return [
-            note._replace(text=self.names(note.text), topic=self.names(note.topic))
-            for note in notes
-        ]
+        return [n._replace(text=self.names(n.text), topic=self.names(n.topic)) for n in notes]
 
     def registers(self, view: str = PLANNED) -> Registers:
         """Wanted and spilled by its most demanding statement."""
-        each = list(self.cost(view).core.registers.values()) if self.visit.nest else []
+        known = self.region.cost(view).core.registers if self.runs else {}
+        each = [registers for number, registers in known.items() if number in self._numbers]
         return Registers(*(max(column) for column in zip((0, 0, 0, 0), *each, strict=True)))
 
     @property
@@ -197,61 +210,57 @@ class NestReport:
         return self.reuse(WRITTEN)
 
     def reuse(self, view: str) -> list[Reuse]:
-        if not self.visit.is_counted or self.iterations == 0:
+        if not self._is_priced:
             return []
-        memory = self.cost(view).memory
-        names = [cache.name for cache in self.machine.caches]
-        whole = [1 - lost for lost in memory.lost_between_calls]
-        found = [
-            Reuse("", "between calls", memory.cycle_bytes, dict(zip(names, whole, strict=True)))
-        ]
+        memory = self.region.cost(view).memory
+
+        def kept(losses: list[float]) -> dict[str, float]:
+            return {c.name: 1 - lost for c, lost in zip(self.machine.caches, losses, strict=True)}
+
+        found = [Reuse("", "between calls", memory.cycle_bytes, kept(memory.lost_between_calls))]
         for each in reversed(memory.working_sets):
-            if each.distinct and (each.trips > 1 or not each.is_block):
-                kept = {name: 1 - lost for name, lost in zip(names, each.lost, strict=True)}
-                found.append(Reuse(self.names(each.axis.name), self._kind(each), each.bytes, kept))
+            is_own = any(stream.statement in self._numbers for stream in each.distinct)
+            if is_own and (each.trips > 1 or not each.is_block):
+                loop = self.names(each.axis.name)
+                found.append(Reuse(loop, self._kind(each), each.bytes, kept(each.lost)))
         return found
 
     @cached_property
     def stencils(self) -> list[Stencil]:
-        is_known = self.visit.is_counted and self.iterations != 0
-        return stencils(self._problem, self.calls or 1) if is_known else []
+        return self._stencils if self._is_priced else []
 
     @cached_property
     def arrays(self) -> list[ArrayUse]:
-        if not self.visit.nest:
-            return []
         by_array: dict[Array, list[Touch]] = {}
-        for stencil in self.stencils or stencils(self._problem):
-            for touch in stencil.touches:
-                by_array.setdefault(touch.array, []).append(touch)
+        for touch in (touch for stencil in self._stencils for touch in stencil.touches):
+            by_array.setdefault(touch.array, []).append(touch)
         return [self._use(array, touches) for array, touches in by_array.items()]
 
-    @cached_property
+    @property
     def workspace_bytes(self) -> float:
         """Each thread has its own."""
-        variant = self.visit.variant
-        if variant is None:
-            return 0
-        asked = survey.allocations(self.visit, self.compilation, variant.function().body)
-        each = greatest(size or 0 for stmt, size in asked.allocations if stmt.place == "scratch")
-        return each * ceiling(self.planned.threads)
+        return self.region.scratch_bytes * ceiling(self.planned.threads)
 
-    def cost(self, view: str) -> Cost:
-        if view not in self._costs:
-            is_planned = view == PLANNED and self.plan is not None
-            conditions = self.conditions if is_planned else self.conditions._replace(threads=1)
-            problem = Problem(self._problem.nest, self.visit.values, self.machine, conditions)
-            self._costs[view] = price(problem, self._plan(view))
-        return self._costs[view]
+    @property
+    def _is_priced(self) -> bool:
+        return self.visit.is_counted and self.iterations != 0
 
-    def traffic(self, view: str, belongs: Callable[[Stream], bool]) -> Traffic:
-        """Of some of the streams."""
+    @cached_property
+    def _numbers(self) -> set[int]:
+        return {run.statement for run in self.runs}
+
+    @cached_property
+    def _stencils(self) -> list[Stencil]:
+        return [stencil_of(self.region.problem, run, self.calls or 1) for run in self.runs]
+
+    def _traffic(self, view: str, array: Array) -> Traffic:
         names = [cache.name for cache in self.machine.caches]
-        if not self.visit.is_counted or self.iterations == 0:
+        if not self._is_priced:
             nothing: Figures = dict.fromkeys(names, self.iterations)
             return Traffic(nothing, nothing)
-        cost = self.cost(view)
-        streams = list(filter(belongs, cost.memory.flow.footprints))
+        cost = self.region.cost(view)
+        every = cost.memory.flow.footprints
+        streams = [s for s in every if s.array == array and s.statement in self._numbers]
         loaded, stored = (
             {
                 name: times(sum(moved(stream, level) for stream in streams), self.calls)
@@ -260,24 +269,6 @@ class NestReport:
             for moved in (cost.loaded_bytes, cost.stored_bytes)
         )
         return Traffic(loaded, stored)
-
-    @cached_property
-    def _costs(self) -> dict[str, Cost]:
-        return {}
-
-    @cached_property
-    def _problem(self) -> Problem:
-        assert self.visit.nest
-        return Problem(self.visit.nest, self.visit.values, self.machine)
-
-    @cached_property
-    def _source_order(self) -> tree.Plan:
-        return source_order(self._problem.nest)
-
-    def _plan(self, view: str) -> tree.Plan:
-        if view == PLANNED and self.plan:
-            return blocks.resized(self.plan, partial(self.block_sizes, PLANNED))
-        return blocks.blocked(self._source_order, self._problem, partial(self.block_sizes, WRITTEN))
 
     def _kind(self, working_set: WorkingSet) -> str:
         if working_set.is_block:
@@ -296,11 +287,12 @@ class NestReport:
         )
         touched_bytes = None
         if self.visit.is_counted:
-            distinct = self.cost(WRITTEN).memory.flow.distinct
-            touched_bytes = sum(size for stream, size in distinct.items() if stream.array == array)
+            spans = self.region.problem.trips(self.runs)
+            footprints = {touch.stream: touch.stream.footprint(spans) for touch in touches}
+            touched_bytes = sum(each_line_once(footprints, frozenset()).values())
         value = Evaluator(self.visit.values, {}, ())
         extents = (value(extent) for extent in array.shape)
-        written, planned = (self.traffic(view, lambda s: s.array == array) for view in VIEWS)
+        written, planned = (self._traffic(view, array) for view in VIEWS)
         return ArrayUse(
             self.names(array.name),
             str(array.element),
@@ -312,14 +304,3 @@ class NestReport:
             written,
             planned,
         )
-
-
-def touched_bytes(visit: Visit, machine: Machine) -> dict[Var, float]:
-    """By the address of each array."""
-    if not visit.nest or not visit.is_counted:
-        return {}
-    problem = Problem(visit.nest, visit.values, machine)
-    totals: dict[Var, float] = {}
-    for stream, size in price(problem, source_order(visit.nest)).memory.flow.distinct.items():
-        totals[stream.array.data] = totals.get(stream.array.data, 0) + size
-    return totals

@@ -9,7 +9,7 @@ from hotloop.ir.nodes import Var
 from hotloop.machine.description import Machine
 from hotloop.model.cost import sources
 from hotloop.model.formula import Formula, choose
-from hotloop.report.nests import WRITTEN
+from hotloop.report.regions import WRITTEN
 from hotloop.report.survey import Visit
 
 if TYPE_CHECKING:

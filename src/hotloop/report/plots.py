@@ -7,8 +7,8 @@ from typing import TYPE_CHECKING
 from hotloop.model.cost import sources
 from hotloop.report import svg, tables
 from hotloop.report.estimates import Estimate, add, ratio, times
-from hotloop.report.nests import VIEWS
 from hotloop.report.questions import QuestionError
+from hotloop.report.regions import VIEWS
 from hotloop.report.svg import BOTTOM, LEFT, RIGHT, TOP, WIDTH, Axis, Markup, Scale, tag
 from hotloop.report.tables import VIEW_TITLES
 from hotloop.report.wording import amount, duration, volume

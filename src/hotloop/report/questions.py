@@ -103,6 +103,7 @@ class FusedBlock:
 def fuse(report: Report, block: Sequence[float], temporaries: Collection[str] = ()) -> Fusion:
     stencils = grid_stencils(report)
     spare = {stmt.array.name for stmt, _ in report.findings.allocations}
+    spare |= {array.name for stencil in stencils for array in stencil.problem.nest.temporaries}
     names = (touch.array.name for stencil in stencils for touch in stencil.touches)
     spare |= {name for name in names if report.names(name) in temporaries}
     allocates = report.machine.write_allocate * (1 - report.conditions.streaming_stores)

@@ -45,12 +45,12 @@ class Visit(NamedTuple):
     """Loops that a call reaches, with the integers known there.
 
     Without a `variant` they run as written, for the reason in `obstacle`. `calls` is how often
-    they are reached, if data does not decide that; `is_counted` says the same of their trip counts.
+    they are reached, if data does not decide that; `is_sized` says the same of their own bounds.
     """
 
     body: Body
     calls: float | None
-    is_counted: bool
+    is_sized: bool
     nest: Nest | None = None
     values: dict[Var, float] = {}  # noqa: RUF012 (never changed)
     variant: Variant | None = None
@@ -58,6 +58,12 @@ class Visit(NamedTuple):
     obstacle: Note | None = None
     around: tuple[For | Forever, ...] = ()
     drifting: frozenset[Var] = frozenset()
+
+    @property
+    def is_counted(self) -> bool:
+        """Whether the loops inside them are sized as well."""
+        statements = self.nest.statements if self.nest else ()
+        return self.is_sized and not any(map(obstacles.has_own_loops, statements))
 
     @property
     def at(self) -> Position | None:
@@ -254,7 +260,6 @@ class _Surveyor:
         return visit._replace(
             nest=nest,
             values={**nest.sample(map(int, counts)), **integers},
-            is_counted=visit.is_counted and not any(map(obstacles.has_own_loops, nest.statements)),
             drifting=frozenset(drifting),
         )
 

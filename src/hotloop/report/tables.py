@@ -8,7 +8,8 @@ from typing import TYPE_CHECKING, NamedTuple
 
 from hotloop.machine.description import Machine
 from hotloop.report.estimates import Estimate, Figure, ratio
-from hotloop.report.nests import PLANNED, VIEWS, WRITTEN, ArrayUse, NestReport, Reuse
+from hotloop.report.nests import ArrayUse, NestReport, Reuse
+from hotloop.report.regions import PLANNED, VIEWS, WRITTEN
 from hotloop.report.wording import UNKNOWN, amount, duration, plural, room, volume
 
 if TYPE_CHECKING:
@@ -89,7 +90,7 @@ def slowest_first(report: Report) -> list[NestReport]:
 def place(nest: NestReport) -> str:
     if nest.line is None:
         return "loops"
-    is_elsewhere = nest.file != nest.compilation.file
+    is_elsewhere = nest.file != nest.region.compilation.file
     return f"{f'{PurePath(nest.file or UNKNOWN).name} ' * is_elsewhere}line {nest.line}"
 
 

@@ -42,7 +42,7 @@ def details(report: Report) -> str:
         lines += ["", *_nest(nest, report)]
         for table in tables.of_nest(nest):
             lines += ["", *("  " + line for line in _aligned(table))]
-        if nest.plan:
+        if nest.plan and nest is [each for each in report.nests if each.region is nest.region][-1]:
             lines += ["", textwrap.indent(nest.names(tree.outline(nest.plan)), "  ")]
     return "\n".join(lines)
 

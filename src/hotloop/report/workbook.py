@@ -14,9 +14,10 @@ from hotloop.model.formula import Formula
 from hotloop.report import questions, tables
 from hotloop.report.cells import WORKING, Address, Layout
 from hotloop.report.estimates import Estimate, add
-from hotloop.report.nests import VIEWS, ArrayUse, NestReport
+from hotloop.report.nests import ArrayUse, NestReport
 from hotloop.report.parameters import Parameters
 from hotloop.report.questions import QuestionError
+from hotloop.report.regions import VIEWS
 from hotloop.report.tables import VIEW_TITLES
 from hotloop.report.wording import UNKNOWN
 

@@ -1,0 +1,115 @@
+"""Loops that are scheduled together, priced as written and as planned."""
+
+from __future__ import annotations
+
+from collections.abc import Callable, Iterator
+from dataclasses import dataclass
+from functools import cached_property, partial
+
+from hotloop.compiler import Compilation
+from hotloop.ir.nodes import Var
+from hotloop.machine.description import Machine
+from hotloop.model.cost import Cost, price
+from hotloop.model.formula import greatest
+from hotloop.model.problem import Conditions, Problem
+from hotloop.plan import tree
+from hotloop.plan.tree import Loop, Plan, Run, Sequence
+from hotloop.report import blocks, survey
+from hotloop.report.survey import Visit
+from hotloop.schedule.search import source_order
+
+WRITTEN, PLANNED = VIEWS = "written", "planned"
+# Like `blocks.Chooser`, but told first which view it is for.
+BlockSizes = Callable[[str, Var, float], float | None]
+
+
+@dataclass(frozen=True, eq=False)
+class PricedRegion:
+    compilation: Compilation
+    visit: Visit
+    machine: Machine
+    conditions: Conditions
+    block_sizes: BlockSizes
+
+    @property
+    def plan(self) -> Plan | None:
+        """None for loops that run as written."""
+        schedule = self.visit.variant and self.visit.variant.schedule
+        return schedule.plan if schedule else None
+
+    @cached_property
+    def problem(self) -> Problem:
+        """On one core."""
+        assert self.visit.nest
+        conditions = self.conditions._replace(threads=1)
+        return Problem(self.visit.nest, self.visit.values, self.machine, conditions)
+
+    @cached_property
+    def source_order(self) -> Plan:
+        return source_order(self.problem.nest)
+
+    def cost(self, view: str) -> Cost:
+        return self._planned if view == PLANNED and self.plan else self._written
+
+    @cached_property
+    def _written(self) -> Cost:
+        choose = partial(self.block_sizes, WRITTEN)
+        return price(self.problem, blocks.blocked(self.source_order, self.problem, choose))
+
+    @cached_property
+    def _planned(self) -> Cost:
+        assert self.plan
+        problem = Problem(self.problem.nest, self.visit.values, self.machine, self.conditions)
+        return price(problem, blocks.resized(self.plan, partial(self.block_sizes, PLANNED)))
+
+    @cached_property
+    def scratch_bytes(self) -> float:
+        """For each thread, as the generated code asks for it."""
+        if self.visit.variant is None:
+            return 0
+        body = self.visit.variant.function().body
+        asked = survey.allocations(self.visit, self.compilation, body).allocations
+        return greatest(size or 0 for stmt, size in asked if stmt.place == "scratch")
+
+    def touched_bytes(self) -> dict[Var, float]:
+        """By the address of each array."""
+        totals: dict[Var, float] = {}
+        if self.visit.nest and self.visit.is_counted:
+            for stream, size in price(self.problem, self.source_order).memory.flow.distinct.items():
+                totals[stream.array.data] = totals.get(stream.array.data, 0) + size
+        return totals
+
+    def nests(self) -> list[tuple[Var | None, list[Run]]]:
+        """The source's loop nests, each with its outermost loop unless it is the only one. A loop
+        that merely repeats several is not one itself. Stray statements join their neighbours."""
+        if not self.visit.nest or not self.visit.nest.statements:
+            return [(None, [])]
+        found: list[tuple[Var | None, list[Run]]] = []
+        stray: list[Run] = []
+        for part in self._parts(self.source_order):
+            stray += tree.runs(part)
+            if isinstance(part, Loop) and self._walked(part):
+                found.append((part.axis, stray))
+                stray = []
+        if len(found) < 2:
+            return [(None, tree.runs(self.source_order))]
+        found[-1][1].extend(stray)
+        return found
+
+    def _parts(self, node: Plan) -> Iterator[Plan]:
+        if isinstance(node, Sequence) or (
+            isinstance(node, Loop)
+            and self._walked(node)
+            and node.axis not in self._walked(node, True)
+        ):
+            for child in tree.children(node):
+                yield from self._parts(child)
+        else:
+            yield node
+
+    def _walked(self, node: Plan, only_widest: bool = False) -> set[Var]:
+        """The axes in its subscripts; or in those of its deepest statements."""
+        runs = tree.runs(node)
+        depth = max(len(run.axes) for run in runs) if only_widest else 0
+        chosen = (self.problem.priceable(run) for run in runs if len(run.axes) >= depth)
+        return {axis for each in chosen for stream in each.streams for axis in stream.axes}
