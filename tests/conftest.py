@@ -1,6 +1,7 @@
 import pytest
 
 import guarded as guarded_module
+import hotloop
 from hotloop import machine
 
 SHAPES = {"avx2": "zen3", "avx512": "skylake-avx512", "neon": "neoverse-n1"}
@@ -29,3 +30,11 @@ def machine_shape(request, monkeypatch):
 def guarded():
     """`guarded(values, edge="end")` copies an array to the edge of an unmapped page."""
     return guarded_module.guarded
+
+
+@pytest.fixture
+def four_threads():
+    previous = hotloop.get_num_threads()
+    hotloop.set_num_threads(4)
+    yield
+    hotloop.set_num_threads(previous)

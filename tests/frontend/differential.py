@@ -33,6 +33,9 @@ def assert_same(got, want, ulps=0):
     if ulps and want.dtype.kind in "fc":
         np.testing.assert_allclose(got, want, rtol=ulps * np.finfo(want.dtype).eps, atol=0)
         return
+    if want.dtype.kind == "c":
+        assert_same((got.real, got.imag), (want.real, want.imag))
+        return
     np.testing.assert_array_equal(got, want)
     if want.dtype.kind == "f":
         numbers = ~np.isnan(want)

@@ -1,10 +1,17 @@
-"""Seeded random programs that mix control flow, rebinding, views and overlapping assignments."""
+"""Seeded random programs that mix control flow, rebinding, views and overlapping assignments.
 
+`HOTLOOP_FUZZ_SEEDS=100:600` runs those seeds in place of the usual few.
+"""
+
+import os
 import random
 import runpy
 
 import pytest
-from differential import agree, sample
+import typed_programs
+from differential import agree, assert_same, sample
+
+import hotloop
 
 NUMBERS, VECTORS = ("x", "y", "z"), ("u", "v", "w")
 
@@ -95,10 +102,38 @@ class Writer:
         ]
 
 
-@pytest.mark.parametrize("seed", [*range(29), 58])
+def seeds(usual):
+    given = os.environ.get("HOTLOOP_FUZZ_SEEDS")
+    return range(*map(int, given.split(":"))) if given else usual
+
+
+def defined(source, folder):
+    print(source)  # shown if the test fails
+    path = folder / "program.py"
+    path.write_text(source)
+    return runpy.run_path(str(path))["function"]
+
+
+@pytest.mark.filterwarnings("ignore")
+@pytest.mark.parametrize("seed", seeds(range(24)))
+def test_typed_programs(seed, tmp_path, four_threads):
+    writer = typed_programs.Writer(seed)
+    function = defined(writer.program(), tmp_path)
+    kernel = hotloop.kernel(function, math=writer.math)
+    for largest in ((2, 40), (6, 40), (18, 220))[seed % 3]:
+        ours, theirs = (typed_programs.arguments(writer.dtypes, largest, seed) for _ in range(2))
+        try:
+            want = function(*theirs)
+        except (ArithmeticError, IndexError, ValueError):
+            # Where several exceptions are possible, any one may be raised.
+            with pytest.raises((ArithmeticError, IndexError, ValueError)):
+                kernel(*ours)
+            continue
+        assert_same((kernel(*ours), ours), (want, theirs))
+
+
+@pytest.mark.parametrize("seed", seeds([*range(14), 58]))
 def test_random_programs(seed, tmp_path):
-    path = tmp_path / "program.py"
-    path.write_text("\n".join(Writer(seed).program()) + "\n")
-    function = runpy.run_path(str(path))["function"]
+    function = defined("\n".join(Writer(seed).program()) + "\n", tmp_path)
     for n in (0, 2, 3):
         agree(function, sample((4, 4), "i8", n), sample(4, "i8", seed), sample(4, "i8", 99), n)

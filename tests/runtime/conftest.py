@@ -5,8 +5,6 @@ import textwrap
 
 import pytest
 
-import hotloop
-
 PREAMBLE = "import os, sys, threading, time\nimport numpy as np\nimport hotloop\n"
 
 
@@ -44,14 +42,6 @@ def run_script(start_script):
         return output.split()
 
     return run
-
-
-@pytest.fixture
-def four_threads():
-    previous = hotloop.get_num_threads()
-    hotloop.set_num_threads(4)
-    yield
-    hotloop.set_num_threads(previous)
 
 
 @pytest.fixture
