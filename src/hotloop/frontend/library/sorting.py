@@ -1,4 +1,4 @@
-"""A stable merge sort, and what is built on it."""
+"""A stable sort in linear time, and what is built on it."""
 
 from typing import Any
 
@@ -18,73 +18,92 @@ from hotloop.frontend.primitives.intrinsics import (
 )
 from hotloop.frontend.registry import implements
 
+LONGEST_INSERTION_SORT = 96  # beyond this, the radix sort's tables pay for themselves
+BUCKETS = 256
 
-def merge(buffers: Any, low: Any, middle: Any, high: Any, target: Any) -> None:
-    """Merges two adjacent runs, whose lengths differ by at most one, into those from `target`.
 
-    The first buffer has the keys. Filling from both ends at once gives the processor two chains
-    of work, and neither end can pass the end of a run, so no step needs a branch.
+def sort_key(x: Any) -> Any:
+    """An integer whose low bytes, read as unsigned, are in the order of the numbers."""
+    sign = np.int64(-1) << (8 * x.itemsize - 1)
+    if x.dtype.kind != "f":
+        return x.astype(np.int64) ^ (sign if x.dtype.kind == "i" else 0)
+    # Adding zero makes -0.0 into 0.0, so that the two tie.
+    bits = (x + 0).view(np.int64 if x.itemsize == 8 else np.int32).astype(np.int64)
+    return -1 if x != x else bits ^ ((bits >> 63) | sign)
+
+
+def insertion_sort(buffers: Any, size: Any) -> None:
+    n = np.int64(1)
+    while n < size:
+        held, gap = [element(buffer, (n,)) for buffer in buffers], n
+        while gap > 0 and precedes(held[0], element(buffers[0], (gap - 1,))):
+            for buffer in buffers:
+                set_element(buffer, (gap,), element(buffer, (gap - 1,)))
+            gap -= 1
+        for buffer, value in zip(buffers, held, strict=True):
+            set_element(buffer, (gap,), value)
+        n += 1
+
+
+def radix_sort(buffers: Any, size: Any) -> Any:
+    """Deals the items between the halves of the buffers by each byte of the key, lowest first.
+
+    Gives where the result starts.
     """
-    keys = buffers[0]
-
-    def move(source: Any, destination: Any) -> None:
-        for buffer in buffers:
-            set_element(buffer, (destination,), element(buffer, (source,)))
-
-    left, right, last_left, last_right = low, middle, middle - 1, high - 1
-    front, back = target, target + (high - low) - 1
-    while front < back:
-        takes_right = np.int64(precedes(element(keys, (right,)), element(keys, (left,))))
-        takes_left = np.int64(precedes(element(keys, (last_right,)), element(keys, (last_left,))))
-        move(left + ((right - left) & -takes_right), front)
-        move(last_right + ((last_left - last_right) & -takes_left), back)
-        left, right = left + 1 - takes_right, right + takes_right
-        last_left, last_right = last_left - takes_left, last_right - 1 + takes_left
-        front, back = front + 1, back - 1
-    if front == back:
-        move(left if left <= last_left else right, front)
-
-
-def merge_sort(buffers: Any, count: Any) -> Any:
-    """Sorts the first `count` items of buffers twice as long. Gives where the result starts.
-
-    At each level the items form 2**level runs of nearly equal length, which end at the multiples
-    of count / 2**level rounded down.
-    """
-    size, level, source = np.int64(count), np.int64(0), np.int64(0)
-    while (1 << level) < size:
-        level += 1
-    while level > 0:
-        whole, fraction = size >> level, (1 << level) - 1
-        low, error = source, np.int64(0)
-        while low < source + size:
-            error += size & fraction
-            middle = low + whole + (error >> level)
-            error = (error & fraction) + (size & fraction)
-            high = middle + whole + (error >> level)
-            error &= fraction
-            merge(buffers, low, middle, high, low + size - 2 * source)
-            low = high
-        level, source = level - 1, size - source
+    keys, key_bytes = buffers[0], buffers[0].itemsize
+    counts, n = np.zeros((key_bytes, BUCKETS), np.int64), np.int64(0)
+    while n < size:
+        key = sort_key(element(keys, (n,)))
+        for byte in tuple(range(key_bytes)):
+            counts[byte, (key >> 8 * byte) % BUCKETS] += 1
+        n += 1
+    source, place = np.int64(0), np.int64(0)
+    while place < key_bytes:
+        slots, shift = part(counts, (place,)), 8 * place
+        place += 1
+        if slots[(sort_key(element(keys, (source,))) >> shift) % BUCKETS] == size:
+            continue  # every key has the same byte here
+        start, n = size - source, np.int64(0)
+        while n < BUCKETS:
+            slots[n], start = start, start + slots[n]
+            n += 1
+        n = source
+        while n < source + size:
+            items = [element(buffer, (n,)) for buffer in buffers]
+            bucket = (sort_key(items[0]) >> shift) % BUCKETS
+            slot = slots[bucket]
+            slots[bucket] = slot + 1
+            for buffer, item in zip(buffers, items, strict=True):
+                set_element(buffer, (slot,), item)
+            n += 1
+        source = size - source
     return source
 
 
 def sort_lanes(a: Any, axis: Any, result: Any, gives_order: Any) -> Any:
+    """Sorts in buffers of twice a lane's length: the values, and if wanted their positions.
+
+    The loops are `while` loops since the scheduler could gain nothing from them.
+    """
     require_order(a)
     sources, targets = np.moveaxis(a, axis, -1), np.moveaxis(result, axis, -1)
-    size = a.shape[axis]
+    size = np.int64(a.shape[axis])
     keys = np.empty(2 * size, a.dtype)
     buffers = (keys, np.empty(2 * size, np.int64)) if gives_order else (keys,)
 
     def sort_lane(at: Any) -> None:
         source, target = part(sources, at), part(targets, at)
-        n = np.int64(0)
+        n, start, is_unsorted = np.int64(0), np.int64(0), np.False_
         while n < size:
             set_element(keys, (n,), element(source, (n,)))
+            is_unsorted |= precedes(element(keys, (n,)), element(keys, (max(n - 1, 0),)))
             if gives_order:
                 set_element(buffers[-1], (n,), n)
             n += 1
-        start = merge_sort(buffers, size)
+        if is_unsorted and size > LONGEST_INSERTION_SORT:
+            start = radix_sort(buffers, size)
+        elif is_unsorted:
+            insertion_sort(buffers, size)
         while n > 0:
             n -= 1
             set_element(target, (n,), element(buffers[-1], (start + n,)))

@@ -1,0 +1,122 @@
+"""The library's longer algorithms, at sizes and values that reach each of their paths."""
+
+import numpy as np
+import pytest
+from differential import agree, assert_same, sample
+
+import hotloop
+
+SIZES = [0, 1, 2, 3, 17, 96, 97, 1000, 5001]
+
+
+def awkward(size, dtype, seed=0):
+    """Any bit pattern, with many ties."""
+    rng = np.random.default_rng(seed)
+    if dtype == "?":
+        return rng.random(size) < 0.5
+    values = rng.integers(0, 256, size * np.dtype(dtype).itemsize, np.uint8).view(dtype)
+    if values.dtype.kind == "f":
+        values[np.isnan(values)] = -np.nan
+        special = rng.random(size) < 0.3
+        values[special] = rng.choice([0.0, -0.0, np.nan, np.inf, -np.inf, 1], special.sum())
+    return values
+
+
+@pytest.mark.parametrize("dtype", ["f8", "f4", "i8", "u8", "i2", "u1", "?"])
+def test_sorts_are_stable(dtype):
+    def both(a):
+        return np.sort(a, kind="stable"), np.argsort(a, kind="stable")
+
+    compiled = hotloop.kernel(both)
+    for size in SIZES:
+        values = awkward(size, dtype)
+        for a in (values, np.sort(values), np.sort(values)[::-1].copy(), sample(size, dtype)):
+            assert_same(compiled(a), both(a))
+
+
+@pytest.mark.parametrize("dtype", ["f8", "i4"])
+def test_order_statistics(dtype):
+    def summary(a, q):
+        return np.median(a), np.quantile(a, q), np.searchsorted(np.sort(a), a[::7], "right")
+
+    compiled, rng = hotloop.kernel(summary), np.random.default_rng(0)
+    for size in SIZES[1:]:
+        spread, q = (rng.standard_normal(size) * 1e4).astype(dtype), rng.random(9)
+        for a in (spread, np.sort(spread), sample(size, dtype), np.ones(size, dtype)):
+            assert_same(compiled(a, q), summary(a, q))
+
+
+@pytest.mark.parametrize("dtype", ["f8", "f4"])
+def test_values_on_the_edges_of_bins(dtype):
+    def count(a, bins):
+        return np.histogram(a, bins)
+
+    compiled = hotloop.kernel(count)
+    for bins in (1, 3, 10, 49, 1000):
+        edges = np.linspace(-0.7, 1.3, bins + 1, dtype=dtype)
+        a = np.concatenate((edges, np.nextafter(edges[1:], -9), np.nextafter(edges[:-1], 9)))
+        assert_same(compiled(a, bins), count(a, bins))
+
+
+def assert_close(got, want):
+    for ours, theirs in zip(got, want, strict=True):
+        assert (type(ours), ours.dtype, ours.shape) == (type(theirs), theirs.dtype, theirs.shape)
+        scale = np.abs(theirs).max(initial=0)
+        assert np.abs(ours - theirs).max(initial=0) <= 256 * np.finfo(ours.dtype).eps * scale
+
+
+@pytest.mark.parametrize(("batch", "dtype"), [((), "f8"), ((2,), "f4"), ((), "c16"), ((), "i8")])
+def test_linear_algebra(batch, dtype):
+    def factorise(definite, a, b):
+        solutions = np.linalg.solve(a, b), np.linalg.solve(a, b[:, 0])
+        return np.linalg.cholesky(definite), np.linalg.inv(a), np.linalg.det(a), *solutions
+
+    compiled = hotloop.kernel(factorise)
+    for size in (0, 1, 11):
+        x = sample((*batch, size, size), dtype)
+        definite = x @ x.conj().mT + 99 * np.eye(size, dtype=dtype)
+        args = definite, definite[..., ::-1, :].copy(), sample((size, 3), dtype)
+        assert_close(compiled(*args), factorise(*args))
+
+
+@pytest.mark.parametrize("dtype", ["f4", "c16"])
+def test_covariance(dtype):
+    def relate(a, v):
+        columns = np.cov(a, rowvar=False, ddof=0), np.cov(a.T, v, False)
+        return np.cov(a), np.cov(v), *columns, np.corrcoef(a), np.corrcoef(v, a[0])
+
+    args = sample((4, 30), dtype), sample(30, dtype, 1)
+    assert_close(hotloop.kernel(relate)(*args), relate(*args))
+
+
+def test_covariance_of_one_row_is_not_given_the_wrong_rank():
+    with pytest.raises(NotImplementedError, match="1-d"):
+        hotloop.kernel(lambda a: np.cov(a))(sample((1, 5)))
+
+
+def test_repeated_indices_in_a_long_scatter():
+    def scatter(h, last, index):
+        np.add.at(h, index, 1)
+        last[index] = np.arange(len(index))
+
+    agree(scatter, np.zeros(3), np.zeros(3), np.arange(200_000) % 3)
+
+
+def test_setting_a_shape():
+    def flattened(a):
+        b = a * 2
+        b.shape = -1
+        return b
+
+    def aliased(a):
+        b = c = a * 2
+        b.shape = -1
+        return c
+
+    def argument(a):
+        a.shape = -1
+
+    agree(flattened, sample((2, 3)))
+    for function in (aliased, argument):
+        with pytest.raises(hotloop.CompileError, match="reshape"):
+            hotloop.kernel(function)(sample((2, 3)))
