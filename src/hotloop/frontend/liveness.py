@@ -38,6 +38,9 @@ class Liveness:
                 written |= inner[1]
             elif isinstance(part, SCOPES):
                 free = {n.id for n in ast.walk(part) if isinstance(n, ast.Name)}
+                if isinstance(part, (ast.ListComp, ast.GeneratorExp)):
+                    own = self.assigned(each.target for each in part.generators)
+                    free = (free - own) | self._uses(part.generators[0].iter)[0]
                 read |= free
                 if isinstance(part, (ast.FunctionDef, ast.Lambda)):
                     self._captured |= free
