@@ -89,6 +89,19 @@ EXACT = [
     lambda a, v: (np.einsum("ij,kj,kl,l->i", a, a, a, v), np.einsum("i,jk->kij", v, a)),
     lambda a, v: (np.inner(a, a), np.vdot(a, a), np.kron(a, v), np.cross(a[:, :3], v[3:])),
     lambda a, v: (np.tensordot(a, a), np.tensordot(a, a, (0, 0)), np.tensordot(a, v, 1)),
+    lambda a, v: (np.vecdot(a, v), np.vecdot(a, a, axis=0), np.vander(v, 4), np.vander(v, 3, True)),
+    # Others
+    lambda a, v: (
+        np.choose(v > 0, (a, 1)),
+        np.choose([0, 3, 1, 1, 2, 0], a),
+        a.compress([1, 0], 0),
+    ),
+    lambda a, v: (np.insert(v, -1, [1, 2]), np.insert(a, 1, 7, 1), np.r_[v, 1, 2:5, [3, 4]]),
+    lambda a, v: (tuple(np.hsplit(a, 3)), tuple(np.vsplit(a, [1])), np.broadcast_arrays(a, v, 1)),
+    lambda a, v: (np.partition(v, 2)[2], v[v.argpartition(-1)[-1]], np.iscomplex(a), np.isreal(v)),
+    lambda a, v: (np.fromfunction(lambda i, j: i * 2 + j, a.shape), np.fix(a / 4)),
+    lambda a, v: (np.histogram2d(v, v[::-1], 3), np.histogram2d(v, v, (2, [0, 1, 5]), weights=v)),
+    lambda a, v: (np.histogram2d(v, v * v, (3, 7), ((-5, 5), (0, 50))), np.arange(len(a))),
     # Tests
     lambda a, v: (np.isclose(a, v), np.isclose(v, 2, atol=1), np.allclose(a, a, equal_nan=True)),
     lambda a, v: (np.array_equal(a, a), np.array_equal(a, v), np.array_equal(v, v[1:])),
@@ -96,6 +109,7 @@ EXACT = [
 ]
 
 ROUNDED = [
+    lambda a, v: (np.hanning(len(a)) + 1, np.hamming(len(v)), np.hamming(1), np.sinc(v / 99)),
     lambda a, v: (a.var(), np.std(a, 0), np.var(a, 1, ddof=1, keepdims=True), v.std(ddof=7)),
     lambda a, v: (np.nanvar(a), np.nanstd(a, 1, ddof=1), np.logspace(0, 1, len(v))),
     lambda a, v: (np.linalg.norm(a), np.linalg.norm(a, axis=1), np.linalg.norm(v, 3)),
@@ -108,6 +122,8 @@ RAISING = [
     lambda a, v: a[[0, 4]],
     lambda a, v: a[[0, 1], [0, 1, 2]],
     lambda a, v: a[v],
+    lambda a, v: (2 * v[[0, 9]])[0],
+    lambda a, v: len(v[[9]]),
     lambda a, v: v[a > 0],
     lambda a, v: np.concatenate((a, a.T)),
     lambda a, v: np.stack((v, v[1:])),
@@ -150,6 +166,7 @@ def through_functions(a, v):
     np.putmask(a, a > 6, v)
     np.copyto(a, v, where=a < -5)
     np.fill_diagonal(a, v[:3])
+    np.multiply(a[::-1], v, out=a, where=v > 0)
     a.T.flat[7] = 1
     a[1:, ::-1].sort(0)
 

@@ -1,5 +1,7 @@
 """The library's longer algorithms, at sizes and values that reach each of their paths."""
 
+import math
+
 import numpy as np
 import pytest
 from differential import agree, assert_same, sample
@@ -30,7 +32,7 @@ def test_sorts_are_stable(dtype):
     compiled = hotloop.kernel(both)
     for size in SIZES:
         values = awkward(size, dtype)
-        for a in (values, np.sort(values), np.sort(values)[::-1].copy(), sample(size, dtype)):
+        for a in (values, np.sort(values), np.unique(values)[::-1].copy(), sample(size, dtype)):
             assert_same(compiled(a), both(a))
 
 
@@ -120,3 +122,25 @@ def test_setting_a_shape():
     for function in (aliased, argument):
         with pytest.raises(hotloop.CompileError, match="reshape"):
             hotloop.kernel(function)(sample((2, 3)))
+
+
+@pytest.mark.parametrize("dtype", ["f8", "f4"])
+def test_exponents_and_last_bits(dtype):
+    def dissect(x, y, exponents):
+        counts = np.bitwise_count(exponents), np.bitwise_count(x.view(np.int8))
+        return np.frexp(x), np.modf(x), np.nextafter(x, y), np.ldexp(x, exponents), counts
+
+    x, y = awkward(20_000, dtype), awkward(20_000, dtype, 1)
+    reach = 3 * np.finfo(dtype).maxexp
+    agree(dissect, x, y, np.random.default_rng(0).integers(-reach, reach, len(x)))
+
+
+@pytest.mark.parametrize("n", [-1, 0, 1, 20, 66, 2**62 - 1, 3037000499**2 - 1, 2**63 - 1])
+def test_exact_functions_of_integers(n):
+    def exact(n):
+        small = min(n, 66)
+        counts = math.comb(small, 33), math.comb(n, 1), math.factorial(min(n, 20))
+        floats = math.frexp(n), math.modf(n / 8), math.ldexp(0.75, small), math.nextafter(n, 0)
+        return math.isqrt(n), math.lcm(small, -12), counts, floats
+
+    agree(exact, n)

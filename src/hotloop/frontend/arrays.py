@@ -25,7 +25,7 @@ from hotloop.frontend.values import (
 )
 from hotloop.ir import build, walk
 from hotloop.ir.build import ONE, ZERO, integer_value, op
-from hotloop.ir.nodes import Expr, If, Load, Op, Store, Var
+from hotloop.ir.nodes import Body, Expr, If, Load, Op, Raise, Store, Var
 from hotloop.ir.types import I64
 
 Reader = Callable[[Indices], Value]
@@ -284,12 +284,27 @@ def apart(b: Builder, value: Value, target: View) -> Value:
     """`value`, copied if storing to `target` could change it."""
     if not isinstance(value, ARRAYS):
         return settle(b, value)
-    mark = b.mark()
-    b.nest(value.shape, lambda at: casts.pin(b, element(value, at)))
-    read = walk.arrays(freeze(b.block[mark[0] :]))
-    is_shared = any(array.storage & target.base.storage for array in read)
-    b.rewind(mark)
+    is_shared = any(array.storage & target.base.storage for array in walk.arrays(_trial(b, value)))
     return copy(b, value) if is_shared else value
+
+
+def with_errors_raised(b: Builder, value: Value) -> Value:
+    """For a use that reads few elements or none: an unread one may have a bad index in it."""
+    if not isinstance(value, Lazy) or b.frame.source.is_library:
+        return value
+    for stmt in walk.statements(_trial(b, value)):
+        if isinstance(stmt, Raise) or any(map(build.may_raise, walk.expressions(stmt))):
+            return materialise(b, value)
+    return value
+
+
+def _trial(b: Builder, array: ArrayValue) -> Body:
+    """The code that would read every element, which is not emitted."""
+    mark = b.mark()
+    b.nest(array.shape, lambda at: casts.pin(b, element(array, at)))
+    body = freeze(b.block[mark[0] :])
+    b.rewind(mark)
+    return body
 
 
 def fit(b: Builder, value: ArrayValue, shape: Indices) -> ArrayValue:

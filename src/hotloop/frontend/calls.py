@@ -118,14 +118,20 @@ def _call_ufunc(b: Builder, ufunc: np.ufunc, args: tuple[Value, ...], keywords: 
     options = dict(keywords)
     out = args[ufunc.nin] if len(args) == ufunc.nin + 1 else options.pop("out", None)
     dtype = options.pop("dtype", None)
+    where = None if out is None else options.pop("where", None)
     if options or not ufunc.nin <= len(args) <= ufunc.nin + 1:
         message = f"np.{ufunc.__name__} takes {ufunc.nin} inputs, `out` and `dtype` in a kernel"
-        raise b.refuse(message, "For `where=`, use np.where.")
+        raise b.refuse(message, "`where=` needs an `out`; without one, use np.where.")
     dtype = None if dtype is None else casts.supported(b, dtype)
     result = arrays.apply(b, ufunc, args[: ufunc.nin], dtype)
     if out is None:
         return result
-    return arrays.write_result(b, out[0] if isinstance(out, tuple) else out, result, ufunc.__name__)
+    out = out[0] if isinstance(out, tuple) else out
+    if where is not None:
+        out = arrays.settle(b, out)
+        b.call(np.copyto, out, result, where=where)
+        return out
+    return arrays.write_result(b, out, result, ufunc.__name__)
 
 
 def _call_primitive(

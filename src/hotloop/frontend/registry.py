@@ -38,6 +38,8 @@ _MODULES = [
     "library.testing",
     "library.einsum",
     "library.linalg",
+    "library.padding",
+    "library.representation",
     "library.rounding",
 ]
 

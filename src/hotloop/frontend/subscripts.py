@@ -54,6 +54,7 @@ def get(b: Builder, value: Value, key: Value) -> Value:
     if isinstance(value, ARRAYS):
         if is_advanced(key):
             return b.call(GET_ADVANCED, value, key)
+        value = arrays.with_errors_raised(b, value)
         indices = element_indices(b, value, key)
         if indices is None:
             return views.subview(b, arrays.materialise(b, value), key)

@@ -111,3 +111,39 @@ def linspace(
 @implements(np.logspace)
 def logspace(start: Any, stop: Any, num: Any = 50, endpoint: Any = True, base: Any = 10.0) -> Any:
     return np.power(base, np.linspace(start, stop, num, endpoint))
+
+
+@implements(np.fromfunction)
+def fromfunction(function: Any, shape: Any, *, dtype: Any = float) -> Any:
+    return function(*np.indices(shape, dtype))
+
+
+@implements(np.vander)
+def vander(x: Any, N: Any = None, increasing: Any = False) -> Any:
+    x = np.asarray(x)
+    if x.ndim != 1:
+        raise ValueError("x must be a one-dimensional array or sequence.")
+    result = np.ones((len(x), len(x) if N is None else N), np.promote_types(x.dtype, int))
+    powers = (result if increasing else result[:, ::-1])[:, 1:]
+    powers[...] = x[:, None]
+    np.cumprod(powers, 1, out=powers)
+    return result
+
+
+def window(size: Any, shape: Any) -> Any:
+    """`shape` is given the phase, from -pi to pi."""
+
+    def value(at: Any) -> Any:
+        return 1.0 if size == 1 else shape(np.pi * np.float64(2 * at[0] + 1 - size) / (size - 1))
+
+    return from_function(max(size, 0), np.float64, value, costly=True)
+
+
+@implements(np.hanning)
+def hanning(M: Any) -> Any:
+    return window(M, lambda phase: 0.5 + 0.5 * np.cos(phase))
+
+
+@implements(np.hamming)
+def hamming(M: Any) -> Any:
+    return window(M, lambda phase: 0.54 + 0.46 * np.cos(phase))

@@ -88,6 +88,32 @@ def tally(values: Any, weights: Any, edges: Any, is_even: Any, totals: Any) -> N
             totals[found] += 1 if weights is None else element(weights, (n,))
 
 
+def bin_numbers(values: Any, bins: Any, limits: Any) -> Any:
+    """The edges, and each value's bin counted from one. The first and last are for outliers."""
+    if np.ndim(bins) == 0 and limits is not None:
+        edges = np.histogram_bin_edges(values.astype(np.float64), bins, limits)
+    else:
+        edges = np.histogram_bin_edges(values, bins)
+    return edges, np.searchsorted(edges, values, "right") - (values == edges[-1])
+
+
+@implements(np.histogram2d)
+def histogram2d(x: Any, y: Any, bins: Any = 10, range: Any = None, *, weights: Any = None) -> Any:
+    if np.ndim(x) != 1 or np.shape(x) != np.shape(y):
+        raise ValueError("x and y must be vectors of the same length")
+    if isinstance(bins, np.ndarray):
+        refuse("histogram2d() takes a count or a pair for `bins`", "Write bins=(edges, edges).")
+    bins = bins if isinstance(bins, (tuple, list)) and len(bins) == 2 else (bins, bins)
+    points = np.stack((x, y))
+    x_edges, rows = bin_numbers(points[0], bins[0], None if range is None else range[0])
+    y_edges, columns = bin_numbers(points[1], bins[1], None if range is None else range[1])
+    if weights is not None and np.shape(weights) != np.shape(x):
+        raise ValueError("The weights and list don't have the same length.")
+    totals = np.zeros((len(x_edges) + 1, len(y_edges) + 1))
+    np.add.at(totals, (rows, columns), 1 if weights is None else weights)
+    return totals[1:-1, 1:-1], x_edges, y_edges
+
+
 @implements(np.histogram)
 def histogram(
     a: Any, bins: Any = 10, range: Any = None, density: Any = None, weights: Any = None

@@ -98,6 +98,14 @@ def conjugated(a: Any) -> Any:
     return np.conjugate(a) if a.dtype.kind == "c" else a
 
 
+@implements(np.vecdot, np.linalg.vecdot)
+def vecdot(x1: Any, x2: Any, *, axis: Any = -1) -> Any:
+    left, right = np.moveaxis(x1, axis, -1), np.moveaxis(x2, axis, -1)
+    if left.shape[-1] != right.shape[-1]:
+        raise ValueError("vecdot: the vectors differ in length")
+    return np.sum(conjugated(left) * right, -1, np.result_type(left, right))
+
+
 @implements(np.tensordot)
 def tensordot(a: Any, b: Any, axes: Any = 2) -> Any:
     a, b = np.asarray(a), np.asarray(b)

@@ -146,3 +146,9 @@ def sliding_window_view(x: Any, window_shape: Any, axis: Any = None) -> Any:
             raise ValueError("window shape cannot be negative or larger than the array's")
     strides = (*x.strides, *[x.strides[n] for n in along])
     return read_only(strided(x, (*shape, *window), strides), True)
+
+
+@implements(np.broadcast_arrays)
+def broadcast_arrays(*args: Any) -> Any:
+    shape = np.broadcast_shapes(*[np.shape(x) for x in args])
+    return tuple([np.broadcast_to(x, shape) for x in args])

@@ -90,6 +90,26 @@ def compress(condition: Any, a: Any, axis: Any = None, out: Any = None) -> Any:
     return np.take(a, np.flatnonzero(condition), axis, out)
 
 
+@implements(np.ndarray.compress)
+def compress_method(a: Any, condition: Any, axis: Any = None, out: Any = None) -> Any:
+    return np.compress(condition, a, axis, out)
+
+
+@implements(np.choose, np.ndarray.choose)
+def choose(a: Any, choices: Any, out: Any = None, mode: Any = "raise") -> Any:
+    picks = reusable(positions(a, len(choices), mode))
+    if np.any((picks < 0) | (picks >= len(choices))):
+        raise ValueError("invalid entry in choice array")
+    if isinstance(choices, np.ndarray):
+        np.broadcast_shapes(picks.shape, choices.shape[1:])  # a mismatch is a ValueError here
+        return deliver(choices[(picks, *np.indices(choices.shape[1:], sparse=True))], out)
+    first = np.asarray(choices[0], np.result_type(*choices))
+    result = np.where(picks == 0, first, first)
+    for n, choice in enumerate(choices[1:], 1):
+        result = np.where(picks == n, choice, result)
+    return deliver(result, out)
+
+
 @implements(np.take, np.ndarray.take)
 def take(a: Any, indices: Any, axis: Any = None, out: Any = None, mode: Any = "raise") -> Any:
     a, axis = one_axis(a, axis)

@@ -93,20 +93,23 @@ def sort_lanes(a: Any, axis: Any, result: Any, gives_order: Any) -> Any:
 
     def sort_lane(at: Any) -> None:
         source, target = part(sources, at), part(targets, at)
-        n, start, is_unsorted = np.int64(0), np.int64(0), np.False_
+        n, start, falls = np.int64(0), np.int64(0), np.int64(0)
         while n < size:
             set_element(keys, (n,), element(source, (n,)))
-            is_unsorted |= precedes(element(keys, (n,)), element(keys, (max(n - 1, 0),)))
+            falls += precedes(element(keys, (n,)), element(keys, (max(n - 1, 0),)))
             if gives_order:
                 set_element(buffers[-1], (n,), n)
             n += 1
-        if is_unsorted and size > LONGEST_INSERTION_SORT:
+        step = np.int64(1)
+        if falls == size - 1:
+            start, step = size - 1, -step
+        elif falls > 0 and size > LONGEST_INSERTION_SORT:
             start = radix_sort(buffers, size)
-        elif is_unsorted:
+        elif falls > 0:
             insertion_sort(buffers, size)
         while n > 0:
             n -= 1
-            set_element(target, (n,), element(buffers[-1], (start + n,)))
+            set_element(target, (n,), element(buffers[-1], (start + n * step,)))
 
     for_each(sources.shape[:-1], sort_lane)
     return result
@@ -130,6 +133,27 @@ def sort_in_place(a: Any, axis: Any = -1, kind: Any = None, *, stable: Any = Non
 def argsort(a: Any, axis: Any = -1, kind: Any = None, *, stable: Any = None) -> Any:
     a, axis = one_axis(a, axis)
     return sort_lanes(a, axis, np.empty(a.shape, np.int64), True)
+
+
+def check_ranks(a: Any, kth: Any, axis: Any) -> None:
+    ranks, size = np.asarray(kth), np.size(a, axis)
+    if ranks.dtype.kind not in "iu":
+        raise TypeError("Partition index must be integer")
+    if np.size(a) > 0 and np.any((ranks < -size) | (ranks >= size)):
+        raise ValueError("kth out of bounds")
+
+
+@implements(np.partition)
+def partition(a: Any, kth: Any, axis: Any = -1) -> Any:
+    """NumPy leaves the order on each side open, and the sort takes linear time too."""
+    check_ranks(a, kth, axis)
+    return np.sort(a, axis)
+
+
+@implements(np.argpartition, np.ndarray.argpartition)
+def argpartition(a: Any, kth: Any, axis: Any = -1) -> Any:
+    check_ranks(a, kth, axis)
+    return np.argsort(a, axis)
 
 
 @implements(np.lexsort)

@@ -68,3 +68,13 @@ def isrealobj(x: Any) -> Any:
 @implements(np.isscalar)
 def isscalar(element: Any) -> Any:
     return isinstance(element, (int, float, complex, np.generic, str))
+
+
+@implements(np.iscomplex)
+def iscomplex(x: Any) -> Any:
+    return np.not_equal(np.imag(x), 0)
+
+
+@implements(np.isreal)
+def isreal(x: Any) -> Any:
+    return np.imag(x) == 0

@@ -8,7 +8,7 @@ import numpy as np
 
 from hotloop.frontend import arrays, casts, scalars
 from hotloop.frontend.builder import Builder
-from hotloop.frontend.registry import primitive
+from hotloop.frontend.registry import intrinsic, primitive
 from hotloop.frontend.values import (
     ARRAYS,
     COMPLEX128,
@@ -86,6 +86,11 @@ def _round(b: Builder, number: Value, ndigits: Value = None) -> Value:
     if weak:
         return b.call((round, dtype.kind), number, python_int(casts.index(b, ndigits)))
     return b.call(np.round, number, ndigits)
+
+
+@intrinsic
+def count_ones(b: Builder, x: Scalar) -> Scalar:
+    return Scalar(x.dtype, False, build.op("popcount", casts.scalar(b, x).expr))
 
 
 @primitive(np.where)

@@ -43,7 +43,7 @@ def _len(b: Builder, value: Value) -> Value:
     if isinstance(value, (tuple, list, str)):
         return len(value)
     if isinstance(value, ARRAYS) and value.shape:
-        return python_int(value.shape[0])
+        return _shape(b, value)[0]
     if isinstance(value, Sequence):
         return python_int(iteration.length(value))
     b.fail("TypeError", f"{describe(value)} has no len()")
@@ -51,7 +51,8 @@ def _len(b: Builder, value: Value) -> Value:
 
 @primitive(np.ndarray.shape, np.shape)
 def _shape(b: Builder, a: Value) -> Value:
-    return tuple(map(python_int, arrays.shape_of(arrays.operand(b, a))))
+    a = arrays.with_errors_raised(b, arrays.operand(b, a))
+    return tuple(map(python_int, arrays.shape_of(a)))
 
 
 @primitive(np.ndarray.ndim, np.ndim)
