@@ -24,6 +24,7 @@ def main():
     add("--threads", type=int, help="for every library (default: one, then all)")
     add("--dtype", choices=("float32", "float64"), help="default: both")
     add("--quick", action="store_true", help="fewer cases and rounds")
+    add("--case", default="", metavar="TEXT", help="only stencils and the like with it in the name")
     add("--seed", type=int, default=0, help="for random shapes and values")
     add("--shape", action="append", metavar="MxNxK", help="instead of the suite's own; repeatable")
     add("--loop", choices=loops.PRODUCTS, default="zeroed", help="how the product is written")
@@ -55,6 +56,7 @@ def main():
                 loop=args.loop,
                 kernels=tuple(args.kernel or ()),
                 preset=args.preset,
+                case=args.case,
             )
             summaries.append(harness.run(name, suite, options))
     if len(summaries) > 1:

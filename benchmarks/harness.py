@@ -26,6 +26,10 @@ class Options(NamedTuple):
     loop: str
     kernels: tuple[str, ...] = ()  # of NPBench; if none, all
     preset: str = "S"
+    case: str = ""
+
+    def wants(self, case, dtype):
+        return self.case in case and dtype in self.dtypes
 
 
 class Result(NamedTuple):
@@ -33,6 +37,7 @@ class Result(NamedTuple):
     dtype: str
     seconds: dict[str, float]  # by library
     flops: int = 0
+    note: str = ""
 
 
 class Suite(NamedTuple):
@@ -75,6 +80,7 @@ def run(name, suite, options):
             share = result.flops / ours / peak_flops_per_second(result.dtype, threads)
             rate = f"{result.flops / ours / 1e9:8.1f} {share:7.0%}"
         others = ", ".join(f"{library} {_duration(s)}" for s, library in peers)
+        others += f"; {result.note}" if result.note else ""
         print(f"{case:30} {_duration(ours):>9} {rate:16} {ratio:6.2f}  {others}", flush=True)
 
     if not ratios:

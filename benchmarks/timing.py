@@ -2,6 +2,7 @@
 
 import time
 import timeit
+from collections.abc import Callable
 from typing import NamedTuple
 
 import numpy as np
@@ -54,6 +55,62 @@ def race(contenders, expected, options, sample_seconds=0.02):
     return {name: min(s for library, s in results if library == name) for name, _ in results}
 
 
+class Run(NamedTuple):
+    """A call that is long enough to time alone. `reset` restores its inputs, and is not timed."""
+
+    library: str
+    call: Callable[[], np.ndarray]
+    reset: Callable[[], None] = lambda: None
+
+    @property
+    def is_ours(self):
+        return self.library.startswith(OURS)
+
+
+def in_place(library, function, args, arrays, initial, result=0):
+    """A run of `function(*args, *arrays)` from the `initial` values to `arrays[result]`."""
+
+    def call():
+        function(*args, *arrays)
+        return arrays[result]
+
+    return Run(library, call, lambda: restore(arrays, initial))
+
+
+def restore(arrays, initial):
+    for array, values in zip(arrays, initial, strict=True):
+        array[...] = values
+
+
+def race_runs(runs, options):
+    """The best seconds of each library. All must give what the first, a peer, gives."""
+    expected, best = None, [np.inf] * len(runs)
+    spent = [0.0] * len(runs)
+    least_rounds, enough_seconds = (3, 0.1) if options.quick else (6, 0.5)
+    for turn in range(10 * least_rounds):
+        limit = HOPELESS_FACTOR * min(
+            s for run, s in zip(runs, best, strict=True) if not run.is_ours
+        )
+        for number, run in enumerate(runs):
+            is_hopeless = turn >= 2 and not run.is_ours and best[number] > limit
+            if is_hopeless or (turn >= least_rounds and spent[number] >= enough_seconds):
+                continue
+            _wait_for_idle_workers(options.threads)
+            run.reset()
+            start = time.perf_counter()
+            output = run.call()
+            seconds = time.perf_counter() - start
+            best[number] = min(best[number], seconds)
+            spent[number] += max(best[number], 0.01) if turn else 0  # the first may compile
+            if expected is None:
+                expected = np.array(output)
+            elif turn == 0 or (turn == least_rounds - 1 and run.is_ours):
+                _compare(run.library, np.asarray(output), expected)
+            del output
+    results = [(run.library, s) for run, s in zip(runs, best, strict=True)]
+    return dict(sorted(results, key=lambda result: -result[1]))
+
+
 def _timer(contender):
     setup = "; ".join(f"{name} = _names[{name!r}]" for name in contender.names)
     return timeit.Timer(contender.statement, setup, globals={"_names": contender.names})
@@ -62,12 +119,16 @@ def _timer(contender):
 def _check(contender, timer, expected):
     contender.output[...] = 0
     timer.timeit(1)
+    _compare(contender.library, contender.output, expected)
+
+
+def _compare(library, output, expected):
     # Rounding stays far below this, and one wrong or missing term goes above it.
-    dtype = contender.output.dtype
+    dtype = output.dtype
     tolerance = 256 * np.finfo(dtype).eps * np.abs(expected).max() if dtype.kind == "f" else 0
-    error = np.abs(contender.output - expected).max()
+    error = np.abs(output - expected).max()
     if not error <= tolerance:
-        raise SystemExit(f"{contender.library} is wrong by {error:.3g} (allowed: {tolerance:.3g})")
+        raise SystemExit(f"{library} is wrong by {error:.3g} (allowed: {tolerance:.3g})")
 
 
 def _warm_up(timer, steady_seconds):
