@@ -1,14 +1,18 @@
-"""The pipelines rewritten for Numba, as loops, and for numexpr, as strings."""
+"""The pipelines rewritten for Numba, as loops, and for numexpr, as strings.
+
+The loops fill arrays that are made beforehand, since Numba's own allocations fault on every page.
+"""
 
 import numpy as np
 
 prange = range  # marks the loops that Numba may share among threads
 
 
-def blur_loops(x):
+def blur_loops(x, out):
     n, m = x.shape
-    out, ninth = np.empty((n - 2, m - 2), x.dtype), x.dtype.type(1 / 9)
-    for i in prange(n - 2):
+    ninth = x.dtype.type(1 / 9)
+    for row in prange(n - 2):
+        i = np.int64(row)
         for j in range(m - 2):
             top = x[i, j] + x[i, j + 1] + x[i, j + 2]
             middle = x[i + 1, j] + x[i + 1, j + 1] + x[i + 1, j + 2]
@@ -16,12 +20,11 @@ def blur_loops(x):
     return out
 
 
-def harris_loops(x):
+def harris_loops(x, out, dx, dy):
     n, m = x.shape
-    dx, dy = np.empty((n - 2, m - 2), x.dtype), np.empty((n - 2, m - 2), x.dtype)
-    out = np.empty((n - 4, m - 4), x.dtype)
     zero, two, weight = x.dtype.type(0), x.dtype.type(2), x.dtype.type(1 / 25)
-    for i in prange(n - 2):
+    for row in prange(n - 2):
+        i = np.int64(row)
         for j in range(m - 2):
             falling, rising = x[i + 2, j + 2] - x[i, j], x[i, j + 2] - x[i + 2, j]
             dx[i, j] = falling + rising + two * (x[i + 1, j + 2] - x[i + 1, j])
@@ -38,15 +41,16 @@ def harris_loops(x):
     return out
 
 
-def diffusion_loops(x, rate):
+def diffusion_loops(x, rate, out, laplacian):
     n, m = x.shape
-    laplacian, out = np.empty((n - 2, m - 2), x.dtype), np.empty((n - 4, m - 4), x.dtype)
     four = x.dtype.type(4)
-    for i in prange(n - 2):
+    for row in prange(n - 2):
+        i = np.int64(row)
         for j in range(m - 2):
             around = x[i + 2, j + 1] + x[i, j + 1] + x[i + 1, j + 2] + x[i + 1, j]
             laplacian[i, j] = four * x[i + 1, j + 1] - around
-    for i in prange(n - 4):
+    for row in prange(n - 4):
+        i = np.int64(row)
         for j in range(m - 4):
             vertical = laplacian[i + 2, j + 1] + laplacian[i, j + 1]
             horizontal = laplacian[i + 1, j + 2] + laplacian[i + 1, j]
@@ -55,8 +59,7 @@ def diffusion_loops(x, rate):
     return out
 
 
-def softmax_loops(x):
-    out = np.empty_like(x)
+def softmax_loops(x, out):
     for i in prange(x.shape[0]):
         top, total = x[i, 0], x.dtype.type(0)
         for j in range(x.shape[1]):
@@ -69,8 +72,8 @@ def softmax_loops(x):
     return out
 
 
-def layer_norm_loops(x, gain, bias):
-    out, m = np.empty_like(x), x.shape[1]
+def layer_norm_loops(x, gain, bias, out):
+    m = x.shape[1]
     for i in prange(x.shape[0]):
         total = squares = x.dtype.type(0)
         for j in range(m):

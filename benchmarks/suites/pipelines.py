@@ -30,7 +30,7 @@ def pipelines(options):
             arrays = [rng.standard_normal(shape, dtype) for shape in shapes]
             kernels = {"NumPy": function, OURS: hotloop.kernel(function)}
             if loops:
-                kernels["Numba"] = numba_version(loops, options.threads > 1)
+                kernels["Numba"] = _with_buffers(loops, kernels[OURS](*arrays), arrays, options)
             if strings and is_installed("numexpr"):
                 kernels["numexpr"] = strings
             runs = [Run(library, partial(f, *arrays)) for library, f in kernels.items()]
@@ -52,6 +52,13 @@ def _cases(quick):
         yield slices.layer_norm, peers.layer_norm_loops, peers.layer_norm_strings, shapes
         # Numba would call BLAS as NumPy does, and numexpr has no products.
         yield slices.normal_product, None, None, [(2 * image[0], image[1]), image[1]]
+
+
+def _with_buffers(loops, result, arrays, options):
+    """Numba's version, with its output and its scratch arrays bound."""
+    out, *scratch = loops.__code__.co_varnames[len(arrays) : loops.__code__.co_argcount]
+    buffers = {out: np.empty_like(result)} | {name: np.empty_like(arrays[0]) for name in scratch}
+    return partial(numba_version(loops, options.threads > 1), **buffers)
 
 
 def _set_threads(threads):

@@ -1,132 +1,169 @@
-"""Random programs of slices, temporaries, sweeps, borders and time loops that trade arrays."""
+"""Random time loops and pipelines, as source text."""
 
-import itertools
+from itertools import product
+from typing import NamedTuple
 
-import numpy as np
-
-from guarded import guarded
-
-ARRAYS = "abc"  # all of one shape
-SIZES = {1: (7, 400), 2: (7, 45), 3: (7, 13)}  # the least and most along each axis
+AXES, SIZES = "ijk", "nmp"
+WEIGHTS = (0.1, 0.3, -0.2, 0.15, -0.35)
 
 
-class Writer:
-    def __init__(self, rng):
-        self.rng = rng
-        self.rank = rng.choice((1, 2, 2, 3))
-        self.margins = dict.fromkeys(ARRAYS, 0)  # how much shorter than the arguments each value is
-        self.extras = ["s", "2"] if rng.random() < 0.3 else ["2"]
-        self.numbers = itertools.count()
+class Program(NamedTuple):
+    source: str
+    rank: int
+    arrays: int
+    has_sums: bool = False  # they may be regrouped, so it needs whole numbers to be exact
 
-    def window(self, name, margin):
-        spare = margin - self.margins[name]
-        starts = [self.rng.randint(0, spare) for _ in range(self.rank)]
-        slices = ", ".join(f"{start}:{start - spare or ''}" for start in starts)
-        return f"{name}[{slices}]" if spare else name
 
-    def combined(self, term):
-        text = term()
-        for _ in range(self.rng.randint(1, 3)):
-            other = term() if self.rng.random() < 0.85 else self.rng.choice(self.extras)
-            text = f"({text} {self.rng.choice('++--*')} {other})"
-        return text
+def _shifted(name, offset):
+    return f"{name} {'+-'[offset < 0]} {abs(offset)}" if offset else name
 
-    def whole(self, margin):
-        names = [name for name, own in self.margins.items() if own <= margin]
-        names += names[len(ARRAYS) :] * 3
 
-        def term():
-            text, chance = self.window(self.rng.choice(names), margin), self.rng.random()
-            if chance < 0.04:
-                return f"{text}[::-1]"
-            if chance < 0.1 and self.rank > 1:
-                return f"{text}.max(axis={self.rng.randrange(self.rank)}, keepdims=True)"
-            return text
+def _slice(before, after):
+    return f"{before or ''}:{-after or ''}"
 
-        first = self.window(self.rng.choice(names), margin)
-        return f"{first} + {self.combined(term)}"
 
-    def margin(self):
-        return min(max(self.margins.values()) + self.rng.choice((0, 1, 2)), 5)
+def _indented(lines, depth=1):
+    return ["    " * depth + line for line in lines]
 
-    def temporary(self):
-        name, margin = f"t{next(self.numbers)}", self.margin()
-        lines = [f"{name} = {self.whole(margin)}"]
-        self.margins[name] = margin
+
+def _function(parameters, rank, lines):
+    head = [f"def stencil({parameters}):", f"    {', '.join(SIZES[:rank])}, = a.shape"]
+    return "\n".join([*head, *_indented(lines), ""])
+
+
+class _Sweeps:
+    def __init__(self, rng, rank, spellings=("loops", "slices", "either")):
+        self.rng, self.rank = rng, rank
+        self.spelling = rng.choice(spellings)
+        self.order = rng.choice((1, 1, 1, 2, 3) if rank < 3 else (1, 1, 2))
+
+    def neighbours(self, array):
+        steps = range(-self.order, self.order + 1)
+        offsets = list(product(steps, repeat=self.rank))
+        if self.rng.random() < 0.5:
+            offsets = [offset for offset in offsets if offset.count(0) >= self.rank - 1]
+        chosen = self.rng.sample(offsets, min(len(offsets), self.rng.randint(2, 5)))
+        return [(array, offset) for offset in chosen]
+
+    def sweep(self, target, source, *pointwise, operator="="):
+        """Sets as much of `target` as the neighbours allow, or all but an even border."""
+        rng, centre = self.rng, (0,) * self.rank
+        terms = self.neighbours(source) + [(array, centre) for array in pointwise]
+        columns = zip(centre, *(offset for _, offset in terms), strict=True)
+        margins = [(-min(column), max(column)) for column in columns]
+        if rng.random() < 0.6:
+            margins = [(self.order, self.order)] * self.rank
+        is_looped = self.spelling == "loops" or (self.spelling == "either" and rng.random() < 0.5)
+
+        def element(array, offset):
+            if is_looped:
+                subscripts = map(_shifted, AXES, offset)
+            else:
+                pairs = zip(margins, offset, strict=True)
+                subscripts = (_slice(before + d, after - d) for (before, after), d in pairs)
+            return f"{array}[{', '.join(subscripts)}]"
+
+        value = " + ".join(f"{rng.choice(WEIGHTS)} * {element(*term)}" for term in terms)
+        lines = [f"{element(target, centre)} {operator} {value}"]
+        for axis in reversed(range(self.rank * is_looped)):
+            before, after = margins[axis]
+            header = f"for {AXES[axis]} in range({before}, {_shifted(SIZES[axis], -after)}):"
+            lines = [header, *_indented(lines)]
         return lines
 
-    def zeros(self):
-        name, margin = f"t{next(self.numbers)}", self.margin() or 1
-        value = self.whole(margin)
-        self.margins[name] = 0
-        return [f"{name} = np.zeros_like(a)", f"{self.window(name, margin)} += {value}"]
-
-    def update(self):
-        margin = self.margin() or 2
-        target = self.window(self.rng.choice(list(self.margins)), margin)
-        return [f"{target} += {self.whole(margin)}"]
-
-    def output(self):
-        margin = self.margin() or 2
-        operator = self.rng.choice(("=", "=", "+="))
-        return [f"{self.window(self.rng.choice(ARRAYS), margin)} {operator} {self.whole(margin)}"]
-
-    def total(self):
-        value = f"({self.whole(self.margin())})"
-        return [self.rng.choice((f"s += {value}.sum()", f"s = max(s, {value}.max())"))]
-
-    def border(self):
-        lead = ":, " * self.rng.randrange(self.rank)
-        edge, inner = self.rng.choice(((0, 1), (-1, -2), (0, -2), (3, 3)))
-        target, source = (self.rng.choice(ARRAYS) for _ in range(2))
-        return [
-            f"{target}[{lead}{edge}] = {source}[{lead}{inner}] + {self.rng.choice(self.extras)}"
-        ]
-
-    def sweep(self):
-        counters, lines = "ijk"[: self.rank], []
-        for axis, counter in enumerate(counters):
-            spans = [f"1, a.shape[{axis}] - 1"] * 7 + [f"a.shape[{axis}] - 2, 0, -1"]
-            lines.append(f"{'    ' * axis}for {counter} in range({self.rng.choice(spans)}):")
-
-        def element():
-            moves = (self.rng.choice(("", "", " - 1", " + 1")) for _ in counters)
-            return f"{self.rng.choice(ARRAYS)}[{', '.join(map(str.__add__, counters, moves))}]"
-
-        for _ in range(self.rng.choice((1, 1, 2))):
-            target = f"{self.rng.choice(ARRAYS)}[{', '.join(counters)}]"
-            lines.append(f"{'    ' * self.rank}{target} = {self.combined(element)}")
-        return lines
-
-    def statements(self):
-        kinds = self.rng.choice(
-            (
-                [self.sweep] * 6 + [self.border],
-                [self.output] * 6 + [self.border, self.sweep],
-                [self.temporary] * 5 + [self.zeros, self.update, self.output, self.total],
-            )
+    def boundary(self, array):
+        """Often nothing."""
+        if self.rng.random() < 0.65:
+            return []
+        axis = self.rng.randrange(self.rank)
+        first, second, penultimate, last = (f"{array}[{':, ' * axis}{n}]" for n in (0, 1, -2, -1))
+        return self.rng.choice(
+            [
+                [f"{first} = 1.5"],
+                [f"{last} = t"],
+                [f"{first} = {second}", f"{last} = {penultimate}"],
+                [f"{first} = {penultimate}", f"{last} = {second}"],
+                [f"{array}[{', '.join(f'{size} // 2' for size in SIZES[: self.rank])}] = t"],
+            ]
         )
-        chosen = [self.rng.choice(kinds) for _ in range(self.rng.randint(1, 4))]
-        if len(set(kinds)) > 3:
-            chosen.append(self.rng.choice((self.output, self.output, self.total)))
-        return [line for kind in chosen for line in kind()]
 
-    def source(self):
-        if self.rng.random() < 0.6:
-            self.extras.append("step")
-            trades = ([], [], [], ["a, b = b, a"], ["a, b, c = b, c, a"])
-            inner = self.statements() + self.rng.choice(trades)
-            span = self.rng.choice(("steps", "steps", "1, steps", "steps, 0, -1"))
-            lines = [f"for step in range({span}):", *(f"    {line}" for line in inner)]
+
+def _step(scheme, s):
+    """The statements of one time step."""
+    match scheme:
+        case "in_turn":
+            return s.sweep("b", "a") + s.boundary("b") + s.sweep("a", "b") + s.boundary("a")
+        case "swapped":
+            return [*s.sweep("b", "a"), *s.boundary("b"), "a, b = b, a"]
+        case "rotated":
+            return [*s.sweep("c", "b", "a"), *s.boundary("c"), "a, b, c = b, c, a"]
+        case "copied_back":
+            return [*s.sweep("b", "a"), *s.boundary("b"), "a[:] = b"]
+        case "copied":
+            return ["old = a.copy()", *s.sweep("a", "old"), *s.boundary("a")]
+        case "temporary":
+            flux = ["flux = np.zeros_like(a)", *s.sweep("flux", "a", "b")]
+            return flux + s.sweep("a", "flux", operator="+=") + s.boundary("a")
+        case "fields":
+            electric = s.sweep("b", "a", operator="-=") + s.sweep("c", "a", operator="+=")
+            return s.boundary("b") + electric + s.sweep("a", "b", "c", operator="-=")
+        case "in_place":
+            return s.sweep("a", "a", "b") + s.boundary("a")
+
+
+SCHEMES = (
+    *("in_turn", "swapped", "rotated", "copied_back"),
+    *("copied", "temporary", "fields", "in_place"),
+)
+
+
+def time_loop(rng, scheme, rank):
+    step = _step(scheme, _Sweeps(rng, rank))
+    header = rng.choice(("for t in range(steps):", "for t in range(1, steps + 1):"))
+    lines = [header, *_indented(step), *rng.choice(([], ["return a"]))]
+    return Program(_function("a, b, c, steps", rank, lines), rank, 3)
+
+
+def pipeline(rng, rank):
+    """Each stage reads the one before it, and perhaps an earlier one."""
+    losses = {"a": (0,) * rank, "b": (0,) * rank}  # how much shorter than `a`, along each axis
+    lines, last, has_sums = [], "a", False
+
+    def window(name, loss):
+        spare = [wanted - lost for wanted, lost in zip(loss, losses[name], strict=True)]
+        starts = [rng.randint(0, count) for count in spare]
+        subscripts = (_slice(start, n - start) for start, n in zip(starts, spare, strict=True))
+        return f"{name}[{', '.join(subscripts)}]"
+
+    for name in (f"s{number}" for number in range(rng.randint(2, 4))):
+        kinds = ["halo", "halo", "halo", "padded", *["broadcast", "rows"] * (rank > 1)]
+        kind, loss = rng.choice(kinds), losses[last]
+        if kind == "halo":
+            loss = tuple(lost + rng.choice((0, 1, 2, 2, 3)) for lost in loss)
+            sources = [last, last, *rng.choices(list(losses), k=rng.randint(0, 2))]
+            terms = (f"{rng.choice((2, 3, -1))} * {window(each, loss)}" for each in sources)
+            lines.append(f"{name} = {' + '.join(terms)}")
+        elif kind == "padded":
+            inner = tuple(lost + 2 for lost in loss)
+            value = f"{window(last, inner)} - 3 * {window(last, inner)}"
+            lines.append(f"{name} = np.zeros_like({last})")
+            lines.append(f"{name}[{', '.join(['1:-1'] * rank)}] {rng.choice(('=', '+='))} {value}")
+        elif kind == "broadcast":
+            line = rng.choice(("[0]", "[..., :1]"))
+            lines.append(f"{name} = {last} * {window('b', loss)}{line}")
         else:
-            lines = self.statements()
-        body = ["s = np.int64(0)", *lines]
-        return "\n    ".join(["def program(a, b, c, steps):", *body, "return s, a.sum()"]) + "\n"
-
-
-def random_arguments(rng, rank, layout):
-    """A maker of equal arguments. Integers wrap, so every result is exact."""
-    shape = [rng.randint(*SIZES[rank]) for _ in range(rank)]
-    arrays = np.random.default_rng(rng.getrandbits(32)).integers(-9, 10, (len(ARRAYS), *shape))
-    steps, edge = rng.choice((0, 1, 2, 5, 7, 12)), rng.choice(("end", "start"))
-    return lambda: (*(guarded(np.asarray(array, order=layout), edge) for array in arrays), steps)
+            reduction, axis = rng.choice(("sum", "max")), rng.choice((-1, -1, -1, 0))
+            lines.append(f"{name} = {last} - {last}.{reduction}(axis={axis}, keepdims=True)")
+            has_sums |= reduction == "sum"
+        losses[name], last = loss, name
+    ending = rng.choice(
+        [
+            *[f"return {last}"] * 3,
+            f"return s0, {last}",
+            f"{window('a', losses[last])} = {last}",
+            f"return {last}.sum()",
+            f"return {last}.sum(axis=-1)",
+        ]
+    )
+    source = _function("a, b", rank, [*lines, ending])
+    return Program(source, rank, 2, has_sums or ".sum" in ending)
