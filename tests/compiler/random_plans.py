@@ -118,7 +118,12 @@ class _Editor:
         return tuple(dict.fromkeys(wide + ending))
 
     def tile(self, node, axes):
-        return isinstance(node, Loop) and Tile(node.axis, self.steps(), node.child)
+        if not isinstance(node, Loop):
+            return None
+        steps, element = self.steps(), self.output(node)
+        if element is None or steps[0].lanes == 1 or self.rng.random() < 0.7:
+            return Tile(node.axis, steps, node.child)
+        return Tile(node.axis, steps, node.child, element, streams=self.rng.random() < 0.5)
 
     def sink(self, node, axes):
         """Interchanges a node with the one below it, or distributes it over a sequence."""
@@ -158,10 +163,14 @@ class _Editor:
     def consumer(self, node):
         return self.statements[self.rng.choice(tree.runs(node)).statement]
 
-    def hold(self, node, axes):
+    def output(self, node):
         written = [a.reference for a in self.consumer(node).accesses if a.writes]
         elements = [reference for reference in written if isinstance(reference, Load)]
-        return elements and Hold(self.rng.choice(elements), node)
+        return self.rng.choice(elements) if elements else None
+
+    def hold(self, node, axes):
+        element = self.output(node)
+        return element and Hold(element, node)
 
     def stage(self, node, axes):
         consumer = self.consumer(node)

@@ -36,6 +36,8 @@ BODIES = {
     + "if (i < n - 1) & (x[i] > 0):\n  for j in range(m):\n   y[i] += t[j, i + 1]",
     "one element held twice": BOTH
     + "for k in range(m):\n   y[i] += a[i, k]\n for j in range(m):\n  y[i] = z[j]",
+    "rows chosen by data": BOTH + "b[int(x[i] > 0), j] = a[i, j]",
+    "rows chosen modulo": BOTH + "b[np.int64(x[i] > 0) % n, j] = a[i, j]",
     "largest": "s = x[0]\n" + BOTH + "if a[i, j] > s:\n   s = a[i, j]\nreturn s",
     "count": "s = 0\n" + BOTH + "if a[i, j] > 0:\n   s += 1\nreturn s",
 }
