@@ -163,32 +163,33 @@ def extract(body: Body, symbols: Symbols, live_out: Collection[Var]) -> tuple[St
 
 
 def split_at_pivots(statements: tuple[Statement, ...]) -> tuple[Statement, ...]:
-    """Cuts an innermost loop around the one iteration that writes what all the others read, as
+    """Cuts an inner loop around the one iteration that writes what all the others read, as
     `d[i, j]` does to `d[i, k]` at `j == k`. The iterations on either side are then independent."""
     pieces: list[Statement] = []
     for statement in statements:
-        gap = _pivot(statement)
-        sides = [(-gap - 1,), (gap, -gap), (gap - 1,)] if gap else []
-        domains = [polyhedra.system(statement.domain + side) for side in sides]
-        if not domains or polyhedra.is_empty(domains[1]):
-            domains = [statement.domain]
-        for domain in (d for d in domains if len(domains) == 1 or not polyhedra.is_empty(d)):
+        domains = [statement.domain]
+        for gap in filter(None, (_pivot(statement, loop) for loop in statement.loops[-2:])):
+            sides = ((-gap - 1,), (gap, -gap), (gap - 1,))
+            if not polyhedra.is_empty(statement.domain + sides[1]):
+                cut = (polyhedra.system(domain + side) for domain in domains for side in sides)
+                domains = [domain for domain in cut if not polyhedra.is_empty(domain)]
+        for domain in domains:
             pieces.append(replace(statement, number=len(pieces), domain=domain))
     return tuple(pieces)
 
 
-def _pivot(statement: Statement) -> Affine | None:
+def _pivot(statement: Statement, loop: Var) -> Affine | None:
     """What is zero in that iteration."""
-    if not statement.loops or any(isinstance(a.reference, Var) for a in statement.accesses):
+    if any(isinstance(access.reference, Var) for access in statement.accesses):
         return None
-    last = statement.loops[-1]
+    outer = statement.loops[: statement.loops.index(loop)]
     for write, read in product(statement.accesses, repeat=2):
         if write.writes and not read.writes and write.variable == read.variable:
             pairs = [
                 (w, r) for w, r in zip(write.subscripts, read.subscripts, strict=True) if w != r
             ]
             if len(pairs) == 1 and (w := pairs[0][0]) and (r := pairs[0][1]):
-                if w.coefficient(last) == 1 and not r.coefficient(last):
+                if w.coefficient(loop) == 1 and not r.uses(set(statement.loops) - set(outer)):
                     return w - r
     return None
 

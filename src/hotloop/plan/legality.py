@@ -25,6 +25,7 @@ from hotloop.plan.tree import (
     Plan,
     Run,
     Sequence,
+    Slab,
     Stage,
     Tile,
 )
@@ -157,6 +158,7 @@ class _Place:
     in_tile: bool = False
     in_vector: bool = False
     may_thread: bool = True
+    slabs: tuple[Slab, ...] = ()
     alongside: tuple[Statement, ...] = ()  # whatever may be running at the same time
 
 
@@ -194,8 +196,13 @@ class _Checker:
 
     def hold(self, node: Hold, open_: list[Dependence], place: _Place) -> Objection | None:
         element, statements = node.element, self.under(node)
+        numbers = {statement.number for statement in statements}
         if element in place.held:
             return Objection(f"{expression(element)} is held already")
+        if any(
+            len({w[1:] for w in slab.windows if w.statement in numbers}) > 1 for slab in place.slabs
+        ):
+            return Objection(f"the statements around {expression(element)} are in different blocks")
         has_loops = any(set(s.axes) - set(place.bound) for s in statements)
         written = (a for s in place.alongside for a in s.accesses if a.writes and has_loops)
         if any(a.variable == element.array and a.reference != element for a in written):
@@ -239,7 +246,7 @@ class _Checker:
         inside = replace(
             place, may_thread=False, alongside=place.alongside or tuple(statements) * is_threaded
         )
-        return self.check(node.child, open_, inside)
+        return self.check(node.child, open_, replace(inside, slabs=place.slabs + node.slabs))
 
     def run(self, node: Run, open_: list[Dependence], place: _Place) -> Objection | None:
         if set(node.axes) != set(place.bound):

@@ -7,6 +7,7 @@ from collections.abc import Collection, Iterator, Mapping
 from functools import cached_property
 from math import log2, prod
 
+from hotloop.analysis.affine import Affine, parse, substitution
 from hotloop.analysis.statements import Statement
 from hotloop.ir import walk
 from hotloop.ir.nodes import Array, Expr, Load, Op, Var
@@ -17,7 +18,9 @@ from hotloop.plan import legality
 from hotloop.schedule.groups import Group
 from hotloop.schedule.steps import Length
 
-ALIGNED_ROW_BYTES = 1024  # in shorter rows, the step that aligns them costs more than it saves
+WORTHWHILE_SHARE = 0.3  # of its loads that a row must share with the next, in a stencil
+# In shorter rows, the partly filled vectors at each end cost more than the others save.
+ALIGNED_ROW_BYTES, STREAMED_ROW_BYTES = 1024, 4096
 
 
 class Roles:
@@ -119,21 +122,12 @@ class Roles:
 
     def reuse(self, axis: Var, column: Var) -> int:
         """How many loads unrolling `axis` would share or turn into vectors."""
-        shared = 0
-        for element in self.inputs:
-            if uses(element, column):
-                neighbours = [e for e in self.inputs if e.array == element.array and e != element]
-                moves = (
-                    a != b and uses(a, axis)
-                    for e in neighbours
-                    for a, b in zip(e.indices, element.indices, strict=True)
-                )
-                shared += (
-                    not uses(element, axis)
-                    or any(moves)
-                    or self.is_transposed(element, axis, column)
-                )
-        return shared
+        moving = {element for element in self.inputs if uses(element, column)}
+        step = substitution({axis: Affine.of(axis) + 1})
+        shared = len(moving & set(map(step, moving)))
+        if not self.inner and shared < WORTHWHILE_SHARE * len(moving):
+            shared = 0
+        return shared + len(self.inputs_transposed(axis, column))
 
     def is_transposed(self, element: Load, row: Var, column: Var) -> bool:
         problem = self.problem
@@ -145,6 +139,20 @@ class Roles:
 
     def inputs_transposed(self, row: Var, column: Var) -> list[Load]:
         return [element for element in self.inputs if self.is_transposed(element, row, column)]
+
+    def layers(self, axis: Var, array: Array) -> int:
+        """How many of the array's layers across `axis` one iteration touches."""
+        indices = (i for e in self.elements if e.array == array for i in e.indices)
+        return max(len({index for index in indices if uses(index, axis)}), 1)
+
+    def leading_inputs(self, column: Var) -> list[Load]:
+        """For each array that a stencil reads in several rows, the point that gets there first.
+        The rows behind it are in cache already, which leads the hardware to fetch too little."""
+        points = [element for element in self.inputs if self.problem.is_contiguous(element, column)]
+        points.sort(key=lambda e: [(parse(index) or Affine()).constant for index in e.indices])
+        others = [axis for axis in self.long_outer if axis != column]
+        leading = {element.array: element for element in points}
+        return [e for array, e in leading.items() if any(self.layers(a, array) > 1 for a in others)]
 
     def output_along(self, column: Var) -> Load | None:
         """The store whose alignment matters most, in a loop that is worth aligning."""
@@ -165,7 +173,8 @@ class Roles:
 
     def streams_output(self, column: Var) -> bool:
         output = self.output_along(column)
-        return output is not None and output.array in self.streamed
+        is_long = self.lengths[column].typical * self.element_bytes >= STREAMED_ROW_BYTES
+        return is_long and output is not None and output.array in self.streamed
 
     def operands(self, along: Var, reused_by: Var | None) -> list[Expr]:
         """The largest parts of the main statement that move with `along` and the inner loops, and

@@ -118,7 +118,7 @@ class _Search:
     def whole(self) -> Plan:
         return self.sequence(Group(self.nest.statements, self.nest.dependences, ()), True)
 
-    def in_blocks(self, slabs: Sequence[Slab]) -> _Search:
+    def in_blocks(self, slabs: Sequence[Slab], streams: bool) -> _Search:
         """A search for what goes on inside one block of a band."""
         limits = {
             axis: slab.largest
@@ -128,16 +128,21 @@ class _Search:
             if factor == 1
         }
         inner = copy(self)
+        inner.streamed = self.streamed if streams else set()
         inner.problem, inner.cut_axes, inner._best = _OneBlock(self.problem, limits), limits, {}
         return inner
 
-    def sequence(self, whole: Group, may_thread: bool) -> Plan:
+    def grouped(self, whole: Group, may_thread: bool) -> list[Group]:
         groups: list[Group] = []
         for part in distributed(whole):
             while groups and (joined := self.joined(whole, groups[-1], part, may_thread)):
                 groups.pop()
                 part = joined
             groups.append(part)
+        return groups
+
+    def sequence(self, whole: Group, may_thread: bool) -> Plan:
+        groups = self.grouped(whole, may_thread)
         plans: list[Plan] = []
         while groups:
             lengths = range(len(groups), 1, -1) if not self.cut_axes else ()
@@ -168,7 +173,7 @@ class _Search:
         found = pipelines.pipeline(both, groups, self.problem)
         if found is None:
             return None
-        inner = self.in_blocks(found.slabs)
+        inner = self.in_blocks(found.slabs, streams=True)
         steps = tree.sequence([inner.best(group, False).plan for group in groups])
         band = Band(found.slabs, "parallel", steps, found.local_arrays)
         cycles = self.priced(steps, both).cycles
@@ -234,13 +239,9 @@ class _Search:
         """Plans for a group whose outermost loop carries a dependence. Skewed blocks come first:
         they do the same work on data that is nearer."""
         inside = group.inside(axis)
-        slabs = () if self.cut_axes else skewing.time_slabs(group, axis, self.problem)
-        if slabs and all(part.parallel_axes or not part.free_axes for part in distributed(inside)):
-            steps = self.in_blocks(slabs).sequence(inside, False)
-            tiled = skewing.time_tiled(group, axis, slabs, steps, may_thread)
-            if self.is_usable(tiled, group):
-                yield self.priced(tiled, group)
-                return
+        if tiled := self.time_tiled(group, axis, may_thread):
+            yield self.priced(tiled, group)
+            return
         is_roomy = all(lengths[shared].most > 16 for shared in group.shared_axes)
         if is_roomy and inside.is_recurrence and not self.cut_axes:
             is_large = all(lengths[shared].least > 2 * LONG_AXIS for shared in group.shared_axes)
@@ -249,6 +250,20 @@ class _Search:
                 yield self.priced(sweep, group)
                 return
         yield self.priced(Loop(axis, self.sequence(inside, may_thread)), group)
+
+    def time_tiled(self, group: Group, time: Var, may_thread: bool) -> Plan | None:
+        if self.cut_axes or not skewing.outgrows_own_caches(group, time, self.problem):
+            return None
+        sweeps = self.grouped(group.inside(time), False)
+        if not all(sweep.parallel_axes or not sweep.free_axes for sweep in sweeps):
+            return None
+        slabs = skewing.time_slabs(united(group, sweeps), sweeps, time, self.problem)
+        if not slabs:
+            return None
+        inner = self.in_blocks(slabs, streams=False)
+        steps = tree.sequence([inner.best(sweep, False).plan for sweep in sweeps])
+        tiled = skewing.time_tiled(group, time, slabs, steps, may_thread)
+        return tiled if self.is_usable(tiled, group) else None
 
     def lengths(self, group: Group) -> dict[Var, Length]:
         least, typical, most = (p.trips(group.runs) for p in (self.least, self.problem, self.most))

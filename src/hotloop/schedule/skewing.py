@@ -6,13 +6,14 @@ computed by it or by the blocks before it. It can then take many steps while its
 
 from __future__ import annotations
 
-from collections.abc import Mapping
+from collections.abc import Mapping, Sequence
 from dataclasses import replace
+from itertools import permutations
 from math import inf, prod
 
 from hotloop.analysis.affine import Affine
 from hotloop.analysis.statements import Statement
-from hotloop.ir.nodes import Var
+from hotloop.ir.nodes import Array, Var
 from hotloop.model.problem import Problem
 from hotloop.plan import bands, placing, tree
 from hotloop.plan.tree import Band, Block, Loop, Plan, Slab, Step, Tile, Window
@@ -23,21 +24,35 @@ MAX_SKEW = 32
 STEPS_PER_BLOCK = 64
 STEPS_PER_LINE_BLOCK = 16  # in one dimension, threads share the blocks of time as well
 LONGEST_ROW_BYTES = 4096
-MOST_RELOADED = 0.4  # the share of a block that a step may have to fetch anew
+# The share of a block that each step must fetch anew: small enough, and too large.
+SELDOM_RELOADED, MOST_RELOADED = 0.15, 0.6
 
 SWEEP_ROWS = 8  # dependence chains that run side by side in a sweep in place
-SWEEP_BLOCK = 64, 512
+SWEEP_BLOCK = 64, 192
 
 
-def time_slabs(group: Group, time: Var, problem: Problem) -> tuple[Slab, ...]:
-    """Skewed blocks for a time loop whose arrays outgrow the cores' own caches, if any work."""
+def outgrows_own_caches(group: Group, time: Var, problem: Problem) -> bool:
+    machine = problem.machine
+    arrays = {
+        a.variable for s in group.statements for a in s.accesses if isinstance(a.variable, Array)
+    }
+    own_bytes = min(
+        machine.caches[1].size_bytes * max(machine.cores, 2), machine.caches[-1].size_bytes
+    )
+    return sum(map(problem.size_bytes, arrays)) > own_bytes and problem.trips(group.runs)[time] > 1
+
+
+def time_slabs(
+    group: Group, sweeps: Sequence[Group], time: Var, problem: Problem
+) -> tuple[Slab, ...]:
+    """Skewed blocks for a time loop around those sweeps, if any work."""
     machine, trips = problem.machine, problem.trips(group.runs)
     seed = max(
         group.statements, key=lambda s: (prod(trips[axis] for axis in s.axes), len(s.accesses))
     )
     space = [axis for axis in group.free(seed) if axis != time]
     elements = [a.reference for a in seed.accesses if a.writes and not isinstance(a.reference, Var)]
-    if not space or not elements or trips[time] < 2:
+    if not space or not elements:
         return ()
     strides = {axis: problem.step_bytes(elements[0], axis) or 0 for axis in space}
     space = sorted((axis for axis in space if strides[axis]), key=strides.__getitem__, reverse=True)
@@ -45,25 +60,26 @@ def time_slabs(group: Group, time: Var, problem: Problem) -> tuple[Slab, ...]:
     arrays = {array for direction in directions for array in direction.dimensions}
     total_bytes = sum(map(problem.size_bytes, arrays))
     own_bytes, last_bytes = machine.caches[1].size_bytes, machine.caches[-1].size_bytes
-    if not space or total_bytes <= min(own_bytes * max(machine.cores, 2), last_bytes):
+    if not space:
         return ()
     skewed = {
         a: found
         for a, d in zip(space, directions, strict=True)
-        if (found := _skewed(d, group, time))
+        if (found := _skewed(d, group, sweeps, time))
     }
     lengths = {axis: trips[axis] for axis in space}
     shared_bytes = last_bytes / (2 * machine.caches[-1].shared_by_cores)
-    for budget_bytes in (own_bytes / 2, own_bytes * 2, shared_bytes):
-        sizes = _block_sizes(lengths, list(skewed), strides[space[-1]], total_bytes / budget_bytes)
-        reloaded = sum(skewed[axis][1] / size for axis, size in sizes.items())
-        if (
-            sizes
-            and reloaded <= MOST_RELOADED
-            and (budget_bytes < own_bytes or total_bytes > last_bytes)
-        ):
-            return tuple(skewed[axis][0]._replace(largest=size) for axis, size in sizes.items())
-    return ()
+    budgets = [own_bytes / 2, own_bytes * 2, shared_bytes][: 3 if total_bytes > last_bytes else 1]
+    reloaded, sizes = inf, {}
+    for budget_bytes in budgets:
+        if reloaded > SELDOM_RELOADED:
+            sizes = _block_sizes(
+                lengths, list(skewed), strides[space[-1]], total_bytes / budget_bytes
+            )
+            reloaded = sum(skewed[axis][1] / size for axis, size in sizes.items())
+    if reloaded > MOST_RELOADED:
+        return ()
+    return tuple(skewed[axis][0]._replace(largest=size) for axis, size in sizes.items())
 
 
 def _block_sizes(
@@ -94,7 +110,9 @@ def _rounded(size: float) -> int:
     return whole >> max(whole.bit_length() - 3, 0) << max(whole.bit_length() - 3, 0)
 
 
-def _skewed(direction: Direction, group: Group, time: Var) -> tuple[Slab, int] | None:
+def _skewed(
+    direction: Direction, group: Group, sweeps: Sequence[Group], time: Var
+) -> tuple[Slab, int] | None:
     """The least skew, with a shift for each statement, that no dependence runs against."""
     if not direction.is_complete:
         return None
@@ -107,6 +125,9 @@ def _skewed(direction: Direction, group: Group, time: Var) -> tuple[Slab, int] |
         edges[key] = min(edges.get(key, inf), low)
         if isinstance(d.variable, Var):  # a scalar cannot wait for the next block
             edges[d.target, d.source, 0] = min(edges.get((d.target, d.source, 0), inf), -high)
+    for sweep in sweeps:  # statements that share their loops move together
+        for one, other in permutations(sweep.statements, 2):
+            edges[one.number, other.number, 0] = min(edges.get((one.number, other.number, 0), 0), 0)
     if -inf in edges.values():
         return None
     for skew in range(MAX_SKEW + 1):

@@ -11,6 +11,7 @@ from hotloop.schedule.shapes import MAX_TRANSPOSED_ROWS, Shape
 from hotloop.schedule.steps import Length
 
 FETCH_AHEAD_BYTES = 768
+STENCIL_FETCH_AHEAD_BYTES = 2048
 FETCH_AHEAD_ROWS = 4
 
 

@@ -10,6 +10,7 @@ from __future__ import annotations
 
 from collections.abc import Iterator
 from dataclasses import dataclass, replace
+from itertools import pairwise
 from math import ceil, isqrt, prod
 
 from hotloop.ir import walk
@@ -22,10 +23,11 @@ from hotloop.schedule import steps
 from hotloop.schedule.groups import Group
 from hotloop.schedule.roles import Roles, uses
 from hotloop.schedule.shapes import LONG_AXIS, MEDIUM_BODY, Shape, shapes
-from hotloop.schedule.staging import FETCH_AHEAD_BYTES, fetching, staged
+from hotloop.schedule.staging import FETCH_AHEAD_BYTES, STENCIL_FETCH_AHEAD_BYTES, fetching, staged
 
 STREAMED_ROWS = 16  # of an operand that is read in place, few enough for the prefetcher to follow
 ROWS_PER_PACKING = 12  # register tiles that a task needs to repay packing the columns
+SHORTEST_SHARE_BYTES = 2048  # of a row that threads share; the prefetcher needs a run-up
 TRANSPOSED_BLOCK_BYTES = 512, 4096  # along the columns and along the rows
 
 
@@ -46,6 +48,7 @@ class _Blocking:
     rows: int | None = None
     column_operands: tuple[Expr, ...] = ()
     row_operands: tuple[Expr, ...] = ()
+    layer: tuple[Var, int] | None = None  # another axis to cut, and how short
     is_streaming: bool = False  # the column operand is read once, in place, a few rows at a time
 
 
@@ -56,7 +59,9 @@ def proposals(roles: Roles) -> Iterator[Proposal]:
             return
         yield _assemble(roles, shape, _Blocking())
         if shape.column and not roles.inner:
-            yield from (_assemble(roles, shape, b) for b in _flat_blockings(roles, shape))
+            yield from (
+                _assemble(roles, shape, b) for b in _flat_blockings(roles, shape, shape.column)
+            )
         elif shape.column and roles.is_one_nest:
             for blocking in _deep_blockings(roles, shape, shape.column):
                 yield _assemble(roles, shape, blocking)
@@ -98,12 +103,23 @@ def _outgrows_first_cache(roles: Roles) -> bool:
     return touched_bytes > roles.machine.caches[0].size_bytes
 
 
-def _flat_blockings(roles: Roles, shape: Shape) -> Iterator[_Blocking]:
-    if shape.row and _outgrows_first_cache(roles):
+def _flat_blockings(roles: Roles, shape: Shape, column: Var) -> Iterator[_Blocking]:
+    if not _outgrows_first_cache(roles):
+        return
+    if shape.row and roles.inputs_transposed(shape.row, column):
         columns, rows = (size // roles.element_bytes for size in TRANSPOSED_BLOCK_BYTES)
         yield _Blocking(columns=columns, rows=rows)
-        longest = roles.machine.caches[1].size_bytes // (roles.element_bytes * len(roles.elements))
-        yield _Blocking(columns=steps.power_of_two_above(longest) // 8)
+    # A stencil comes back to each layer. Cutting the next axis in keeps its layers in L2.
+    for axis, across in pairwise(roles.long_outer):
+        layers = sum(roles.layers(axis, array) for array in {e.array for e in roles.elements})
+        layer_bytes = max(
+            roles.problem.step_bytes(element, axis) or 0 for element in roles.elements
+        )
+        share = roles.machine.caches[1].size_bytes / 3 / max(layers * layer_bytes, 1)
+        if share < 1 and any(roles.layers(axis, element.array) > 1 for element in roles.inputs):
+            length = steps.power_of_two_above(share * roles.lengths[across].typical + 1) // 2
+            yield _Blocking(layer=(across, max(length, 8)))
+            return
 
 
 def _deep_blockings(roles: Roles, shape: Shape, column: Var) -> Iterator[_Blocking]:
@@ -161,6 +177,7 @@ def _assemble(roles: Roles, shape: Shape, blocking: _Blocking) -> Proposal:
     reusing = [] if needs_scratch else _reusing(roles, shape, blocking, others)
     plan = tree.loops(reusing, plan)
     largest = {column: blocking.columns, row: blocking.rows}
+    largest.update([blocking.layer] if blocking.layer else [])
     if column:
         for operand in blocking.column_operands:
             plan = staged(roles, shape, operand, column, inner, plan)
@@ -180,11 +197,17 @@ def _assemble(roles: Roles, shape: Shape, blocking: _Blocking) -> Proposal:
         axis = next(long, inner[0])
         width = shape.width(axis)
         return Proposal(plan, (Split(axis, width, width),), tuple(roles.held))
-    splits = [Split(axis) for axis in (*batch, *reusing) if axis in roles.long_outer]
+    splits = [
+        Split(axis, largest=largest.get(axis))
+        for axis in (*batch, *reusing)
+        if axis in roles.long_outer
+    ]
     for axis in filter(None, (row, column)):
         width = shape.width(axis)
         repeats_packing = blocking.column_operands if axis == row else blocking.row_operands
         smallest = width * ROWS_PER_PACKING if repeats_packing else width
+        if axis == shape.vector and not blocking.column_operands:
+            smallest = max(smallest, SHORTEST_SHARE_BYTES // roles.element_bytes)
         splits.append(Split(axis, width, smallest, largest.get(axis)))
     return Proposal(tree.loops(batch, plan), tuple(splits))
 
@@ -207,10 +230,8 @@ def _register_tile(roles: Roles, shape: Shape, blocking: _Blocking, inner: list[
 def _reusing(roles: Roles, shape: Shape, blocking: _Blocking, others: list[Var]) -> list[Var]:
     """The loops that go inside a block of columns, because they come back to its data."""
     row, column = shape.row, shape.column
-    if column is None or not blocking.columns or blocking.rows:
+    if column is None or not blocking.depth or blocking.rows:
         return []
-    if not roles.inner:
-        return others
     operands = [e for e in roles.inputs if uses(e, column) and not (row and uses(e, row))]
     return [axis for axis in others if operands and not any(uses(e, axis) for e in operands)]
 
@@ -244,6 +265,9 @@ def _with_outputs_held(roles: Roles, nest: Group, plan: Plan) -> Plan:
 
 def _inner_loops(roles: Roles, shape: Shape, blocking: _Blocking, inner: list[Var]) -> Plan:
     within, vector = roles.within, shape.vector
+    if vector and not roles.inner:
+        ahead = STENCIL_FETCH_AHEAD_BYTES // roles.element_bytes
+        return fetching(roles, roles.leading_inputs(vector), vector, ahead, within.as_written())
     if not roles.is_one_nest:
         return _in_source_order(roles, within)
     children: list[Plan] = []
