@@ -49,12 +49,15 @@ class Stepper:
             self.head(border)
         is_aligned = loop.aligned is not None and self.align(loop.aligned)
         has_tail = cut.steady_stop != cut.stop
-        for step in loop.steps:
-            if not (has_tail and (step.masked or step == final)):
-                streams = is_aligned and loop.streams and step.lanes == loop.steps[0].lanes
-                limit = build.sub(cut.steady_stop, step.least - 1)
-                self.take(step, limit, cut.steady_stop, cut.steady, streams)
-                cursor.most_left = step.least - 1
+        steps = loop.steps
+        if has_tail:  # a partly filled step would leave the tail off the panels' boundaries
+            whole = dict.fromkeys(step._replace(masked=False) for step in steps)
+            steps = tuple(step for step in whole if step.width > 1)
+        for step in steps:
+            streams = is_aligned and loop.streams and step.lanes == loop.steps[0].lanes
+            limit = build.sub(cut.steady_stop, step.least - 1)
+            self.take(step, limit, cut.steady_stop, cut.steady, streams)
+            cursor.most_left = step.least - 1
         if has_tail:
             cursor.most_left = None
             self.take(final, cut.stop, cut.stop, border)
