@@ -7,7 +7,7 @@ import os
 import random
 
 import pytest
-import random_stencils
+import random_slices
 from harness import (
     Expected,
     compiling,
@@ -26,6 +26,8 @@ import hotloop
 from hotloop.plan.tree import outline
 from hotloop.schedule import search
 from hotloop.schedule.search import schedule
+
+pytestmark = pytest.mark.filterwarnings("ignore:this .* has type int16")
 
 FLOATS = ("f4", "f8")
 EXAMPLES = int(os.environ.get("HOTLOOP_TEST_EXAMPLES", "10"))
@@ -95,7 +97,7 @@ def large_plans(rng, source=None):
 
 
 def stencils(rng, source=None):
-    writer = random_stencils.Writer(rng)
+    writer = random_slices.Writer(rng)
     drawn, layout = writer.source(), rng.choice("CCCF")
     note(source or drawn)
     function = defined(source or drawn)
@@ -103,7 +105,7 @@ def stencils(rng, source=None):
     with compiling(noting(for_large_sizes(rng, [longest]))), threads(2):
         kernel = hotloop.kernel(function)
         for _ in range(3):
-            Expected(function, random_stencils.random_arguments(rng, writer.rank, layout)).check(
+            Expected(function, random_slices.random_arguments(rng, writer.rank, layout)).check(
                 kernel
             )
 
