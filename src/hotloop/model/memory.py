@@ -109,20 +109,33 @@ class Memory:
         place = _Place(statements, bound, frozenset(bound), {}, frozenset(), capacities)
         self.flow = self.node(plan, place, {**spans, **dict.fromkeys(bound, 1)})
         self.cycle_bytes = self.occupied(self.flow.distinct) + self.conditions.other_bytes
-        self.lost_between_calls = [_lost(self.cycle_bytes, n, i) for i, n in enumerate(capacities)]
+        self.lost_between_calls: list[float] = []
         self.moved = self.flow.moved if bound else self.called_again(capacities)
 
     def called_again(self, capacities: list[float]) -> list[Bytes]:
         flow, drifting = self.flow, self.conditions.drifting
         roaming = [s for s in flow.distinct if drifting and _drifts(s, drifting)]
         roamed_bytes = sum({stream.array: stream.size_bytes for stream in roaming}.values())
+        outermost = self.working_sets[-1] if self.working_sets else None
+        if outermost and outermost.distinct is not flow.distinct:
+            outermost = None
+        # These come round in every iteration, so they last from call to call if they do within one.
+        recurring = [s for s in flow.distinct if outermost and outermost.axis not in s.axes]
+        staying_bytes: float = 0  # in the nearer cache, so this one never sees them
         result: list[Bytes] = []
         for level, moved in enumerate(flow.moved):
-            lost = self.lost_between_calls[level]
-            lost_roaming = _lost(self.cycle_bytes + roamed_bytes, capacities[level], level)
+            lost = self.lost(self.cycle_bytes - staying_bytes, capacities[level], level)
+            lost_roaming = self.lost(self.cycle_bytes + roamed_bytes, capacities[level], level)
+            lost_recurring = lost
+            if outermost and recurring:
+                between_bytes = outermost.bytes + self.conditions.other_bytes
+                lost_recurring = minimum(lost, self.lost(between_bytes, capacities[level], level))
+                staying_bytes = (1 - lost_recurring) * sum(flow.distinct[s] for s in recurring)
+            self.lost_between_calls.append(lost)
             sizes = {}
             for stream, size in moved.items():
-                share = lost_roaming if stream in roaming else lost
+                share = lost_recurring if stream in recurring else lost
+                share = lost_roaming if stream in roaming else share
                 share = self.lost_by(stream, flow.footprints[stream], level, share)
                 once = minimum(flow.distinct[stream], size)
                 if remaining := size - once * (1 - choose(self.bypasses(stream), 1, share)):
@@ -241,7 +254,7 @@ class Memory:
             for stream, size in one.distinct.items():
                 if not stream.writes and axis in stream.axes and len(stream.offsets) == 1:
                     working_bytes = working_bytes - hint * size
-        losses = [_lost(working_bytes, size, n) for n, size in enumerate(place.capacities)]
+        losses = [self.lost(working_bytes, size, n) for n, size in enumerate(place.capacities)]
         self.working_sets.append(WorkingSet(axis, is_block, working_bytes, losses, trips, distinct))
         has_rows = any(footprint.pitch_bytes for footprint in one.footprints.values())
         moved: list[Bytes] = []
@@ -267,10 +280,13 @@ class Memory:
     def in_turn(self, parts: list[Flow], place: _Place) -> Flow:
         footprints = {stream: size for part in parts for stream, size in part.footprints.items()}
         distinct = each_line_once(footprints, place.narrowed)
-        working_bytes = self.occupied(distinct)
+        # From a line's use in one part to its use in another comes about half of each.
+        sizes_bytes = [self.occupied(part.distinct) for part in parts]
+        between_bytes = sum(sizes_bytes) - (sizes_bytes[0] + sizes_bytes[-1]) / 2
+        working_bytes = minimum(self.occupied(distinct), between_bytes)
         moved: list[Bytes] = []
         for level, capacity in enumerate(place.capacities):
-            lost = _lost(working_bytes, capacity, level)
+            lost = self.lost(working_bytes, capacity, level)
             if not lost and all(part.moved[level] is part.distinct for part in parts):
                 moved.append(distinct)
                 continue
@@ -292,6 +308,14 @@ class Memory:
             return sum(distinct.values())
         return sum(size * (1 - self.bypasses(stream)) for stream, size in distinct.items())
 
+    def lost(self, working_bytes: float, capacity_bytes: float, level: int) -> float:
+        """The share of a working set's reuse that a cache loses. Under exact LRU, a set loses all
+        its lines as soon as it has one too many."""
+        fullness = working_bytes / capacity_bytes
+        if self.conditions.exact_lru:
+            return ramp((fullness - 1) * self.caches[level].ways, 0, 1)
+        return ramp(fullness, *(OUTER_CACHE_FADE if level else FIRST_CACHE_FADE))
+
     def lost_by(self, stream: Stream, footprint: Footprint, level: int, lost: float) -> float:
         """Rows whose pitch shares a large factor with a cache's way size crowd into a few sets."""
         if not footprint.pitch_bytes:
@@ -301,10 +325,6 @@ class Memory:
         claimed_bytes = footprint.rows * common_divisor(footprint.pitch_bytes, way_bytes)
         crowded = ramp(claimed_bytes / cache.size_bytes, *CROWDING_FADE)
         return maximum(lost, crowded * exceeds(footprint.pitch_bytes, 0))
-
-
-def _lost(working_bytes: float, capacity_bytes: float, level: int) -> float:
-    return ramp(working_bytes / capacity_bytes, *(OUTER_CACHE_FADE if level else FIRST_CACHE_FADE))
 
 
 def _drifts(stream: Stream, drifting: frozenset[Var]) -> bool:

@@ -3,6 +3,7 @@
 from __future__ import annotations
 
 from collections.abc import Iterable, Mapping
+from copy import copy
 from dataclasses import replace
 from math import prod
 from typing import NamedTuple
@@ -30,6 +31,7 @@ class Conditions(NamedTuple):
     threads: float = 1
     streaming_stores: float = 0  # 1 if arrays that are only written bypass the caches
     nontemporal_loads: float = 0  # 1 if data that will not be used again takes no room in them
+    exact_lru: bool = False  # caches behave as a simulator's do, rather than fading like real ones
     other_bytes: float = 0  # what the rest of the kernel touches before this nest runs again
     drifting: frozenset[Var] = frozenset()  # symbols and addresses that differ from run to run
 
@@ -51,23 +53,23 @@ def free_axes(statements: Mapping[int, Priceable], bound: tuple[Var, ...]) -> di
 class Problem:
     """`values` gives every symbol, and whatever is known of arrays' extents and strides."""
 
-    def __init__(
-        self,
-        nest: Nest,
-        values: Mapping[Var, float],
-        machine: Machine,
-        conditions: Conditions = Conditions(),  # noqa: B008 (it is immutable)
-    ) -> None:
+    def __init__(self, nest: Nest, values: Mapping[Var, float], machine: Machine) -> None:
         self.nest = nest
         self.values = values
         self.machine = machine
-        self.conditions = conditions
+        self.conditions = Conditions()
         self.changing = {var for s in nest.statements for var in walk.variables_set(s.body)}
         self._priceable: dict[Run, Priceable] = {}
         self._staged: dict[object, tuple[Priceable, Priceable]] = {}
         self._roomy = {var for var, value in values.items() if value == sizes.ROOMY_EXTENT}
         self._placed: dict[Run, tuple[Statement, dict[Var, float]]] = {}
         self._layouts: dict[Array, tuple[list[float], list[float]]] = {}
+
+    def under(self, conditions: Conditions) -> Problem:
+        """It shares what this one has worked out, none of which depends on the conditions."""
+        other = copy(self)
+        other.conditions = conditions
+        return other
 
     def statement(self, run: Run) -> Statement:
         """As it runs away from the borders."""
@@ -102,14 +104,14 @@ class Problem:
         key = (consumer, stage.operand, stage.layout, bound)
         if key not in self._staged:
             element = placing.buffer_element(stage.operand, stage.layout)
-            copy, user = (
+            filler, user = (
                 Priceable(self, statement, streams_of(self, statement, {}))
                 for statement in placing.staged(stage, consumer.statement, bound, element)
             )
             user.unevenness = consumer.unevenness
-            for stream in copy.streams:
+            for stream in filler.streams:
                 stream.statement, stream.phase = consumer.statement.number, packing_phase(stage)
-            self._staged[key] = copy, user
+            self._staged[key] = filler, user
         return self._staged[key]
 
     def _place(self, run: Run) -> tuple[Statement, dict[Var, float]]:

@@ -123,7 +123,7 @@ def phase_shares(cost: Cost, numbers: Collection[int]) -> dict[Phase, float]:
     return shares
 
 
-def of_cost(cost: Cost, runs: Sequence[Run]) -> Estimate:
+def of_cost(cost: Cost, exact_lru: Cost, runs: Sequence[Run]) -> Estimate:
     """The part of a plan's cost that these statements account for."""
     problem, numbers = cost.core.problem, {run.statement for run in runs}
     machine, shares = problem.machine, phase_shares(cost, numbers)
@@ -134,8 +134,8 @@ def of_cost(cost: Cost, runs: Sequence[Run]) -> Estimate:
     phases = merged([{name: each.cycles * per_cycle} for name, each, per_cycle in parts])
     return Estimate(
         Flops(*counts.of_runs(problem, runs)),
-        {name: sum(cost.loaded_bytes(s, level) for s in streams) for level, name in levels},
-        {name: sum(cost.stored_bytes(s, level) for s in streams) for level, name in levels},
+        {name: sum(exact_lru.loaded_bytes(s, level) for s in streams) for level, name in levels},
+        {name: sum(exact_lru.stored_bytes(s, level) for s in streams) for level, name in levels},
         add(phases.values()),
         cost.bottleneck_of(max(shares, key=lambda phase: cost.phases[phase].cycles)),
         sum(each.core * per_cycle for _, each, per_cycle in parts),

@@ -149,7 +149,7 @@ class NestReport:
             return estimates.unknown(self.machine)
         if self.iterations == 0:
             return estimates.idle(self.machine, "loop overhead")
-        return estimates.of_cost(self.region.cost(view), self.runs)
+        return estimates.of_cost(self.region.cost(view), self.region.cost(view, True), self.runs)
 
     @property
     def phases(self) -> dict[Phase, Figure]:
@@ -212,7 +212,7 @@ class NestReport:
     def reuse(self, view: str) -> list[Reuse]:
         if not self._is_priced:
             return []
-        memory = self.region.cost(view).memory
+        memory = self.region.cost(view, exact_lru=True).memory
 
         def kept(losses: list[float]) -> dict[str, float]:
             return {c.name: 1 - lost for c, lost in zip(self.machine.caches, losses, strict=True)}
@@ -258,7 +258,7 @@ class NestReport:
         if not self._is_priced:
             nothing: Figures = dict.fromkeys(names, self.iterations)
             return Traffic(nothing, nothing)
-        cost = self.region.cost(view)
+        cost = self.region.cost(view, exact_lru=True)
         every = cost.memory.flow.footprints
         streams = [s for s in every if s.array == array and s.statement in self._numbers]
         loaded, stored = (

@@ -3,7 +3,7 @@
 from __future__ import annotations
 
 from collections.abc import Callable, Iterator
-from dataclasses import dataclass
+from dataclasses import dataclass, field
 from functools import cached_property, partial
 
 from hotloop.compiler import Compilation
@@ -30,6 +30,7 @@ class PricedRegion:
     machine: Machine
     conditions: Conditions
     block_sizes: BlockSizes
+    _costs: dict[tuple[str, bool], Cost] = field(default_factory=dict, init=False)
 
     @property
     def plan(self) -> Plan | None:
@@ -39,28 +40,27 @@ class PricedRegion:
 
     @cached_property
     def problem(self) -> Problem:
-        """On one core."""
         assert self.visit.nest
-        conditions = self.conditions._replace(threads=1)
-        return Problem(self.visit.nest, self.visit.values, self.machine, conditions)
+        return Problem(self.visit.nest, self.visit.values, self.machine)
 
     @cached_property
     def source_order(self) -> Plan:
         return source_order(self.problem.nest)
 
-    def cost(self, view: str) -> Cost:
-        return self._planned if view == PLANNED and self.plan else self._written
-
-    @cached_property
-    def _written(self) -> Cost:
-        choose = partial(self.block_sizes, WRITTEN)
-        return price(self.problem, blocks.blocked(self.source_order, self.problem, choose))
-
-    @cached_property
-    def _planned(self) -> Cost:
-        assert self.plan
-        problem = Problem(self.problem.nest, self.visit.values, self.machine, self.conditions)
-        return price(problem, blocks.resized(self.plan, partial(self.block_sizes, PLANNED)))
+    def cost(self, view: str, exact_lru: bool = False) -> Cost:
+        """Times are for caches that fade as real ones do. Traffic and working sets are reported
+        for `exact_lru`, which a simulator or a hand calculation can confirm."""
+        key = view if self.plan else WRITTEN, exact_lru
+        if key not in self._costs:
+            conditions = self.conditions._replace(exact_lru=exact_lru)
+            choose = partial(self.block_sizes, key[0])
+            if self.plan and view == PLANNED:
+                plan = blocks.resized(self.plan, choose)
+            else:
+                plan = blocks.blocked(self.source_order, self.problem, choose)
+                conditions = conditions._replace(threads=1)
+            self._costs[key] = price(self.problem.under(conditions), plan)
+        return self._costs[key]
 
     @cached_property
     def scratch_bytes(self) -> float:

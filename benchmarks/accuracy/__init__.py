@@ -1,0 +1,1 @@
+"""How close the model comes to simulated traffic and to measured time."""

@@ -1,0 +1,41 @@
+"""Time of the planned kernel, against the clock."""
+
+import timeit
+from functools import partial
+
+import numpy as np
+
+import hotloop
+from benchmarks.accuracy.cases import cases
+from benchmarks.accuracy.kernels import SUBJECTS
+
+SAMPLE_SECONDS = 0.001
+SAMPLES = 7
+LONG_SAMPLES = 4
+
+
+def observe(options):
+    caches = hotloop.machine.current().caches
+    kernels = {name: hotloop.kernel(subject.function) for name, subject in SUBJECTS.items()}
+    for name, n in cases(options.kernels, caches, options.seed, 4, 4e9):
+        call = partial(kernels[name], *(np.full(shape, 0.5) for shape in SUBJECTS[name].shapes(n)))
+        for threads in options.threads:
+            hotloop.set_num_threads(threads)
+            call()
+            once = timeit.timeit(call, number=1)
+            calls = max(int(SAMPLE_SECONDS / once), 1)
+            samples = SAMPLES if once < 3 * SAMPLE_SECONDS else LONG_SAMPLES
+            seconds = min(timeit.repeat(call, number=calls, repeat=samples)) / calls
+            yield {
+                "group": f"time, threads {threads}",
+                "case": [name, n, threads],
+                "observed": seconds,
+            }
+
+
+def errors(records):
+    kernels = {name: hotloop.kernel(subject.function) for name, subject in SUBJECTS.items()}
+    for record in records:
+        name, n, threads = record["case"]
+        report = kernels[name].explain(*map(hotloop.ArraySpec, SUBJECTS[name].shapes(n)))
+        yield record, report.what_if(threads=threads).planned.seconds / record["observed"] - 1
