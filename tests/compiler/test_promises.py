@@ -128,7 +128,7 @@ def integrate(steps):
 
 @pytest.mark.parametrize("count", [1, 2])
 def test_ctrl_c_interrupts_a_vectorised_loop_with_no_arrays(count):
-    kernel, endless = hotloop.kernel(integrate), 10**14
+    kernel, endless = hotloop.kernel(integrate), 10**12
     plan = kernel.explain(endless).nests[0].plan
     assert any(isinstance(node, tree.Tile) for node in tree.nodes(plan))
     kernel(10**5)
