@@ -10,9 +10,9 @@ import threadpoolctl
 import torch
 
 import hotloop
-from benchmarks.peak import peak_flops_per_second
 from benchmarks.timing import OURS
 from hotloop import machine
+from hotloop.measure.speeds import peak_flops_per_second
 
 WORST_ALLOWED = 0.9
 

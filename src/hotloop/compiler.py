@@ -59,14 +59,16 @@ class Compilation:
             sites=tuple(site.shape for site in self.sites), loops_outside_sites=found.loops_outside
         )
 
-    def main_llvm(self) -> str:
+    def main_llvm(self, instrumented: Sequence[Function] = ()) -> str:
         loops = (
             s
             for f in self.functions
             for s in walk.statements(f.body)
             if isinstance(s, (For, Forever))
         )
-        return self.llvm(self.functions, is_tuned=not any(loops) and len(self.functions) == 1)
+        return self.llvm(
+            instrumented or self.functions, is_tuned=not any(loops) and len(self.functions) == 1
+        )
 
     def variant(self, site: int, key: SiteKey) -> "Variant":
         return Variant(self, self.sites[site], key)
@@ -133,7 +135,7 @@ class Variant:
             )
         return Function(self.compilation.program.main.name, region.args, region.results, body)
 
-    def llvm(self) -> str:
+    def llvm(self, instrumented: Function | None = None) -> str:
         return self.compilation.llvm(
-            [self.function()], bool(self.schedule and is_tiled(self.schedule.plan))
+            [instrumented or self.function()], bool(self.schedule and is_tiled(self.schedule.plan))
         )

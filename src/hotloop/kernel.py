@@ -7,12 +7,16 @@ import os
 import sys
 from collections.abc import Callable
 from types import FunctionType, MethodType
-from typing import TYPE_CHECKING, Any, Literal, TypeAlias, get_args, overload
+from typing import TYPE_CHECKING, Any, ClassVar, Literal, TypeAlias, get_args, overload
 
 from hotloop.runtime.vectorcall import NativeCallable, enable_vectorcall
 
 if TYPE_CHECKING:
     from hotloop.machine import Machine
+    from hotloop.measure.difference import Difference
+    from hotloop.measure.profile import Profile
+    from hotloop.measure.profiler import Profiler
+    from hotloop.measure.tuning import Tuning
     from hotloop.report import Report
     from hotloop.runtime.dispatch import Dispatcher
     from hotloop.runtime.sources import Sources
@@ -30,10 +34,13 @@ class Kernel(NativeCallable):
     """A function that is compiled for its arguments' types on first use."""
 
     # Machine code points into `_dispatch`, so it is kept where `functools.wraps` does not reach.
-    __slots__ = ("__dict__", "__weakref__", "_dispatch")
+    __slots__ = ("__dict__", "__weakref__", "_dispatch", "_profiler")
 
     __name__: str
     __qualname__: str
+    _profiler: Profiler | None
+    # While `hotloop profile` runs a script: the kernels that it called, each with its profiler.
+    _watched: ClassVar[dict[Kernel, Profiler] | None] = None
 
     def __init__(self, function: Callable[..., Any], math: Math = "default") -> None:
         if not isinstance(function, FunctionType):
@@ -47,6 +54,8 @@ class Kernel(NativeCallable):
 
     def __call__(self, /, *args: Any, **kwargs: Any) -> Any:
         # Only the first call comes this way: from then on CPython goes straight to machine code.
+        if Kernel._watched is not None:
+            return Kernel._watched.setdefault(self, self._timed).call(args, kwargs)
         self._dispatcher.attach()
         return super().__call__(*args, **kwargs)
 
@@ -68,6 +77,38 @@ class Kernel(NativeCallable):
 
         with self._dispatcher.compilation(args, kwargs, machine) as (compilation, values):
             return report.explain(compilation, values)
+
+    def check(self, /, *args: Any, **kwargs: Any) -> Difference:
+        """Runs the kernel and the undecorated function on copies, and compares their results and
+        what they wrote. The arguments are left alone."""
+        from hotloop.measure.check import check
+
+        return check(self, args, kwargs)
+
+    def profile(self, /, *args: Any, **kwargs: Any) -> Profile:
+        """Makes one call, on the arguments themselves, and tells where its time went."""
+        from hotloop.measure.profiler import profile
+
+        return profile(self._timed, args, kwargs)
+
+    def tune(
+        self, /, *args: Any, budget_seconds: float = 10, progress: bool | None = None, **kwargs: Any
+    ) -> Tuning:
+        """Times the model's best few plans on copies, and remembers the fastest for these types and
+        sizes. The arguments are left alone. A progress bar shows by default in a terminal."""
+        from hotloop.measure.tuning import tune
+
+        tuning = tune(self, args, kwargs, budget_seconds, progress)
+        self._dispatcher.forget()
+        self._profiler = None
+        return tuning
+
+    @property
+    def _timed(self) -> Profiler:
+        from hotloop.measure.profiler import Profiler
+
+        self._profiler = getattr(self, "_profiler", None) or Profiler(self)
+        return self._profiler
 
     @property
     def _dispatcher(self) -> Dispatcher:

@@ -61,7 +61,7 @@ def load(source: str | os.PathLike[str]) -> Machine:
         raise MachineError(f"{source!r} is not a machine: {allowed}")
     path = _PRESETS / f"{source}.toml" if source in presets() else Path(source)
     try:
-        return loads(path.read_text(encoding="utf-8"))
+        return loads(path.read_text(encoding="utf-8-sig"))
     except OSError as error:
         raise MachineError(f"machine '{path}': {error.strerror}; {allowed}") from None
     except (MachineError, UnicodeDecodeError) as error:

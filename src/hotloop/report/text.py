@@ -41,7 +41,7 @@ def details(report: Report) -> str:
     for nest in report.nests:
         lines += ["", *_nest(nest, report)]
         for table in tables.of_nest(nest):
-            lines += ["", *("  " + line for line in _aligned(table))]
+            lines += ["", *("  " + line for line in aligned(table))]
         if nest.plan and nest is [each for each in report.nests if each.region is nest.region][-1]:
             lines += ["", textwrap.indent(nest.names(tree.outline(nest.plan)), "  ")]
     return "\n".join(lines)
@@ -51,7 +51,7 @@ def _opening(report: Report) -> list[str]:
     lines = [*_wrapped(f"{report.name}: {tables.verdict(report)}", ""), tables.setting(report)]
     lines += [line for note in report.warnings for line in _wrapped(str(note), "")]
     if report.planned.seconds is not None:
-        lines += ["", *_aligned(tables.totals(report))]
+        lines += ["", *aligned(tables.totals(report))]
     return lines
 
 
@@ -80,7 +80,7 @@ def _wrapped(text: str, indent: str, hanging: int = 2) -> list[str]:
     )
 
 
-def _aligned(table: Table) -> list[str]:
+def aligned(table: Table) -> list[str]:
     rows: list[Sequence[str]] = [table.header, *table.rows]
     widths = [max(map(len, column)) for column in zip(*rows, strict=True)]
     return [

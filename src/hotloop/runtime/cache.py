@@ -119,15 +119,20 @@ def store(key: str, value: object) -> None:
             os.unlink(partial)
 
 
-def prune(kept_bytes: int) -> None:
-    """Deletes the entries that were used longest ago. Other files are left alone."""
+def entries() -> list[tuple[int, int, str]]:
+    """Each entry's time of last use, size in bytes and path."""
     files = []
     for entry in os.scandir(folder()):
         if entry.name.endswith(_SUFFIX):
             with contextlib.suppress(FileNotFoundError):
                 status = entry.stat()
                 files.append((status.st_mtime_ns, status.st_size, entry.path))
-    for _, size_bytes, path in sorted(files, reverse=True):
+    return files
+
+
+def prune(kept_bytes: int) -> None:
+    """Deletes the entries that were used longest ago. Other files are left alone."""
+    for _, size_bytes, path in sorted(entries(), reverse=True):
         kept_bytes -= max(size_bytes, _DISK_BLOCK_BYTES)
         if kept_bytes < 0:
             with contextlib.suppress(FileNotFoundError):

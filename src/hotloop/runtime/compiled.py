@@ -6,6 +6,7 @@ import builtins
 import ctypes
 import functools
 import importlib
+import os
 import weakref
 from collections.abc import Callable
 from types import FunctionType
@@ -77,6 +78,9 @@ class Compiled:
 
     @functools.cached_property
     def program(self) -> layouts.Program:
+        return self._program()
+
+    def _program(self) -> layouts.Program:
         reached = leaves(tuple(value for _, value in self._captures.guards))
         boxes = Boxes(self.interface.result, self._slots, [*reached, *self.classes])
         if any(shape.length > layouts.MAX_SITE_KEY for shape in self.interface.sites):
@@ -87,7 +91,7 @@ class Compiled:
             site.eager_shapes = EAGER_SHAPES * shape.is_reached_once
             site.buckets = pointer(self._keep((ctypes.c_void_p * layouts.BUCKETS)()))
         return layouts.Program(
-            run=self._load("main", lambda: self.compilation.main_llvm()),
+            run=self._main_code(),
             releases_gil=self.interface.loops_outside_sites,
             result=pointer(self._keep(boxes).root),
             sites=pointer(self._sites),
@@ -100,7 +104,7 @@ class Compiled:
         self._kept.append(value)
         return value
 
-    def _load(self, name: object, make_text: Callable[[], str]) -> int:
+    def _load(self, name: object, make_text: Callable[[], str], site: int | None = None) -> int:
         def make_code() -> bytes:
             from hotloop.codegen.objects import object_code
 
@@ -108,6 +112,12 @@ class Compiled:
 
         key = cache.key_of(self._key, name)
         library = _libraries.get(key) or runtime().link(cache.fetch(key, make_code))
+        if key not in _libraries and os.environ.get("HOTLOOP_PERF_MAP", "0") not in ("", "0"):
+            from hotloop.runtime import perf_map
+
+            at = None if site is None else self.compilation.sites[site].region.body[0].at
+            label = self.compilation.name + (f":{at.line}" if at else "")
+            perf_map.add(label, cache.fetch(key, make_code), library.address("hotloop_run"))
         _libraries[key] = self._keep(library)
         return library.address("hotloop_run")
 
@@ -126,11 +136,14 @@ class Compiled:
             loaded = layouts.Variant(key=pointer(self._keep(words(codes))), run=run)
             return ctypes.addressof(self._keep(loaded))
 
+    def _main_code(self) -> int:
+        return self._load("main", lambda: self.compilation.main_llvm())
+
     def _variant_code(self, site: int, key: SiteKey) -> int:
         variant = functools.cache(lambda: self.compilation.variant(site, key))
         name = cache.key_of(self._key, site, key, self.choices)
         identity = cache.fetch(name, lambda: variant().identity)
-        return self._load((site, identity), lambda: variant().llvm())
+        return self._load((site, identity), lambda: variant().llvm(), site)
 
     def _raise_error(self, text_address: int, values_address: int, count: int) -> NoReturn:
         """Called by the entry with what the `fail` service was given."""

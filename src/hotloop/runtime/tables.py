@@ -83,12 +83,12 @@ class Entry:
         relations: Relations,
         pinned: list[int],
     ) -> None:
-        self.scope = scope
+        self.scope, self.compiled = scope, compiled
         key = words(arguments.key)
         pairs = words([word for pair, relation in relations.items() for word in (*pair, relation)])
         pins = words([word for slot in pinned for word in (slot, arguments.frame[slot])])
         self.conditions = id(scope), bytes(key), bytes(pairs), bytes(pins)
-        self._kept = compiled, arguments.referents, key, pairs, pins
+        self._kept = arguments.referents, key, pairs, pins
         self.native = layouts.Entry(
             argument_words=2 * sum(path[0] < parameters for path in arguments.slots),
             words=len(key),

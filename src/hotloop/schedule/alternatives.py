@@ -9,13 +9,14 @@ from hotloop.analysis.region import Nest
 from hotloop.ir.printer import expression
 from hotloop.machine.description import Machine
 from hotloop.plan import legality, tree
-from hotloop.plan.tree import Block, Fetch, Hold, Loop, Parallel, Plan, Run, Stage, Tile
+from hotloop.plan.tree import Band, Block, Fetch, Hold, Loop, Parallel, Plan, Run, Stage, Tile
 from hotloop.schedule.search import rankings
 from hotloop.signature import SiteKey
 
 Decisions = tuple[str, ...]
 
 HOPELESS_FACTOR = 4  # the model is not this wrong about a plan that it thinks slower
+RESIZED_COST = 1.1  # ranks other block sizes among the model's runners-up
 
 
 def alternatives(nest: Nest, key: SiteKey, machine: Machine) -> Iterator[Plan]:
@@ -56,6 +57,9 @@ def _decisions(node: Plan) -> list[str]:
         case Parallel():
             sizes = [f"{s.axis.name} up to {s.largest}" for s in node.splits if s.largest]
             return ["threads", *sizes]
+        case Band():
+            sizes = [f"slabs up to {slab.largest}" for slab in node.slabs]
+            return [f"{node.order} blocks", *sizes, *["threads"] * bool(node.task_points)]
         case Stage():
             return [f"pack {expression(node.operand)}"]
         case Hold():
@@ -75,17 +79,44 @@ def _proposals(nest: Nest, key: SiteKey, machine: Machine) -> Iterator[Plan]:
         if used is None:
             continue
         # The model prices one core's work, so each plan is there with threads and without.
-        alike = [each for each in ranking if _is_threaded(each[1]) == _is_threaded(used)]
-        unlike = [each for each in ranking if _is_threaded(each[1]) != _is_threaded(used)]
+        alike = [each for each in ranking if is_threaded(each[1]) == is_threaded(used)]
+        unlike = [each for each in ranking if is_threaded(each[1]) != is_threaded(used)]
         for other_cycles, other in (*alike, *unlike[:1]):
             if other_cycles <= HOPELESS_FACTOR * cycles:
                 swaps.append((other_cycles / max(cycles, 1), used, other))
+    for node in tree.nodes(chosen):
+        swaps += ((RESIZED_COST, node, other) for other in _resized(node))
     for _, used, other in sorted(swaps, key=lambda swap: swap[0]):
         yield _swapped(chosen, used, other)
 
 
-def _is_threaded(plan: Plan) -> bool:
-    return any(isinstance(node, Parallel) for node in tree.nodes(plan))
+def _resized(node: Plan) -> Iterator[Plan]:
+    """The node with blocks of half the size, and of twice."""
+    for factor in (0.5, 2):
+        if isinstance(node, Block):
+            yield replace(node, largest=_scaled(node.largest, factor, node.multiple))
+        elif isinstance(node, Band):
+            for position, slab in enumerate(node.slabs):
+                resized = slab._replace(largest=_scaled(slab.largest, factor, 1))
+                slabs = (*node.slabs[:position], resized, *node.slabs[position + 1 :])
+                yield replace(node, slabs=slabs)
+        elif isinstance(node, Parallel):
+            splits = (
+                s._replace(largest=_scaled(s.largest, factor, s.multiple)) if s.largest else s
+                for s in node.splits
+            )
+            yield replace(node, splits=tuple(splits))
+
+
+def _scaled(size: int, factor: float, multiple: int) -> int:
+    return max(int(size * factor) // multiple, 1) * multiple
+
+
+def is_threaded(plan: Plan) -> bool:
+    nodes = list(tree.nodes(plan))
+    bands = (node for node in nodes if isinstance(node, Band))
+    has_threaded_band = any(band.task_points or band.order == "wavefront" for band in bands)
+    return has_threaded_band or any(isinstance(node, Parallel) for node in nodes)
 
 
 def _swapped(node: Plan, old: Plan, new: Plan) -> Plan:

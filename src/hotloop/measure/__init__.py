@@ -1,0 +1,1 @@
+"""Everything that runs code to learn about it: checking, profiling, tuning, the machine's rates."""

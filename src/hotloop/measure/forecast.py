@@ -1,0 +1,95 @@
+"""What is known of a call before it runs, in terms of a profile's counters."""
+
+from collections.abc import Iterator, Sequence
+from dataclasses import dataclass
+from typing import Any
+
+from hotloop.compiler import Compilation, Variant
+from hotloop.ir import operations, walk
+from hotloop.ir.nodes import Body, For, Forever, Op
+from hotloop.measure.nests import nests_of
+from hotloop.measure.redone import Redone, changing, inputs, redone
+from hotloop.measure.timers import COVERED, Counter, Lines
+from hotloop.model.core import MERGE
+from hotloop.model.streams import COMPUTE, packing_phase
+from hotloop.plan import tree
+from hotloop.report import explain
+from hotloop.report.estimates import add
+from hotloop.report.nests import NestReport
+
+
+@dataclass(frozen=True, eq=False)
+class Forecast:
+    seconds: dict[Counter, float | None]  # None where trip counts depend on data
+    regions: tuple[str, ...]
+    redone: tuple[Redone, ...]
+
+
+def forecast(compilation: Compilation, values: Sequence[Any]) -> Forecast:
+    body, report = compilation.program.main.body, explain(compilation, values)
+    variants = [nest.visit.variant for nest in report.nests if nest.visit.variant]
+    seconds = {COVERED: report.planned.seconds}
+    for nest in report.nests:
+        for counter, part in _predictions(nest):
+            seconds[counter] = add([seconds.get(counter, 0), part])
+    regions = (name for stmt in walk.statements(body) if stmt.at for name in stmt.at.counters)
+    staged = {work for variant in variants for work in _staged_functions(variant)}
+    found = [each for each in redone(body) if (each.work, each.at.line) not in staged]
+    found += (each for variant in variants for each in _repacking(body, variant))
+    return Forecast(seconds, tuple(dict.fromkeys(regions)), tuple(found))
+
+
+def _predictions(nest: NestReport) -> Iterator[tuple[Counter, float | None]]:
+    variant = nest.visit.variant
+    if variant is None:
+        yield Counter("nest", Lines.of([nest.visit.at])), nest.planned.seconds
+        return
+    for part in nests_of(variant):
+        if nest.planned.seconds is None:
+            yield Counter("nest", part.lines), None
+        statements = {run.statement for run in tree.runs(part.plan)}
+        for phase, seconds in nest.phases.items():
+            if phase.part in statements:
+                yield Counter("nest", part.lines), seconds
+                if phase.name == MERGE:  # mostly the wait for threads to start and finish
+                    yield Counter("parallel", part.lines), seconds
+                elif phase.name != COMPUTE:
+                    yield Counter("pack", part.lines, phase.name), seconds
+
+
+def _stages(plan: tree.Plan) -> list[tree.Stage]:
+    return [node for node in tree.nodes(plan) if isinstance(node, tree.Stage)]
+
+
+def _staged_functions(variant: Variant) -> Iterator[tuple[str, int]]:
+    """Special functions that the plan has already moved out of their loops, with their lines."""
+    assert variant.schedule is not None
+    for stage in _stages(variant.schedule.plan):
+        statement = next(s for s in variant.nest.statements if s.number == stage.statement)
+        lines = [stmt.at.line for stmt in statement.body if stmt.at]
+        for expr in walk.subexpressions(stage.operand):
+            if isinstance(expr, Op) and expr.name in operations.SPECIAL:
+                yield from ((expr.name, line) for line in lines)
+
+
+def _repacking(body: Body, variant: Variant) -> Iterator[Redone]:
+    """Operands that are packed afresh in each iteration of a loop that leaves them as they are."""
+    statements = {statement.number: statement for statement in variant.nest.statements}
+    loops = [stmt for stmt in walk.statements(body) if isinstance(stmt, For | Forever)]
+    first = variant.site.region.body[0]
+    for part in nests_of(variant):
+        for stage in _stages(part.plan):
+            statement, name = statements[stage.statement], packing_phase(stage)
+            above = [node for node in tree.nodes(part.plan) if stage in _stages(node)]
+            axes = {*part.outer, *(node.axis for node in above if isinstance(node, tree.Loop))}
+            for loop in loops:
+                is_around = axes.intersection(walk.targets(loop)) or first in walk.statements(
+                    loop.body
+                )
+                if is_around and loop.at and statement.at:
+                    if changing(loop).isdisjoint(inputs(stage.operand)):
+                        advice = "If the iterations are independent, stack them into one product."
+                        counter = Counter("pack", part.lines, name)
+                        work, lines = f'"{name}"', frozenset(part.lines.numbers)
+                        yield Redone(work, statement.at, loop.at, lines, advice, counter)
+                        break
