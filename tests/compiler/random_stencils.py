@@ -11,6 +11,7 @@ class Program(NamedTuple):
     source: str
     rank: int
     arrays: int
+    least_side: int
     has_sums: bool = False  # they may be regrouped, so it needs whole numbers to be exact
 
 
@@ -121,7 +122,7 @@ def time_loop(rng, scheme, rank):
     step = _step(scheme, _Sweeps(rng, rank))
     header = rng.choice(("for t in range(steps):", "for t in range(1, steps + 1):"))
     lines = [header, *_indented(step), *rng.choice(([], ["return a"]))]
-    return Program(_function("a, b, c, steps", rank, lines), rank, 3)
+    return Program(_function("a, b, c, steps", rank, lines), rank, 3, least_side=2)
 
 
 def pipeline(rng, rank):
@@ -166,4 +167,4 @@ def pipeline(rng, rank):
         ]
     )
     source = _function("a, b", rank, [*lines, ending])
-    return Program(source, rank, 2, has_sums or ".sum" in ending)
+    return Program(source, rank, 2, max(losses[last]) + 2, has_sums or ".sum" in ending)
