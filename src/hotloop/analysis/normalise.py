@@ -42,7 +42,7 @@ def normalise(
     written = frozenset(name for array in walk.arrays_written(body) for name in array.storage)
     symbols = Symbols(set(walk.variables_set(body)), written, known, earlier)
     normaliser = _Normaliser(symbols, scalars.named_values(body, outputs), Clamps(body, symbols))
-    body = normaliser.body(body)
+    body = _with_column_sums_in_place(normaliser.body(body), outputs)
     return Normalised(
         (
             *(Assign(twin, build.cast(var, I64)) for var, twin in entering.items()),
@@ -184,6 +184,37 @@ class _Normaliser:
         return all(parse(s, symbols) for s in subscripts) and stmt.target in walk.variables_read(
             inner
         )
+
+
+def _with_column_sums_in_place(body: Body, live_out: Collection[Var]) -> Body:
+    """`s = 0; for i: s += a[i, j]; y[j] = s` sums into `y[j]`, so that the loops can be swapped."""
+
+    def in_place(loop: Stmt) -> Stmt:
+        match loop:
+            case For(body=(Assign(value=Const()) as first, For() as inner, Store() as last)):
+                total, target = first.target, last.target
+                walks_rows = any(
+                    isinstance(e, Load)
+                    and e.indices[1:]
+                    and loop.var in walk.variables(e.indices[-1])
+                    for e in walk.all_expressions(inner.body)
+                )
+                is_plain = (
+                    last.value == total
+                    and total not in live_out
+                    and walk.count_reads(body)[total] == 2
+                    and [_unchecked(index) for index in target.indices] == [loop.var]
+                    and not any(a.storage & target.array.storage for a in walk.arrays((inner,)))
+                    and [(s.target if isinstance(s, Assign) else None) for s in inner.body]
+                    == [total]
+                )
+                if walks_rows and is_plain and isinstance(update := inner.body[0], Assign):
+                    value = walk.substitution({total: target})(update.value)
+                    summing = replace(inner, body=(walk.assign(target, value, update),))
+                    return replace(loop, body=(replace(last, value=first.value), summing))
+        return loop
+
+    return tuple(map(in_place, body)) if len(body) > 1 else body
 
 
 def _unchecked(index: Expr) -> Expr:

@@ -9,6 +9,8 @@ from hotloop.ir import build, walk
 from hotloop.ir.nodes import Allocate, Array, Assign, Body, Call, Expr, Load, Stmt, Var
 from hotloop.ir.types import I64, POINTER, U8
 from hotloop.lower.bounds import Range, named
+from hotloop.plan import tree
+from hotloop.plan.tree import Band, Plan
 
 ALIGNMENT_BYTES = 64
 
@@ -115,14 +117,15 @@ def window_buffer(array: Array, windows: Mapping[int, tuple[Expr, int]]) -> Buff
     return Buffer(Load(memory, ()), tuple(code), size_bytes, None)
 
 
-def with_allocations(body: Body, temporaries: Mapping[Array, Temporary]) -> Body:
+def with_allocations(body: Body, plan: Plan, temporaries: Mapping[Array, Temporary]) -> Body:
     """Allocates each temporary that is still used whole, for no longer than it is needed."""
     used = [walk.arrays((stmt,)) for stmt in body]
     code: list[list[Stmt]] = [[stmt] for stmt in body]
-    placed = walk.variables_set(body)
+    bands = (node for node in tree.nodes(plan) if isinstance(node, Band))
+    local = {array for band in bands for array in band.local_arrays}
     for array, (request, _, strides) in temporaries.items():
         users = [position for position, arrays in enumerate(used) if array in arrays]
-        if users and array.data not in placed:
+        if users and array not in local:
             pitches = zip(array.strides, strides, strict=True)
             setup = [Assign(var, value) for var, value in pitches if isinstance(var, Var)]
             code[users[0]][:0] = [*setup, replace(request, zeroed=False)]

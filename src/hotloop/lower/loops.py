@@ -310,7 +310,7 @@ class _Generator:
         }
         splits = tuple(Split(axis, 1, size) for axis, size in zip(axes, sizes, strict=True))
         threads = Parallel(splits, node.task_points, node.child)
-        return (*code, *parallel_loop(threads, shares, merges, body))
+        return (*code, *parallel_loop(threads, shares, merges, body, node.summed_arrays))
 
     def slab_range(self, slab: Slab, axis: Var, place: _Place) -> Range:
         placed = []

@@ -22,16 +22,25 @@ from hotloop.lower.bounds import Cut, named
 from hotloop.lower.reductions import starting_value
 from hotloop.plan.tree import MAX_REDUCTION_CHUNKS, TASKS_PER_THREAD, Parallel
 
+MAX_SUMMED_COPIES = 16
 EVEN_ENOUGH_TASKS_PER_THREAD = 32
 
 
 def parallel_loop(
-    node: Parallel, cuts: Sequence[Cut], merges: Mapping[Var, str], work: Body
+    node: Parallel,
+    cuts: Sequence[Cut],
+    merges: Mapping[Var, str],
+    work: Body,
+    summed: Sequence[Array] = (),
 ) -> Body:
     name = cuts[0].name
     code: list[Assign] = []
     threads = Var("$threads", I64)
-    counts = _counts(node, cuts, None if merges else threads, code)
+    counts = (
+        _counts(node, cuts, threads, code)
+        if not merges and not summed
+        else _chunks(node, cuts, MAX_SUMMED_COPIES if summed else MAX_REDUCTION_CHUNKS, code)
+    )
     task = Var(f"{name}$task", I64)
     tasks = named(f"{name}$tasks", build.fold("mul", counts), code)
     position: Expr = task
@@ -54,23 +63,65 @@ def parallel_loop(
         blocks.append(Assign(var, starting_value(merge, var)))
         saves.append(Store(Load(partials, (task,)), var))
         merging.append(Assign(var, build.op(merge, var, Load(partials, (task,)))))
-    after = [For(task, build.ZERO, tasks, tuple(merging), brief=True)] if merges else []
-    return (*before, *code, ParallelFor(task, tasks, (*blocks, *work, *saves)), *after)
-
-
-def _counts(
-    node: Parallel, cuts: Sequence[Cut], threads: Expr | None, code: list[Assign]
-) -> list[Expr]:
-    """How many blocks each axis gets. Without `threads`, the answer is the same for any number."""
-    points = build.fold(
-        "mul", [build.cast(build.mul(cut.units, cut.multiple), F64) for cut in cuts]
+    allocations, releases = [], []
+    for array in summed:
+        allocation, redirection, addition, release = _private_copies(array, task, tasks)
+        allocations.append(allocation)
+        blocks.append(redirection)
+        merging.append(addition)
+        releases.append(release)
+    after = [For(task, build.ZERO, tasks, tuple(merging), brief=True)] if merging else []
+    return (
+        *before,
+        *code,
+        *allocations,
+        ParallelFor(task, tasks, (*blocks, *work, *saves)),
+        *after,
+        *releases,
     )
-    affordable = build.op("min", build.mul(points, 1 / node.task_points), MAX_REDUCTION_CHUNKS * 64)
-    if threads is None:
-        chunks = _clamped(build.cast(affordable, I64), cuts[0].units)
-        return [named(f"{cuts[0].name}$blocks", chunks, code), *(build.ONE for _ in cuts[1:])]
+
+
+def _private_copies(array: Array, task: Var, tasks: Expr) -> tuple[Stmt, Stmt, Stmt, Stmt]:
+    """Allocates a zeroed copy for each task, points a task at its own, adds that in, frees them."""
+    (length,), (item_bytes,) = array.shape, array.strides
+    data = Var(f"{array.data.name}$copies", POINTER)
+    copies = array._replace(
+        name=f"{array.name}_by_task", data=data, shape=(), storage=frozenset({data.name})
+    )
+    first, index = build.mul(task, length), Var(f"{array.data.name}$index", I64)
+    element = Load(array, (index,))
+    part = Load(copies, (build.add(first, index),))
+    # Adding a zero would change the sign of a negative one that no task touched.
+    total = build.select(build.op("eq", part, 0), element, build.add(element, part))
+    return (
+        Allocate(copies, build.mul(build.mul(tasks, length), item_bytes), zeroed=True),
+        Assign(array.data, build.offset(data, build.mul(first, item_bytes))),
+        For(index, build.ZERO, length, (Store(element, total),)),
+        Call("release", (data,)),
+    )
+
+
+def _affordable(node: Parallel, cuts: Sequence[Cut]) -> Expr:
+    """How many tasks the work would repay."""
+    points = build.fold("mul", [build.cast(build.mul(c.units, c.multiple), F64) for c in cuts])
+    return build.cast(build.op("min", build.mul(points, 1 / node.task_points), 2**20), I64)
+
+
+def _chunks(node: Parallel, cuts: Sequence[Cut], most: int, code: list[Assign]) -> list[Expr]:
+    """How many blocks each axis gets in a reduction: the same for any number of threads."""
+    fitting = build.op(
+        "floordiv", cuts[0].units, max(node.splits[0].smallest // cuts[0].multiple, 1)
+    )
+    count = build.op(
+        "max", build.fold("min", [_affordable(node, cuts), fitting, build.const(most)]), 1
+    )
+    return [named(f"{cuts[0].name}$blocks", count, code), *(build.ONE for _ in cuts[1:])]
+
+
+def _counts(node: Parallel, cuts: Sequence[Cut], threads: Expr, code: list[Assign]) -> list[Expr]:
+    """How many blocks each axis gets."""
     busy = build.select(build.op("gt", threads, 1), build.mul(threads, TASKS_PER_THREAD), build.ONE)
-    wanted = named("$tasks_wanted", build.op("min", build.cast(affordable, I64), busy), code)
+    wanted = named("$tasks_wanted", build.op("min", _affordable(node, cuts), busy), code)
     counts = [cut.fewest(split.largest) for cut, split in zip(cuts, node.splits, strict=True)]
     for index, (cut, split) in enumerate(zip(cuts, node.splits, strict=True)):
         others = build.fold("mul", [build.ONE, *counts[:index], *counts[index + 1 :]])
@@ -87,10 +138,6 @@ def _counts(
         count = build.op("max", counts[index], build.op("min", count, most))
         counts[index] = named(f"{cut.name}$blocks", count, code)
     return counts
-
-
-def _clamped(count: Expr, units: Expr) -> Expr:
-    return build.op("max", build.op("min", build.op("min", count, units), MAX_REDUCTION_CHUNKS), 1)
 
 
 def _lowest_bit(value: Expr) -> Expr:

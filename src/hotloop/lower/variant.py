@@ -29,6 +29,6 @@ def lower(
     for statement in statements.values():
         typical = sizes.midpoints(statement.axes, statement.domain, typical)[0] | typical
     body = widen(body, typical, has_fma)
-    body = with_allocations(body, nest.temporaries)
+    body = with_allocations(body, plan, nest.temporaries)
     refused = substitution(fixed)(build.op("or", nest.refused, hazards.condition()))
     return (*nest.prelude, *build.when(refused, (Decline(),)), *body, *nest.postlude)

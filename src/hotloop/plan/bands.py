@@ -8,6 +8,7 @@ from hotloop.analysis.affine import Affine
 from hotloop.analysis.dependences import Dependence, later
 from hotloop.analysis.region import Nest
 from hotloop.analysis.statements import Statement
+from hotloop.ir import build
 from hotloop.ir.nodes import Array, Var
 from hotloop.plan.tree import Band, Slab
 
@@ -25,6 +26,13 @@ def is_confined(array: Array, nest: Nest, numbers: Collection[int], bound: Colle
     users = {s.number for s in nest.statements for access in s.accesses if access.variable == array}
     temporary = nest.temporaries.get(array)
     return temporary is not None and users <= set(numbers) and set(bound) <= set(temporary.loops)
+
+
+def is_only_summed(array: Array, statements: Iterable[Statement]) -> bool:
+    """Whether it is a contiguous vector that one of these statements adds to, and no more."""
+    uses = [(s.number, a.merge) for s in statements for a in s.accesses if a.variable == array]
+    is_vector = array.strides == (build.const(array.element.bytes),) and not array.swapped
+    return is_vector and len(set(uses)) == 1 and uses[0][1] == "add"
 
 
 def reach(
@@ -57,7 +65,8 @@ def broken_dependence(
             source, target = windows[d.source], windows[d.target]
             low, high = advance(d, source.position, target.position, statements[d.target].axes)
             overlaps = any((source.before, source.after, target.before, target.after))
-            if isinstance(d.variable, Var) and d.loose and band.order == "parallel":
+            is_merged = isinstance(d.variable, Var) or d.variable in band.summed_arrays
+            if is_merged and d.loose and band.order == "parallel":
                 kept = not overlaps
             elif d.variable in band.local_arrays or (
                 isinstance(d.variable, Var) and band.order == "parallel"

@@ -224,6 +224,8 @@ class _Checker:
             bands.is_confined(a, self.nest, numbers, place.bound) for a in node.local_arrays
         ):
             return Objection("a local array is needed outside its band")
+        if not all(bands.is_only_summed(array, statements) for array in node.summed_arrays):
+            return Objection("an array that threads sum apart is used in another way")
         windows = (window for slab in node.slabs for window in slab.windows)
         repeated = {window.statement for window in windows if window.before or window.after}
         for statement in statements:

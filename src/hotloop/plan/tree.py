@@ -141,6 +141,7 @@ class Band:
     order: Literal["serial", "wavefront", "parallel"]
     child: Plan
     local_arrays: tuple[Array, ...] = ()
+    summed_arrays: tuple[Array, ...] = ()  # vectors that each thread adds into a copy of
     task_points: int | None = None  # None keeps even independent blocks on one thread
 
 

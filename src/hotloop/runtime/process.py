@@ -97,6 +97,7 @@ def _describe_host() -> None:
     host.scalars = pointer(layouts.permanent(type(scalars)))
     ctypes.memmove(host.scalars, scalars, ctypes.sizeof(scalars))
     host.heat = pointer(layouts.permanent(c_int64 * (2 * layouts.HEAT_RECORDS)))
+    layouts.pool.taken_in = pointer(layouts.permanent(c_int64 * layouts.PLACED_TASKS))
     host.main_thread = threading.main_thread().ident or 0
 
 

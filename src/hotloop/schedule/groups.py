@@ -11,7 +11,7 @@ from hotloop.analysis import dependences
 from hotloop.analysis.affine import Affine
 from hotloop.analysis.dependences import Dependence
 from hotloop.analysis.statements import Statement
-from hotloop.ir.nodes import Load, Var
+from hotloop.ir.nodes import Array, Load, Var
 from hotloop.plan import legality, placing, tree
 from hotloop.plan.tree import Loop, Plan, Run
 
@@ -35,6 +35,11 @@ class Group:
     @cached_property
     def free_axes(self) -> set[Var]:
         return {axis for statement in self.statements for axis in self.free(statement)}
+
+    @cached_property
+    def arrays(self) -> frozenset[Array]:
+        used = (access.variable for statement in self.statements for access in statement.accesses)
+        return frozenset(array for array in used if isinstance(array, Array))
 
     @property
     def is_flat(self) -> bool:

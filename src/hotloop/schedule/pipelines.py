@@ -28,6 +28,7 @@ SHORTEST_ROW_BYTES = 2048  # so that the prefetcher gets into its stride
 class Pipeline(NamedTuple):
     slabs: tuple[Slab, ...]
     local_arrays: tuple[Array, ...]
+    summed_arrays: tuple[Array, ...]
     points: float  # of the slabs together
 
 
@@ -40,6 +41,7 @@ def pipeline(joined: Group, groups: Sequence[Group], problem: Problem) -> Pipeli
     if not is_linked or any(_is_compute_bound(group) for group in groups):
         return None
     local = [a for a in users if bands.is_confined(a, problem.nest, statements, joined.bound)]
+    summed = [a for a in users if a not in local and bands.is_only_summed(a, joined.statements)]
     trips = problem.trips(joined.runs)
     seed = max(reversed(joined.statements), key=lambda s: prod(trips[axis] for axis in s.axes))
     strides = {
@@ -54,7 +56,7 @@ def pipeline(joined: Group, groups: Sequence[Group], problem: Problem) -> Pipeli
     points = 1.0
     for axis in sorted(strides, key=strides.__getitem__, reverse=True):
         direction = Direction(joined.statements, seed, axis, joined.bound)
-        slab = _slab(direction, joined, groups, local) if direction.is_complete else None
+        slab = _slab(direction, joined, groups, local, summed) if direction.is_complete else None
         if slab is None:
             continue
         halo = max(window.before + window.after for window in slab.windows)
@@ -70,13 +72,13 @@ def pipeline(joined: Group, groups: Sequence[Group], problem: Problem) -> Pipeli
             break
     if not slabs or block_bytes > problem.machine.caches[-1].size_bytes / 4:
         return None
+    summed = [a for a in summed if not all(bands.reach(a, slab, statements) for slab in slabs)]
     is_cut = all(any(bands.reach(a, slab, statements) for slab in slabs) for a in local)
-    return Pipeline(tuple(slabs), tuple(local), points) if is_cut else None
+    return Pipeline(tuple(slabs), tuple(local), tuple(summed), points) if is_cut else None
 
 
 def _arrays(group: Group) -> list[Array]:
-    used = (access.variable for statement in group.statements for access in statement.accesses)
-    return list(dict.fromkeys(array for array in used if isinstance(array, Array)))
+    return sorted(group.arrays, key=lambda array: array.data)
 
 
 def _is_compute_bound(group: Group) -> bool:
@@ -91,7 +93,11 @@ def _stride_bytes(statement: Statement, axis: Var, problem: Problem) -> float:
 
 
 def _slab(
-    direction: Direction, joined: Group, groups: Sequence[Group], local: list[Array]
+    direction: Direction,
+    joined: Group,
+    groups: Sequence[Group],
+    local: list[Array],
+    summed: list[Array],
 ) -> Slab | None:
     """Works back from the outputs to how much more of each temporary a block needs."""
     statements: Mapping[int, Statement] = {s.number: s for s in joined.statements}
@@ -101,7 +107,9 @@ def _slab(
         numbers = [statement.number for statement in group.statements]
         before, after = -inf, -inf
         for d in joined.dependences:
-            if d.source not in numbers or (d.loose and isinstance(d.variable, Var)):
+            if d.source not in numbers or (
+                d.loose and (isinstance(d.variable, Var) or d.variable in summed)
+            ):
                 continue
             low, high = bands.advance(
                 d, positions[d.source], positions[d.target], statements[d.target].axes

@@ -134,12 +134,28 @@ class _Search:
 
     def grouped(self, whole: Group, may_thread: bool) -> list[Group]:
         groups: list[Group] = []
-        for part in distributed(whole):
+        for part in self.set_up_early(whole, distributed(whole)):
             while groups and (joined := self.joined(whole, groups[-1], part, may_thread)):
                 groups.pop()
                 part = joined
             groups.append(part)
         return groups
+
+    def set_up_early(self, whole: Group, parts: list[Group]) -> list[Group]:
+        """Clears a sum's target sooner, if that brings two passes over a large array together."""
+        large_bytes = self.problem.machine.caches[1].size_bytes
+        for n in range(len(parts) - 2):
+            before, setting, summing = parts[n : n + 3]
+            if _sets_up(setting, summing) and before.arrays.isdisjoint(setting.arrays):
+                shared = before.arrays & summing.arrays
+                is_free = len(united(whole, parts[n : n + 2]).dependences) == len(
+                    before.dependences + setting.dependences
+                )
+                if is_free and any(
+                    self.problem.size_bytes(array) > large_bytes for array in shared
+                ):
+                    parts[n : n + 2] = setting, before
+        return parts
 
     def sequence(self, whole: Group, may_thread: bool) -> Plan:
         groups = self.grouped(whole, may_thread)
@@ -175,7 +191,7 @@ class _Search:
             return None
         inner = self.in_blocks(found.slabs, streams=True)
         steps = tree.sequence([inner.best(group, False).plan for group in groups])
-        band = Band(found.slabs, "parallel", steps, found.local_arrays)
+        band = Band(found.slabs, "parallel", steps, found.local_arrays, found.summed_arrays)
         cycles = self.priced(steps, both).cycles
         if may_thread and cycles >= THREADING_CYCLES:
             band = replace(band, task_points=_task_points(found.points, cycles))

@@ -27,6 +27,7 @@ TINY_EXTENT, SHORT_EXTENT, SMALL_EXTENT = 4, 16, 128
 SMALL_MULTIPLIER = 8
 OTHER_MULTIPLIER = 9
 BUCKETS = 128
+PLACED_TASKS = 1024
 HEAT_RECORDS = 4096
 
 
@@ -237,6 +238,8 @@ class Pool(Structure):
     sleepers: int
     worker_count: int
     workers: Pointer
+    job: int  # counts them
+    taken_in: Array[int]  # for each task, the last job that took it
 
 
 def permanent(layout: Any) -> Pointer:

@@ -2,6 +2,8 @@
 
 A thread claims a task by counting `pool.unclaimed` down, and only then reads the rest of the job,
 which cannot end before that task does. So the caller never waits for a worker that holds no task.
+Each thread then picks its task from its own share while any is left, so a loop that runs again
+finds its data in the same core's caches.
 """
 
 from __future__ import annotations
@@ -25,7 +27,7 @@ from hotloop.runtime.native.language import (
     stack_array,
     struct,
 )
-from hotloop.runtime.native.layouts import pool, settings, signals
+from hotloop.runtime.native.layouts import PLACED_TASKS, pool, settings, signals
 from hotloop.runtime.native.memory import close_context, open_context
 
 SPIN_NS = 300_000
@@ -62,9 +64,10 @@ def parallel_for(context: Context, task: Pointer, frame: Pointer, tasks: int) ->
     pool.frame = frame
     pool.call = call
     pool.float_mode = c.get_float_mode()
+    pool.job += 1
     pool.tasks = pool.unfinished = tasks
     atomic_xchg(pool.unclaimed, tasks - 1)
-    run_claimed(tasks)
+    run_claimed(tasks, 0)
     if atomic_load(pool.unfinished):
         wait_for_tasks(context)
     atomic_store(pool.busy, 0)
@@ -89,16 +92,29 @@ def claim() -> int:
             return unclaimed
 
 
-def run_claimed(ticket: int) -> None:
+def pick(first: int) -> int:
+    """The next task that nobody has taken. There is one for each claim."""
+    index = first % pool.tasks
+    while (
+        atomic_load(pool.taken_in[index]) == pool.job
+        or atomic_xchg(pool.taken_in[index], pool.job) == pool.job
+    ):
+        index = (index + 1) % pool.tasks
+    return index
+
+
+def run_claimed(ticket: int, thread: int) -> None:
     """Runs a claimed task and all that can be claimed after it."""
     if c.get_float_mode() != pool.float_mode:
         c.set_float_mode(pool.float_mode)
     if ticket > 1 and atomic_load(pool.sleepers):
         wake_two()
     finished = 0
+    index = thread * pool.tasks // atomic_load(settings.threads)
     while ticket:
         finished += 1
-        if run_task(pool.call, pool.task, pool.frame, pool.tasks - ticket):
+        index = pick(index) if pool.tasks <= PLACED_TASKS else pool.tasks - ticket
+        if run_task(pool.call, pool.task, pool.frame, index):
             finished += atomic_xchg(pool.unclaimed, 0)
         ticket = claim()
     atomic_add(pool.unfinished, -finished)
@@ -166,7 +182,7 @@ def work(worker: Worker) -> Pointer:
     while True:
         ticket = spin_for_task(worker)
         if ticket:
-            run_claimed(ticket)
+            run_claimed(ticket, worker.number)
             continue
         atomic_add(pool.sleepers, 1)
         atomic_xchg(worker.is_asleep, 1)
