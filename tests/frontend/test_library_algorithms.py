@@ -1,6 +1,7 @@
 """The library's longer algorithms, at sizes and values that reach each of their paths."""
 
 import math
+import runpy
 
 import numpy as np
 import pytest
@@ -144,3 +145,31 @@ def test_exact_functions_of_integers(n):
         return math.isqrt(n), math.lcm(small, -12), counts, floats
 
     agree(exact, n)
+
+
+def test_reshaping_an_array_in_the_other_byte_order():
+    agree(lambda a: (a.T.reshape(-1), np.ascontiguousarray(a.T), a.ravel()), sample((3, 4), ">f8"))
+
+
+def random_key(rng):
+    """A subscript for an array of shape (3, 4, 3, 4), which is not always valid."""
+    arrays = ["i", "i[:, None]", "[0, -1]", "m", "m[:3]", "m[:3, None] | m", "np.array(1)"]
+    items = [*arrays, "1", ":", "::-2", "1:", "None", "..."]
+    chosen = [rng.choice(arrays), *rng.choice(items, rng.integers(4))]
+    return ", ".join(rng.permutation(chosen))
+
+
+@pytest.mark.parametrize("seed", range(25))
+def test_random_subscripts(seed, tmp_path):
+    key = random_key(np.random.default_rng(seed))
+    path = tmp_path / "subscripts.py"
+    path.write_text(
+        "import numpy as np\n"
+        "def subscript(a, i, m):\n"
+        f"    old = a[{key}]\n"
+        f"    a[{key}] = old * 2 + 1\n"
+        f"    a[{key}] -= 3\n"
+        "    return old\n"
+    )
+    function = runpy.run_path(str(path))["subscript"]
+    agree(function, sample((3, 4, 3, 4)), np.array([2, -3]), np.array([True, False, True, False]))

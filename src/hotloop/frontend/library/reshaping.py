@@ -5,7 +5,15 @@ from typing import Any
 import numpy as np
 
 from hotloop.frontend.library.lanes import as_tuple, at_least, position
-from hotloop.frontend.primitives.intrinsics import axes, element, layout, read_only, stored, strided
+from hotloop.frontend.primitives.intrinsics import (
+    axes,
+    dense_copy,
+    element,
+    layout,
+    read_only,
+    stored,
+    strided,
+)
 from hotloop.frontend.primitives.shapes import RESHAPE_STRIDED
 from hotloop.frontend.registry import implements
 
@@ -28,7 +36,7 @@ def reshape_strided(a: Any, shape: Any) -> Any:
                 new *= shape[axis]
                 axis -= 1
             if new != old:
-                return a.copy().reshape(shape)
+                return dense_copy(a).reshape(shape)
             old = new = 1
     return strided(a, shape, tuple(steps))
 
@@ -49,7 +57,7 @@ def ascontiguousarray(a: Any, dtype: Any = None) -> Any:
     if layout(a) == "C":
         return a
     if not is_contiguous(a):
-        return a.copy()
+        return dense_copy(a)
     return strided(a, a.shape, (*a.strides[:-1], a.itemsize), "C")
 
 

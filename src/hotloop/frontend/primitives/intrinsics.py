@@ -71,6 +71,15 @@ def apart(b: Builder, value: Value, target: View) -> Value:
 
 
 @intrinsic
+def dense_copy(b: Builder, a: View) -> View:
+    """A copy in C order that keeps the byte order, so that it can stand in for the array."""
+    new = views.allocate(b, a.shape, a.dtype, b.label)
+    new = replace(new, base=new.base._replace(swapped=a.base.swapped))
+    arrays.assign(b, new, a)
+    return new
+
+
+@intrinsic
 def layout(b: Builder, a: Value) -> str:
     """The order, "C" or "F", in which the array is known to be contiguous, or else ""."""
     return a.order if isinstance(a, (View, Lazy)) else "C"
