@@ -193,6 +193,7 @@ def materialise(b: Builder, array: ArrayValue, name: str = "temporary") -> View:
 
 def copy(b: Builder, array: ArrayValue, name: str = "temporary", order: str = "C") -> View:
     result = views.allocate(b, array.shape, array.dtype, name, order=order)
+    result = views.in_byte_order_of(array, result)
     b.nest(array.shape, lambda at: store(b, result, at, element(array, at)))
     return result
 

@@ -34,7 +34,7 @@ from hotloop.frontend.values import (
     type_of,
 )
 from hotloop.ir import build
-from hotloop.ir.nodes import Call, Const, Expr, Var
+from hotloop.ir.nodes import Call, Const, Expr, If, Var
 from hotloop.ir.types import I64, POINTER
 
 HOLE = Var("?", I64)
@@ -69,7 +69,10 @@ def join(x: Value, y: Value) -> Value:
     if isinstance(x, View) and isinstance(y, View):
         if (x.dtype, len(x.shape), x.base.swapped) == (y.dtype, len(y.shape), y.base.swapped):
             return _join_arrays(x, y)
-    raise Mismatch(f"{describe(x)} on one path and {describe(y)} on another")
+    first, second = describe(x), describe(y)
+    raise Mismatch(
+        f"{first} on one path and {'a different one' if first == second else second} on another"
+    )
 
 
 def _join_arrays(x: View, y: View) -> View:
@@ -195,7 +198,11 @@ def join_named(b: Builder, name: str, values: Iterable[Value]) -> Value:
         return reduce(join, values)
     except Mismatch as mismatch:
         what = "the result" if name == RESULT else f"'{name}'"
-        hint = "Give it one kind of value on every path (arrays: one dtype and ndim)."
+        hint = "Give it one kind of value on every path, or use it within each branch."
+        if "array" in str(mismatch):
+            hint = (
+                "Give it one dtype and ndim throughout: start from np.zeros(...) or x.astype(...)."
+            )
         raise b.refuse(f"{what} is {mismatch}", hint) from None
 
 
@@ -235,6 +242,21 @@ def merge(b: Builder, arrivals: Sequence[Arrival], live: Iterable[str]) -> Varia
                 with b.into(arrival.gap):
                     move(b, [merged[name]], [value])
     return merged
+
+
+def one_of(b: Builder, position: Expr, items: Sequence[Value]) -> Value:
+    """The item at a trusted position, or None if no one variable can hold them all."""
+    settled = arrays.settle(b, tuple(items))
+    try:
+        home = instantiate(b, reduce(join, settled), "item")
+    except Mismatch:
+        return None
+    move(b, [home], settled[:1])
+    for n, item in enumerate(settled[1:], 1):
+        with b.into([]) as block:
+            move(b, [home], [item])
+        b.emit(If(build.op("eq", position, n), block, at=b.at))
+    return home
 
 
 def detach(b: Builder, value: Value) -> Value:

@@ -41,6 +41,7 @@ _MODULES = [
     "library.padding",
     "library.representation",
     "library.rounding",
+    "library.standard",
 ]
 
 _found: dict[object, tuple[Callable[..., Any], bool]] = {}

@@ -78,10 +78,14 @@ def _item(b: Builder, items: Value, key: Value) -> Value:
         for position, other in enumerate(others, 1):
             result = scalars.select(build.op("eq", at, position), other, result)
         return result
+    if isinstance(key, Scalar) and items and all(isinstance(x, (*ARRAYS, tuple)) for x in items):
+        at = b.pin(views.checked_index(b, key, build.const(len(items)), 0))
+        if (chosen := joins.one_of(b, at, items)) is not None:
+            return chosen
     if isinstance(key, slice):
         key = slice(*casts.constant(b, (key.start, key.stop, key.step), "a tuple's slice"))
     try:
-        return items[casts.constant(b, key, "an index into a tuple of arrays")]
+        return items[casts.constant(b, key, "an index into a tuple whose items differ in kind")]
     except (IndexError, TypeError, ValueError) as error:
         b.fail(type(error).__name__, str(error))
 

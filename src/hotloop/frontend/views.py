@@ -62,6 +62,13 @@ def allocate(
     return view
 
 
+def in_byte_order_of(model: Value, fresh: View) -> View:
+    """For a new array that holds nothing yet, or zeros."""
+    if isinstance(model, View) and model.base.swapped:
+        return replace(fresh, base=fresh.base._replace(swapped=True))
+    return fresh
+
+
 def locate(view: View, indices: Sequence[Expr]) -> tuple[Load, ...]:
     """The element at trusted indices: one load, or two for a complex number."""
     place = list(view.offsets)

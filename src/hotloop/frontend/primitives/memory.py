@@ -58,7 +58,8 @@ def _zeros(b: Builder, shape: Value, dtype: Value = None, order: Value = "C") ->
 def _like(b: Builder, a: Value, dtype: Value, order: Value, shape: Value, zeroed: bool) -> View:
     a = arrays.with_errors_raised(b, arrays.as_array(b, a))
     shape = tuple(map(python_int, a.shape)) if shape is None else shape
-    return _allocate(b, shape, a.dtype if dtype is None else dtype, _order(b, order, a), zeroed)
+    fresh = _allocate(b, shape, a.dtype if dtype is None else dtype, _order(b, order, a), zeroed)
+    return views.in_byte_order_of(a, fresh) if dtype is None else fresh
 
 
 @primitive(np.empty_like)
