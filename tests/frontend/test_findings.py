@@ -1,7 +1,10 @@
 """Small programs that once gave wrong results, each standing for its kind."""
 
 import numpy as np
+import pytest
 from differential import agree
+
+import hotloop
 
 
 def test_a_bound_from_an_array_that_the_loop_does_not_touch():
@@ -10,3 +13,36 @@ def test_a_bound_from_an_array_that_the_loop_does_not_touch():
             out[j] = j
 
     agree(function, np.zeros(40), np.zeros(41))
+
+
+def test_copies_of_a_byte_swapped_array_can_take_its_place():
+    def function(a, steps):
+        old, new = a, np.zeros_like(a)
+        for _ in range(steps):
+            new[1:] = old[:-1]
+            old, new = new, old
+        return old, a.T.reshape(-1), a.copy()
+
+    agree(function, np.arange(12, dtype=">i4").reshape(3, 4), 3)
+
+
+def test_only_the_arm_that_is_taken_can_overflow():
+    def function(n, flag):
+        return n * 3 + 1 if flag else n - 5
+
+    kernel = hotloop.kernel(function)
+    for n in (
+        2**63 // 3 - 1,
+        2**63 // 3,
+        2**63 // 3 + 1,
+        -(2**63 // 3),
+        -(2**63 // 3) - 1,
+        4 - 2**63,
+        5 - 2**63,
+    ):
+        for flag in (False, True):
+            if -(2**63) <= function(n, flag) < 2**63 and not (flag and n * 3 < -(2**63)):
+                assert kernel(n, flag) == function(n, flag)
+            else:
+                with pytest.raises(OverflowError):
+                    kernel(n, flag)

@@ -301,7 +301,6 @@ def test_pickling():
 
 
 def test_cloudpickle_sends_a_script_kernel_by_value(run_script, tmp_path):
-    pytest.importorskip("cloudpickle")
     run_script(
         """
         import cloudpickle, pickle

@@ -125,12 +125,17 @@ def test_fork(run_script):
     assert run_script(MATMUL + script, HOTLOOP_NUM_THREADS=3) == ["True", "0"] * 2
 
 
-@pytest.mark.parametrize("call", ["wander(10**15)", "matmul(*endless)"])
+@pytest.mark.parametrize(
+    "call", ["wander(10**15)", "matmul(*endless)", "count(wide)", "tall_sum(tall)"]
+)
 def test_ctrl_c(run_script, call):
     script = f"""
         import signal
         row = np.broadcast_to(1.0, (2000, 10**7))
         endless = row, row.T, np.zeros((2000, 2000))
+        wide, tall = np.broadcast_to(1.0, 10**14), np.broadcast_to(np.ones(8), (10**14, 8))
+        count = hotloop.kernel(lambda a: (a > 0).sum())
+        tall_sum = hotloop.kernel(lambda a: a.sum(axis=0))
         wander(10**6), is_right()
         signal.signal(signal.SIGINT, signal.default_int_handler)  # as Jupyter does for each cell
         for _ in range(2):  # the first may be spent compiling

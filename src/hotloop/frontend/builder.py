@@ -59,6 +59,7 @@ class Builder:
         self.loop_types: dict[object, dict[str, Value]] = {}
         self.warnings: list[tuple[str, str, int]] = []
         self.recursion_depth: Expr = build.ZERO
+        self.tested_flags: list[tuple[int, ...]] = []  # the bool arguments that branches test
         self.routines: dict[object, Any] = {}
         self._names: dict[str, None] = {}
         self._known: dict[Expr, Expr] = {}
@@ -162,6 +163,10 @@ class Builder:
                         pending.append(self.definitions[part])
                 elif isinstance(part, (Var, Load)):
                     yield part
+
+    def note_test(self, test: Expr) -> None:
+        flags = [x for x in walk.variables(test) if x.type.kind == "bool"]
+        self.tested_flags += [path for x in flags if (path := self.inputs.get(x))]
 
     @contextmanager
     def into(self, block: Block, afresh: bool = False) -> Iterator[Block]:

@@ -1,7 +1,9 @@
 """Calls: to primitives and ufuncs, and to Python functions, which are inlined."""
 
 import ast
+import builtins
 import inspect
+import math
 from functools import partial
 from types import FunctionType, MethodType
 from typing import Any
@@ -37,7 +39,15 @@ from hotloop.frontend.values import (
 
 DEEPEST_INLINING = 32
 _PURE = (np.dtype, np.finfo, np.iinfo, np.issubdtype, np.promote_types, np.can_cast, str)
-_FOREIGN = ("numpy", "scipy", "numba", "math", "cmath", "builtins", "random", "time")
+_FOREIGN = ("numpy", "scipy", "numba", "math", "cmath", "builtins", "random", "time", "warnings")
+_INSTEAD = {
+    "nditer": "`a.flat` or np.ndenumerate",
+    "product": "nested loops or np.ndindex",
+    "sorted": "np.sort",
+    "warn": "print(), or return a flag",
+    **dict.fromkeys(("List", "heappush", "heappop", "deque"), "an array, allocated up front,"),
+    **dict.fromkeys(("Dict", "dict", "set"), "an array with an element for each key"),
+}
 
 
 def call(b: Builder, function: Value, args: tuple[Value, ...], keywords: Variables) -> Value:
@@ -73,6 +83,12 @@ def call(b: Builder, function: Value, args: tuple[Value, ...], keywords: Variabl
     inner = foreign.translated(inner)
     if special := foreign.primitive_for(inner):
         return _call_primitive(b, special, name, args, keywords)
+    if kind := operators.kind_of_function(inner):
+        return operators.apply(b, kind, *args)
+    if inner is callable:
+        return isinstance(args[0], (Closure, Method)) or callable(args[0])
+    if inner is hasattr and isinstance(args[-1], str):
+        return hasattr(args[0] if is_constant(args[0]) else call(b, type, args[:1], {}), args[1])
     if found := registry.find(inner):
         inner, is_primitive = found
         if is_primitive:
@@ -107,9 +123,12 @@ def _unknown(b: Builder, function: Value, name: str) -> CompileError:
     if not callable(function):
         return b.refuse(f"{describe(function)} cannot be called")
     hint = "Call it outside the kernel and pass the result in, or write it as a Python function."
-    if close := difflib.get_close_matches(name, set(registry.names()) - {name}, 1, 0.7):
+    public = set(registry.names()) & {*dir(np), *dir(np.linalg), *dir(math), *dir(builtins)}
+    if name in _INSTEAD:
+        hint = f"Use {_INSTEAD[name]} instead."
+    elif close := difflib.get_close_matches(name, public - {name}, 1, 0.7):
         hint += f" The nearest that compiles is {close[0]}()."
-    module = str(getattr(function, "__module__", None)).partition("._")[0]
+    module = str(getattr(function, "__module__", None)).partition("._")[0].lstrip("_")
     prefix = "" if module in ("builtins", "None") else f"{module}."
     return b.refuse(f"{prefix}{name or describe(function)}() is not supported in a kernel", hint)
 

@@ -178,7 +178,7 @@ def index(b: Builder, value: Value) -> Expr:
     return cast(b, number, INT64).expr
 
 
-def constant(b: Builder, value: Value, what: str) -> Value:
+def constant(b: Builder, value: Value, what: str, hint: str = "") -> Value:
     """The Python object for `value`, asking for the values of arguments if that would help."""
     if isinstance(value, (tuple, list)):
         return like(value, [constant(b, item, what) for item in value])
@@ -191,5 +191,5 @@ def constant(b: Builder, value: Value, what: str) -> Value:
         paths = [b.inputs.get(x) if isinstance(x, Var) else None for x in b.leaves(value.expr)]
         if paths and all(paths):
             raise ConstantNeeded(paths[0] or ())
-    hint = "Use a literal, an argument or a global."
+    hint = hint or "Use a literal, an argument or a global."
     raise b.refuse(f"{what} must be known when the kernel is compiled", hint)

@@ -8,6 +8,7 @@ from typing import Any
 from hotloop.frontend import (
     arrays,
     casts,
+    comprehensions,
     iteration,
     joins,
     names,
@@ -22,7 +23,6 @@ from hotloop.frontend.finish import freeze
 from hotloop.frontend.frames import RESULT, Arrival, Closure
 from hotloop.frontend.values import (
     ARRAYS,
-    UNBOUND,
     MaybeNone,
     Scalar,
     Text,
@@ -132,6 +132,7 @@ def choose(b: Builder, test: Expr, then: Callable[[], Value], other: Callable[[]
     known = build.integer_value(test)
     if known is not None:
         return then() if known else other()
+    b.note_test(test)
     frame = b.frame
     before = frame.variables
     blocks: list[Block] = [[], []]
@@ -200,7 +201,10 @@ def _compare(b: Builder, node: ast.Compare) -> Value:
     left = [evaluate_optional(b, node.left)]
 
     def step(n: int) -> Value:
-        x, y = evaluate_all(b, [node.comparators[n]], left[-1:], optional=True)
+        right = node.comparators[n]
+        if isinstance(right, ast.Set) and isinstance(node.ops[n], (ast.In, ast.NotIn)):
+            right = ast.copy_location(ast.Tuple(right.elts, ast.Load()), right)
+        x, y = evaluate_all(b, [right], left[-1:], optional=True)
         left.append(arrays.settle(b, y) if n + 1 < len(node.ops) else y)
         return _compared(b, type(node.ops[n]), x, left[-1])
 
@@ -299,7 +303,14 @@ def _call(b: Builder, node: ast.Call) -> Value:
     if "" in keywords:
         raise b.refuse("`**` in a call is not supported", "Name each keyword argument.")
     operands = [*node.args, *(keyword.value for keyword in node.keywords)]
-    function, *values = evaluate_all(b, operands, [function], optional=True)
+    earlier = [function]
+    if node.args and isinstance(node.args[0], comprehensions.Comprehension):
+        is_alone = len(operands) == 1
+        first, is_result = comprehensions.as_argument(b, function, node.args[0], is_alone)
+        if is_result:
+            return first
+        earlier, operands = [function, first], operands[1:]
+    function, *values = evaluate_all(b, operands, earlier, optional=True)
     count = len(values) - len(keywords)
     return b.call(function, *values[:count], **dict(zip(keywords, values[count:], strict=True)))
 
@@ -316,34 +327,6 @@ def closure(b: Builder, node: ast.Lambda | ast.FunctionDef) -> Closure:
     given += [(arg, x) for arg, x in zip(spec.kwonlyargs, spec.kw_defaults, strict=True) if x]
     defaults = {arg.arg: arrays.settle(b, evaluate(b, value)) for arg, value in given}
     return Closure(b.frame.source.inner(node), b.frame, defaults)
-
-
-def _comprehension(b: Builder, node: ast.ListComp | ast.GeneratorExp) -> Value:
-    """Unrolled, so its length must be known when compiling."""
-    frame = b.frame
-    results: list[Value] = []
-    targets = frame.source.liveness.assigned(part.target for part in node.generators)
-    shadowed = {name: frame.variables.get(name, UNBOUND) for name in targets}
-    homes, path = frame.homes, frame.path
-    frame.homes = {name: home for name, home in homes.items() if name not in targets}
-
-    def unroll(generators: list[ast.comprehension]) -> None:
-        if not generators:
-            frame.path = (*path, len(results))
-            results.append(arrays.settle(b, evaluate(b, node.elt), arrays=False))
-            return
-        for item in iteration.items(b, evaluate(b, generators[0].iter)):
-            assign(b, generators[0].target, item)
-            tests = (python_bool(condition(b, test)) for test in generators[0].ifs)
-            if all(casts.constant(b, test, "a comprehension's condition") for test in tests):
-                unroll(generators[1:])
-
-    try:
-        unroll(node.generators)
-    finally:
-        frame.variables.update(shadowed)
-        frame.homes, frame.path = homes, path
-    return results
 
 
 def assign(b: Builder, target: ast.expr, value: Value, reduces: bool = False) -> None:
@@ -396,6 +379,6 @@ _RULES: dict[type, Callable[[Builder, Any], Value]] = {
     ast.Call: _call,
     ast.NamedExpr: _walrus,
     ast.Lambda: closure,
-    ast.ListComp: _comprehension,
-    ast.GeneratorExp: _comprehension,
+    ast.ListComp: lambda b, node: comprehensions.as_list(b, node),
+    ast.GeneratorExp: lambda b, node: comprehensions.as_list(b, node),
 }

@@ -68,7 +68,8 @@ def items(b: Builder, value: Value, expected: int | None = None) -> list[Value]:
     size = length(walked)
     if expected is None:
         what = "the length of a comprehension or a starred value"
-        expected = casts.constant(b, python_int(size), what)
+        hint = "Fill an array in a loop, or pass a comprehension straight to np.array or sum."
+        expected = casts.constant(b, python_int(size), what, hint)
     message = f"expected {expected} values to unpack, got {{}}"
     b.check(op("ne", size, expected), "ValueError", message, size)
     if expected > LONGEST_UNROLLED:

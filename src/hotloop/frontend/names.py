@@ -63,7 +63,11 @@ def outside(b: Builder, holder: object, name: str, value: Value) -> Value:
 
 def attribute(b: Builder, value: Value, name: str) -> Value:
     if isinstance(value, ARRAYS) or is_number(value):
+        if is_number(value) and type_of(value) == type_of(0) and name == "value":
+            return value  # it was a member of an IntEnum
         key = getattr(np.ndarray, name, None)
+        if key is None and is_number(value):
+            key = getattr(float if type_of(value)[0].kind == "f" else int, name, None)
         if key is None or registry.find(key) is None:
             hint = "docs/language.md lists the attributes and methods that compile."
             raise b.refuse(f"'.{name}' of {describe(value)} is not supported", hint)

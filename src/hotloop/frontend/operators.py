@@ -12,12 +12,14 @@ from hotloop.frontend.builder import Builder
 from hotloop.frontend.values import (
     ARRAYS,
     NUMBERS,
+    Sequence,
     Value,
     View,
     describe,
     is_constant,
     is_number,
     python_bool,
+    python_int,
     type_of,
 )
 from hotloop.ir import build
@@ -50,6 +52,11 @@ OPERATORS: dict[type, tuple[np.ufunc, Callable[..., Any]]] = {
 LARGEST_FOLDED_EXPONENT = 4096
 
 
+def kind_of_function(function: object) -> type | None:
+    """The operator that a function such as `operator.add` stands for."""
+    return next((kind for kind, (_, each) in OPERATORS.items() if each is function), None)
+
+
 def fold(b: Builder, function: Callable[..., Any], *args: Value, **keywords: Value) -> Value:
     """Lets Python compute with constants now; what it raises, the kernel raises there."""
     try:
@@ -79,7 +86,11 @@ def apply(b: Builder, kind: type, *args: Value) -> Value:
     sequences = [isinstance(arg, (tuple, list)) for arg in args]
     if kind is ast.Mult and any(sequences):
         pairs = zip(args, sequences, strict=True)
-        return fold(b, function, *(x if s else casts.constant(b, x, "a count") for x, s in pairs))
+        return fold(
+            b,
+            function,
+            *(x if s else casts.constant(b, x, "a count", "Use np.full.") for x, s in pairs),
+        )
     if all(map(is_constant, args)) or (kind is ast.Add and all(sequences)):
         return fold(b, function, *args)
     if kind in (ast.Eq, ast.NotEq):
@@ -88,6 +99,17 @@ def apply(b: Builder, kind: type, *args: Value) -> Value:
             each = [apply(b, ast.Eq, *pair) for pair in zip(*args, strict=True)]
             equal = build.all_of(casts.truth(b, result) for result in each)
         return python_bool(equal if kind is ast.Eq else casts.negate(equal))
+    if (
+        kind in (ast.Lt, ast.LtE, ast.Gt, ast.GtE)
+        and all(sequences)
+        and len(args[0]) == len(args[1]) > 0
+    ):
+        *leading, last = zip(*arrays.settle(b, args), strict=True)
+        holds = casts.truth(b, apply(b, kind, *last))
+        for pair in reversed(leading):
+            tied, ordered = (casts.truth(b, apply(b, k, *pair)) for k in (ast.Eq, kind))
+            holds = build.select(tied, holds, ordered)
+        return python_bool(holds)
     operands = " and ".join(map(describe, args))
     raise b.refuse(f"this operator does not apply to {operands}", "Use numbers or arrays.")
 
@@ -109,6 +131,9 @@ def compare(b: Builder, kind: type, x: Value, y: Value) -> Value:
     elif isinstance(y, (tuple, list)):
         x = arrays.settle(b, x)
         found = build.any_of(casts.truth(b, apply(b, ast.Eq, x, item)) for item in y)
+    elif isinstance(y, Sequence) and y.item is python_int and type_of(x)[0].kind in "iu":
+        at = b.pin(casts.index(b, x))
+        found = build.op("and", build.op("le", y.start, at), build.op("lt", at, y.stop))
     elif is_constant(x) and is_constant(y):
         found = casts.truth(b, fold(b, operator.contains, y, x))
     else:

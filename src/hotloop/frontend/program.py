@@ -61,6 +61,10 @@ def translate(
     try:
         result, slots = _results(b, calls.run_body(b, frame))
         body = finish(b, b.block, slots)
+    except CompileError:
+        if b.tested_flags:  # what fails may be on a path that these arguments never take
+            raise types.ConstantNeeded(b.tested_flags[-1]) from None
+        raise
     except RecursionError:
         hint = "Split the longest expression into several statements."
         message = f"{source.name}() is nested too deeply to compile"

@@ -111,7 +111,7 @@ def _augmented(b: Builder, node: ast.AugAssign) -> None:
             return
     else:
         new = operators.apply(b, kind, old, value)
-        if kind in _REDUCING and isinstance(new, Scalar):
+        if kind in (ast.Add, ast.Sub) and isinstance(new, Scalar):
             _warn_if_narrow(b, new)
     if isinstance(target, ast.Subscript):
         subscripts.put(b, container, key, new, kind in _REDUCING)
@@ -145,6 +145,7 @@ def _branch(b: Builder, node: ast.stmt, test: Expr, *sides: Callable[[], None]) 
     if known is not None:
         sides[0 if known else 1]()
         return
+    b.note_test(test)
     frame, at = b.frame, b.at
     before, arrivals = frame.variables, []
     blocks: list[Block] = [[], []]

@@ -205,7 +205,8 @@ def same(a: Value, b: Value) -> bool:
 def describe(value: Value) -> str:
     """Names a value's type in a message."""
     if isinstance(value, ARRAYS):
-        return f"a {len(value.shape)}-d {value.dtype} array"
+        swapped = "byte-swapped " if isinstance(value, View) and value.base.swapped else ""
+        return f"a {len(value.shape)}-d {swapped}{value.dtype} array"
     if isinstance(value, MaybeNone):
         return "None" if value.value is UNBOUND else f"None or {describe(value.value)}"
     if isinstance(value, Text):
