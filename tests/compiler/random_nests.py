@@ -228,7 +228,9 @@ class Call:
             shapes[rng.choice(list(RANKS))][-1] -= 1
         has_specials = self.dtype.kind == "f" and rng.random() < 0.2
         for name, shape in shapes.items():
-            array = self.arrays[name] = values.integers(-3, 4, shape).astype(dtype)
+            is_mixed = layouts.get(name) == "single" and self.dtype == "f8" and not noisy
+            array = values.integers(-3, 4, shape).astype("f4" if is_mixed else dtype)
+            self.arrays[name] = array
             if noisy:
                 array += values.random(shape)
             if has_specials and array.size:
@@ -269,7 +271,7 @@ class Call:
 
 def random_layouts(rng):
     """What a kernel compiles in, and so is best shared by the calls that test it."""
-    kinds = ("transposed", "transposed", "reversed", "spaced")
+    kinds = ("transposed", "transposed", "reversed", "spaced", "single", "single")
     layouts = {name: rng.choice(kinds) for name in (*RANKS, *FIXED) if rng.random() < 0.2}
     layouts["shared"] = rng.sample(list(RANKS), 2) if rng.random() < 0.1 else None
     return layouts | {"stride": rng.choice((1, 2, 2, 3, -1, 0, 9))}

@@ -50,6 +50,14 @@ def total(a):
     return s
 
 
+def clamped_sum(a, x):
+    s = 0.0
+    for i in range(a.shape[0]):
+        for j in range(a.shape[1]):
+            s += a[i, j] * x[min(j + 1, a.shape[1] - 1)] * x[j - 1]
+    return s
+
+
 def axpy(a, x, y):
     for i in range(len(x)):
         y[i] += a * x[i]
@@ -89,7 +97,10 @@ def test_any_number_of_threads_gives_the_same_bits(function, shapes):
     assert len(outcomes) == 1
 
 
-@pytest.mark.parametrize(("function", "shapes"), summing(3, 2, 19) + summing(37, 21, 3)[2:])
+@pytest.mark.parametrize(
+    ("function", "shapes"),
+    [*summing(3, 2, 19), *summing(37, 21, 3)[2:], (clamped_sum, [(14, 19), (19,)])],
+)
 def test_a_shape_that_turns_hot_keeps_its_bits(function, shapes, machine_shape):
     with compiling(hot_at_once=True) as variants:
         kernel = hotloop.kernel(function)

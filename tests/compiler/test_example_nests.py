@@ -1,4 +1,4 @@
-"""Nests that the fast variants must serve, without falling back to the checked loops."""
+"""Ordinary nests, which the fast variants must serve, and odd ones, which must only be right."""
 
 import textwrap
 
@@ -42,6 +42,28 @@ BODIES = {
     "count": "s = 0\n" + BOTH + "if a[i, j] > 0:\n   s += 1\nreturn s",
 }
 
+ODD_BODIES = {
+    "ten deep": "".join(f"{' ' * d}for i{d} in range(min(m, 2)):\n" for d in range(10))
+    + f"{' ' * 10}b[{' + '.join(f'i{d}' for d in range(10))}, i9] += x[i0]",
+    "sixty statements": BOTH + "\n  ".join(f"b[i, j] += a[i - {d % 3}, j]" for d in range(60)),
+    "twenty loops": "\n".join(ROWS + f"{'xy'[d % 2]}[i] = {'yx'[d % 2]}[i] + 1" for d in range(20)),
+    "many conditions": ROWS + "\n ".join(f"if i > {d}:\n  y[i] += x[i - {d}]" for d in range(12)),
+    "huge counter": "for i in range(2**62, 2**62 + n):\n y[i - 2**62] = 1",
+    "one cell": ROWS + "y[0] = i",
+    "induction": "k = 0\n" + ROWS + "if x[i] > 0:\n  y[k] = x[i]\n  k += 1\nreturn k",
+    "last value": "v = x[0]\n" + ROWS + "for j in range(i - 20):\n  v = x[j]\n y[i] = v",
+    "sum into a term": BOTH + "a[i, 1] += a[i, j]",
+    "alternating": "s = x[0]\n" + BOTH + "s = a[i, j] - s\nreturn s",
+    "bound that changes": "k = 1\n" + ROWS + "for j in range(k):\n  y[j] += 1\n  k = i",
+    "guarded division": ROWS + "if i != 2:\n  y[i] = 7 // (i - 2)",
+    "division by zero": ROWS + "y[i] = 7 // (i - 2)",
+    "never reached": ROWS + "if x[i] > 9:\n  y[i] = x[i + 10**8]",
+    "temporary in a loop": ROWS + "row = a[i] * 2\n b[i] = row[::-1] - row.max()",
+    "wrapped temporary": "u = a * 3\n" + BOTH + "a[i, j] = u[i - 1, j] + u[i, j - 1]",
+    "clamped slices": ROWS + "y[i] = a[i, :i].sum() + a[i, i - 3 : i + 2].sum()",
+    "traded layouts": "c = t.T\nfor _ in range(3):\n c[1:-1] = a[2:] + a[:-2]\n a, c = c, a",
+}
+
 
 def function_of(body):
     return defined("def nest(x, y, z, a, b, t):\n n, m = a.shape\n" + textwrap.indent(body, " "))
@@ -56,9 +78,8 @@ def expected_of(function, n, m, edge="end"):
     return Expected(function, arguments)
 
 
-@pytest.mark.parametrize("name", BODIES)
-def test_no_fallback(name):
-    function = function_of(BODIES[name])
+def checked_variants(body):
+    function = function_of(body)
 
     def scheduler(nest, key, machine):
         return scaled_schedule(nest, key, machine, [1000] * len(key.classes), cache_divisor=256)
@@ -67,5 +88,16 @@ def test_no_fallback(name):
         kernel = hotloop.kernel(function)
         for n, m, edge in ((64, 35, "end"), (37, 70, "start"), (3, 2, "end")):
             expected_of(function, n, m, edge).check(kernel)
+    return variants
+
+
+@pytest.mark.parametrize("name", ODD_BODIES)
+def test_odd_nests(name):
+    checked_variants(ODD_BODIES[name])
+
+
+@pytest.mark.parametrize("name", BODIES)
+def test_no_fallback(name):
+    variants = checked_variants(BODIES[name])
     assert variants
     assert not has_fallen_back(variants)
