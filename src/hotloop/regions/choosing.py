@@ -132,7 +132,8 @@ def _has_aliases_across_nests(body: Body) -> bool:
     nests = [(stmt,) for stmt in body if isinstance(stmt, (For, Store))]
     for one, other in permutations(nests, 2):
         for written in walk.arrays_written(one):
-            if any(a != written and a.storage & written.storage for a in walk.arrays(other)):
+            # An array that was only once in that memory, as in `x = m @ x`, passes the guard.
+            if any(a != written and a.storage == written.storage for a in walk.arrays(other)):
                 return True
     loops = (inner for stmt in body for inner in walk.bodies(stmt))
     return any(_has_aliases_across_nests(inner) for inner in loops if any(map(walk.bodies, inner)))
