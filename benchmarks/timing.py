@@ -111,6 +111,15 @@ def race_runs(runs, options):
     return dict(sorted(results, key=lambda result: -result[1]))
 
 
+def best_in_turns(functions, turns):
+    """The best seconds per call of each function."""
+    timers = [timeit.Timer(function) for function in functions]
+    counts = [max(1, round(0.002 / _warm_up(timer, WARM_UP_SECONDS))) for timer in timers]
+    pairs = list(zip(timers, counts, strict=True))
+    samples = [[timer.timeit(count) / count for timer, count in pairs] for _ in range(turns)]
+    return [min(column) for column in zip(*samples, strict=True)]
+
+
 def _timer(contender):
     setup = "; ".join(f"{name} = _names[{name!r}]" for name in contender.names)
     return timeit.Timer(contender.statement, setup, globals={"_names": contender.names})

@@ -111,7 +111,7 @@ class Variant:
     def loops(self) -> tuned.Loops:
         """What `tune` remembers its choice under."""
         sites = self.compilation.sites[: self.compilation.sites.index(self.site) + 1]
-        starts = (site.region.body[0].at for site in sites if not site.is_fallback)
+        starts = (site.region.at for site in sites if not site.is_fallback)
         lines = [linecache.getline(at.file, at.line).strip() if at else "" for at in starts]
         return tuned.Loops(f"{lines[-1]} #{lines.count(lines[-1])}", self.key.classes)
 

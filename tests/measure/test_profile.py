@@ -146,9 +146,10 @@ def steady_term(a, w, steps):
 
 
 def steady_operand(a, w, steps):
-    h, m = a[:12000].reshape(24, 500), w.reshape(500, 500)
+    h, m = a.reshape(500, 500), w.reshape(500, 500)
     for _ in range(steps):
-        h[:] = np.tanh(h @ m)
+        h = np.tanh(h @ m)
+    return h
 
 
 def drifting(a, w, steps):

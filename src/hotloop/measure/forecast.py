@@ -76,15 +76,16 @@ def _repacking(body: Body, variant: Variant) -> Iterator[Redone]:
     """Operands that are packed afresh in each iteration of a loop that leaves them as they are."""
     statements = {statement.number: statement for statement in variant.nest.statements}
     loops = [stmt for stmt in walk.statements(body) if isinstance(stmt, For | Forever)]
-    first = variant.site.region.body[0]
+    start = variant.site.region.at
     for part in nests_of(variant):
         for stage in _stages(part.plan):
             statement, name = statements[stage.statement], packing_phase(stage)
             above = [node for node in tree.nodes(part.plan) if stage in _stages(node)]
             axes = {*part.outer, *(node.axis for node in above if isinstance(node, tree.Loop))}
             for loop in loops:
-                is_around = axes.intersection(walk.targets(loop)) or first in walk.statements(
-                    loop.body
+                inner = (stmt.at for stmt in walk.statements(loop.body) if isinstance(stmt, For))
+                is_around = axes.intersection(walk.targets(loop)) or (
+                    start in inner and loop.at != start
                 )
                 if is_around and loop.at and statement.at:
                     if changing(loop).isdisjoint(inputs(stage.operand)):

@@ -176,7 +176,7 @@ def tune(
 
 
 def _line(variant: Variant) -> int:
-    at = variant.site.region.body[0].at
+    at = variant.site.region.at
     return at.line if at else 0
 
 

@@ -115,7 +115,7 @@ class Compiled:
         if key not in _libraries and os.environ.get("HOTLOOP_PERF_MAP", "0") not in ("", "0"):
             from hotloop.runtime import perf_map
 
-            at = None if site is None else self.compilation.sites[site].region.body[0].at
+            at = None if site is None else self.compilation.sites[site].region.at
             label = self.compilation.name + (f":{at.line}" if at else "")
             perf_map.add(label, cache.fetch(key, make_code), library.address("hotloop_run"))
         _libraries[key] = self._keep(library)
