@@ -83,7 +83,9 @@ def _pycachesim(folder, number):
     """Bytes in and out of each cache, on the last of three calls."""
     import cachesim
 
-    output = subprocess.run(["./traced", "1", str(number)], cwd=folder, check=True, capture_output=True)
+    output = subprocess.run(
+        ["./traced", "1", str(number)], cwd=folder, check=True, capture_output=True
+    )
     memory, levels = cachesim.MainMemory(), []
     for size, ways in reversed(CACHES):
         outer = levels[0] if levels else None

@@ -6,6 +6,7 @@ from collections import Counter
 from collections.abc import Collection, Iterable, Iterator, Mapping, Sequence
 from copy import copy
 from dataclasses import replace
+from functools import lru_cache
 from math import inf, log2, prod, sqrt
 from typing import NamedTuple
 
@@ -29,6 +30,8 @@ from hotloop.signature import SiteKey
 TASK_CYCLES = 16_000  # the least work that repays handing it to another thread
 THREADING_CYCLES = 2.5 * TASK_CYCLES
 MAX_FUSED_ACCESSES = 96  # in one loop body, before its addresses crowd the registers out
+SHORT_AXIS = 16
+NEGLIGIBLE_CYCLES = 1000
 ENOUGH_BLOCKS = 512  # for any number of threads; further axes need not be split
 
 
@@ -44,7 +47,7 @@ class _Priced(NamedTuple):
 
 def schedule(nest: Nest, key: SiteKey, machine: Machine, tuned: Plan | None = None) -> Schedule:
     """A hot shape gets a plan of its own, which adds in the same order as its class's plan."""
-    plan = tuned or _Search(nest, key.classes, machine).whole()
+    plan = tuned or _class_plan(nest, key.classes, machine)
     if key.exact is None:
         return Schedule(plan, {})
     pairs = list(zip(nest.extents, key.exact, strict=True))
@@ -57,6 +60,30 @@ def schedule(nest: Nest, key: SiteKey, machine: Machine, tuned: Plan | None = No
     order = summation(nest, plan)
     special = _Search(nest, classes, machine, order).whole()
     return Schedule(special if summation(nest, special) == order else plan, fixed)
+
+
+def _class_plan(nest: Nest, classes: tuple[tuple[int, int], ...], machine: Machine) -> Plan:
+    """Small problems share a few plans, since a compile costs more than they could ever lose.
+    Only a missing axis, which turns a matrix into a vector, can make one worth its own."""
+    if any(most > LONG_AXIS for _, most in classes):
+        return _best_plan(nest, classes, machine)
+    merged = tuple(
+        (2, SHORT_AXIS) if most <= SHORT_AXIS else (least, most) for least, most in classes
+    )
+    shared = _best_plan(nest, merged, machine)
+    if (1, 1) not in classes:
+        return shared
+    problem = _Search(nest, classes, machine).problem
+    cycles = price(problem, shared).cycles
+    if cycles < NEGLIGIBLE_CYCLES:
+        return shared
+    own = _best_plan(nest, classes, machine)
+    return own if 2 * price(problem, own).cycles < cycles else shared
+
+
+@lru_cache(maxsize=64)
+def _best_plan(nest: Nest, classes: tuple[tuple[int, int], ...], machine: Machine) -> Plan:
+    return _Search(nest, classes, machine).whole()
 
 
 def rankings(
