@@ -77,10 +77,11 @@ def _sweeps(stencil, elements, rank):
         yield [(field(), value) for field, value in stage.items()]
 
 
-def devito_runs(stencil, steps, arrays, initial, threads):
+def devito_runs(stencil, steps, arrays, initial, options):
     """Devito works on copies, which it pads and aligns as it likes."""
     import devito
 
+    threads, effort = options.threads, "basic" if options.quick else "aggressive"
     devito.configuration["log-level"] = "ERROR"
     shape, rank = arrays[0].shape, arrays[0].ndim
     grid = devito.Grid(tuple(n - 2 * stencil.halo for n in shape), dtype=arrays[0].dtype.type)
@@ -102,7 +103,7 @@ def devito_runs(stencil, steps, arrays, initial, threads):
     for choice in choices:
         operator = devito.Operator(equations, opt=("advanced", choice))
         restore(buffers, initial)
-        tuned = operator.arguments(time_M=100, nthreads=threads, autotune=("basic", "destructive"))
+        tuned = operator.arguments(time_M=100, nthreads=threads, autotune=(effort, "destructive"))
         blocks = {name: size for name, size in tuned.items() if "_blk" in name and "size" in name}
 
         def call(operator=operator, blocks=blocks):
@@ -112,7 +113,7 @@ def devito_runs(stencil, steps, arrays, initial, threads):
         yield Run("Devito", call, lambda: restore(buffers, initial))
 
 
-def pystencils_runs(stencil, steps, arrays, initial, threads):
+def pystencils_runs(stencil, steps, arrays, initial, options):
     import pystencils
 
     config = pystencils.CreateKernelConfig(
@@ -121,7 +122,8 @@ def pystencils_runs(stencil, steps, arrays, initial, threads):
         ghost_layers=stencil.halo,
     )
     config.cpu.vectorize.enable = config.cpu.vectorize.assume_inner_stride_one = True
-    config.cpu.openmp.enable, config.cpu.openmp.num_threads = threads > 1, threads
+    config.cpu.openmp.enable = options.threads > 1
+    config.cpu.openmp.num_threads = options.threads
     elements, named = [], ({}, {})  # the arrays by name, at even steps and at odd ones
     remaining = iter(arrays)
     for number, count in enumerate(stencil.buffers):

@@ -77,7 +77,7 @@ def _results(cases, options):
         runs = [in_place("Numba", numba, args, arrays, initial, result)]
         for module, make in PEERS.items():
             if is_installed(module):
-                runs += make(stencil, steps, arrays, initial, options.threads)
+                runs += make(stencil, steps, arrays, initial, options)
         for label, function in labels.items():
             kernel = hotloop.kernel(function)
             runs.append(in_place(f"{OURS} {label}", kernel, args, arrays, initial, result))
