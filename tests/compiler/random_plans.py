@@ -156,9 +156,8 @@ class _Editor:
                 windows.append(Window(run.statement, place + choice((0, len(windows)))))
             slabs.append(Slab(f"slab{number}", tuple(windows), choice(BLOCK_SIZES)))
         order = choice(("serial", "parallel", "wavefront")[: 1 + len(slabs)])
-        return Band(
-            tuple(slabs), order, node, (), choice((None, 1)) if order == "parallel" else None
-        )
+        task_points = choice((None, 1)) if order == "parallel" else None
+        return Band(tuple(slabs), order, node, task_points=task_points)
 
     def consumer(self, node):
         return self.statements[self.rng.choice(tree.runs(node)).statement]
