@@ -60,7 +60,7 @@ def time_slabs(
     arrays = {array for direction in directions for array in direction.dimensions}
     total_bytes = sum(map(problem.size_bytes, arrays))
     own_bytes, last_bytes = machine.caches[1].size_bytes, machine.caches[-1].size_bytes
-    if not space:
+    if not space or not total_bytes:
         return ()
     skewed = {
         a: found
