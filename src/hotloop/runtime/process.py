@@ -113,8 +113,10 @@ def _after_fork() -> None:
 
 def _after_fork_in_child() -> None:
     """No other thread came along. Workers and the ticker start again when they are needed."""
+    job, taken_in = layouts.pool.job, layouts.pool.taken_in
     for shared in (layouts.pool, layouts.signals, layouts.main_calls):
         ctypes.memset(pointer(shared), 0, ctypes.sizeof(shared))
+    layouts.pool.job, layouts.pool.taken_in = job, taken_in
     layouts.host.main_thread = threading.get_ident()
     _after_fork()
 
