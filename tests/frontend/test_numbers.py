@@ -146,3 +146,46 @@ def test_wide_python_integers_are_not_rounded_first():
     for x, y in itertools.product(values, repeat=2):
         agree(lambda x, y, z: (x == z, x < z, z <= x, x != z), x, y, float(y))
         agree(lambda x, y: x / y, x, y)
+
+
+@pytest.mark.parametrize("dtype", ["c8", "c16"])
+@pytest.mark.parametrize(
+    "function",
+    [
+        np.abs,
+        np.sqrt,
+        np.exp,
+        np.log,
+        np.sin,
+        np.cos,
+        np.tan,
+        np.sinh,
+        np.cosh,
+        np.tanh,
+        np.reciprocal,
+    ],
+)
+def test_complex_functions_at_infinity_and_near_overflow(function, dtype):
+    limits = np.finfo(dtype)
+    sizes = [
+        0,
+        0.5,
+        1,
+        3,
+        np.log(limits.max) + 0.2,
+        1e3,
+        limits.max * 0.9,
+        limits.tiny / 99,
+        np.inf,
+    ]
+    parts = [*sizes, *(-x for x in sizes), np.nan]
+    z = np.array([complex(x, y) for x in parts for y in parts], dtype)
+    with np.errstate(all="ignore"):
+        got, want = (
+            np.stack([w.real, w.imag])
+            for w in (hotloop.kernel(lambda z: function(z))(z), function(z))
+        )
+        size = np.where(np.isfinite(want), abs(want), 0).max(axis=0)
+        is_close = abs(got - want) <= 4 * (limits.eps * size + limits.smallest_subnormal)
+    is_right = is_close | (got == want) | (np.isnan(got) & np.isnan(want))
+    assert is_right.all(), z[~is_right.all(axis=0)]

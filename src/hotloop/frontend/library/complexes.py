@@ -9,6 +9,8 @@ import numpy as np
 from hotloop.frontend.primitives.intrinsics import make_complex
 from hotloop.frontend.registry import implements
 
+LARGE_EXPONENT = 80  # above this, exp is close to overflowing a float32
+
 
 @implements((np.multiply, "c"))
 def multiply(x: Any, y: Any) -> Any:
@@ -26,6 +28,15 @@ def divide(x: Any, y: Any) -> Any:
     imag = (x.imag - x.real * ratio if is_wide else x.imag * ratio - x.real) * scale
     by_zero = make_complex(x.real / abs(large), x.imag / abs(large))
     return by_zero if large == 0 and small == 0 else make_complex(real, imag)
+
+
+@implements((np.reciprocal, "c"))
+def reciprocal(x: Any) -> Any:
+    is_wide = abs(x.imag) <= abs(x.real)
+    large, small = x.real if is_wide else x.imag, x.imag if is_wide else x.real
+    ratio = small / large
+    divisor = large + small * ratio
+    return make_complex((1 if is_wide else ratio) / divisor, -(ratio if is_wide else 1) / divisor)
 
 
 @implements((np.absolute, "c"))
@@ -98,16 +109,24 @@ def rint(x: Any) -> Any:
 
 @implements((np.exp, "c"))
 def exp(x: Any) -> Any:
-    size = np.exp(x.real)
-    imag = x.imag if x.imag == 0 else size * np.sin(x.imag)
-    return make_complex(size * np.cos(x.imag), imag)
+    # Near overflow the size is applied in two halves, since a part may still fit.
+    is_large = x.real > LARGE_EXPONENT
+    size = np.exp(x.real / 2 if is_large else x.real)
+    again = size if is_large else 1
+    real, imag = np.cos(x.imag) * size * again, np.sin(x.imag) * size * again
+    is_limit = abs(x.real) == np.inf and not abs(x.imag) < np.inf
+    imag = 0 if is_limit and size == 0 else imag
+    return make_complex(size if is_limit else real, x.imag if x.imag == 0 else imag)
 
 
 @implements((np.log, "c"))
 def log(x: Any) -> Any:
     large, small = np.maximum(abs(x.real), abs(x.imag)), np.minimum(abs(x.real), abs(x.imag))
     near_one = np.log1p((large - 1) * (large + 1) + small * small) / 2
-    real = near_one if 0.7 < large < 1.5 else np.log(np.hypot(x.real, x.imag))
+    is_huge = large > 1e38  # the size itself may overflow
+    size = np.hypot(x.real / 2 if is_huge else x.real, x.imag / 2 if is_huge else x.imag)
+    far = np.log(size)
+    real = near_one if 0.7 < large < 1.5 else (far + 0.6931471805599453 if is_huge else far)
     return make_complex(real, np.arctan2(x.imag, x.real))
 
 
@@ -153,20 +172,42 @@ def power(x: Any, y: Any) -> Any:
     return result if y.real > 0 else one / result
 
 
+def hyperbolic(x: Any, is_odd: Any) -> Any:
+    """sinh or cosh. Far from the imaginary axis both are half of an exponential."""
+    is_large = abs(x.real) > LARGE_EXPONENT
+    again = np.exp(abs(x.real) / 2) if is_large else 1
+    odd = np.copysign(again / 2, x.real) if is_large else np.sinh(x.real)
+    even = again / 2 if is_large else np.cosh(x.real)
+    first, second = (odd, even) if is_odd else (even, odd)
+    real, imag = first * np.cos(x.imag) * again, second * np.sin(x.imag) * again
+    if x.imag == 0:
+        imag = x.imag * np.copysign(1, second)
+    elif not abs(x.imag) < np.inf and (x.real == 0 or abs(x.real) == np.inf):
+        real = abs(first) if first != 1 else real
+        imag = second if second == 0 else imag
+    return make_complex(real, imag)
+
+
 @implements((np.sinh, "c"))
 def sinh(x: Any) -> Any:
-    return make_complex(np.sinh(x.real) * np.cos(x.imag), np.cosh(x.real) * np.sin(x.imag))
+    return hyperbolic(x, True)
 
 
 @implements((np.cosh, "c"))
 def cosh(x: Any) -> Any:
-    return make_complex(np.cosh(x.real) * np.cos(x.imag), np.sinh(x.real) * np.sin(x.imag))
+    return hyperbolic(x, False)
 
 
 @implements((np.tanh, "c"))
 def tanh(x: Any) -> Any:
     """Kahan's form, which keeps its accuracy near the poles."""
     tangent, rise = np.tan(x.imag), np.sinh(x.real)
+    if not abs(x.imag) < np.inf:
+        is_limit = abs(x.real) == np.inf
+        real = np.sign(x.real) if is_limit or x.real == 0 else tangent
+        return make_complex(real, 0 if is_limit else tangent)
+    if x.imag == 0:
+        return make_complex(np.tanh(x.real), x.imag)
     if abs(x.real) > 20:
         tail = 4 * np.sin(x.imag) * np.cos(x.imag) * np.exp(-2 * abs(x.real))
         return make_complex(np.copysign(1, x.real), tail)
@@ -181,7 +222,9 @@ def turned(x: Any) -> Any:
 
 @implements((np.sin, "c"))
 def sin(x: Any) -> Any:
-    return -turned(sinh(turned(x)))
+    result = -turned(sinh(turned(x)))
+    is_lost = result.real != result.real and abs(result.imag) == np.inf
+    return make_complex(result.real, np.inf if is_lost else result.imag)
 
 
 @implements((np.cos, "c"))

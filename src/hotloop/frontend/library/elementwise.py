@@ -77,7 +77,7 @@ def square(x: Any) -> Any:
     return x * x
 
 
-@implements((np.reciprocal, "fc"))
+@implements((np.reciprocal, "f"))
 def reciprocal(x: Any) -> Any:
     return 1 / x
 
