@@ -32,6 +32,7 @@ from hotloop.ir.types import BOOL, I32, I64, POINTER, U8, Type
 
 ENTRY_SYMBOL = "hotloop_run"
 MAX_RECURSION_DEPTH = 1000  # as Python's default
+VISITS_PER_LOOKUP = 16  # of a site within a loop, while its key stays the same
 MAX_INLINED_SPECIALS = 4  # calls to one special function; beyond that the code grows too long
 # Without the width, LLVM halves 512-bit vectors on some Intel CPUs.
 ATTRIBUTES = 'nounwind "min-legal-vector-width"="512"'
@@ -70,6 +71,7 @@ class _Emitter:
         self.out = Writer(module)
         self.polls = polls
         self.depth = "0"
+        self.loops = 0  # how many are around the current statement
         self.labels: dict[str, str] = {}
 
     def entry(self, function: Function) -> None:
@@ -216,7 +218,7 @@ class _Emitter:
         with out.conditional():
             counter = out.effect(f"phi i64 [{start.text}, %{before}], [{following}, %{latch}]", I64)
             out.write(loop.var, counter)
-            self.body(loop.body)
+            self.loop_body(loop)
             if not traits.ends_soon(loop):
                 self.poll()
         out.jump(latch)
@@ -232,9 +234,14 @@ class _Emitter:
         self.out.jump(top)
         self.join(top, loop.body)
         with self.out.conditional():
-            self.body(loop.body)
+            self.loop_body(loop)
             self.poll()
         self.leave(f"br label %{top}")
+
+    def loop_body(self, loop: For | Forever) -> None:
+        self.loops += 1
+        self.body(loop.body)
+        self.loops -= 1
 
     def poll(self) -> None:
         if not self.polls:
@@ -274,11 +281,8 @@ class _Emitter:
         out = self.out
         args = [evaluate(out, arg) for arg in stmt.args]
         if stmt.function == "show":
-            words = out.stack(8 * len(args))
-            for position, value in enumerate(args):
-                out.line(f"store {value}, ptr {out.slot(words, position)}")
             text = f"ptr {out.module.string(stmt.text)}"
-            out.require_ok(out.service("show", "i32", text, f"ptr {words}", f"i64 {len(args)}"))
+            out.require_ok(out.service("show", "i32", text, self.words(args), f"i64 {len(args)}"))
         elif stmt.function in services.CALLABLE and stmt.results:
             (result,) = stmt.results
             call = out.service(stmt.function, llvm_type(result.type), *args)
@@ -308,15 +312,44 @@ class _Emitter:
         tasks = evaluate(out, loop.tasks)
         out.require_ok(out.service("parallel_for", "i32", f"ptr {name}", f"ptr {frame}", tasks))
 
+    def words(self, values: Sequence[Value]) -> str:
+        """A pointer to the values, side by side."""
+        buffer = self.out.stack(8 * len(values))
+        for position, value in enumerate(values):
+            self.out.line(f"store {value}, ptr {self.out.slot(buffer, position)}")
+        return f"ptr {buffer}"
+
+    def find_variant(self, stmt: RunVariant, key: list[Value]) -> Value:
+        site, work = literal(stmt.site, I64), evaluate(self.out, stmt.iterations)
+        return self.pointer_or_fail(self.out.service("variant", "ptr", site, self.words(key), work))
+
+    def recall_variant(self, stmt: RunVariant, key: list[Value]) -> Value:
+        """Uses the last visit's code for the same key. It asks now and then all the same, so that
+        the runtime notices a hot shape."""
+        out, name = self.out, self.out.fresh("site ")
+        code, left = Var(f"{name} code", POINTER), Var(f"{name} visits left", I64)
+        last = [Var(f"{name} key {n}", I64) for n in range(len(key))]
+        is_known = arithmetic.compare(out, "ne", out.read(left), 0)
+        for var, value in zip(last, key, strict=True):
+            is_same = arithmetic.compare(out, "eq", out.read(var), value)
+            is_known = arithmetic.binary(out, "and", is_known, is_same)
+        ask, done = out.fresh("ask"), out.fresh("known")
+        out.write(left, arithmetic.binary(out, "sub", out.read(left), 1))
+        out.branch(is_known, done, ask, likely=True)
+        out.begin(ask)
+        with out.conditional():
+            found = self.find_variant(stmt, key), literal(VISITS_PER_LOOKUP, I64)
+            for var, value in zip((code, left, *last), (*found, *key), strict=True):
+                out.write(var, value)
+        out.jump(done)
+        out.begin(done)
+        out.forget((code, left, *last))
+        return out.read(code)
+
     def run_variant(self, stmt: RunVariant) -> None:
         out = self.out
-        key = out.stack(8 * len(stmt.key))
-        for position, expr in enumerate(stmt.key):
-            out.line(f"store {evaluate(out, expr)}, ptr {out.slot(key, position)}")
-        work = evaluate(out, stmt.iterations)
-        code = self.pointer_or_fail(
-            out.service("variant", "ptr", literal(stmt.site, I64), f"ptr {key}", work)
-        )
+        key = [evaluate(out, expr) for expr in stmt.key]
+        code = self.recall_variant(stmt, key) if self.loops else self.find_variant(stmt, key)
         frame = out.stack(8 * (len(stmt.args) + len(stmt.results)))
         self.pack(frame, stmt.args)
         status = out.effect(f"call i32 {code.text}(ptr {frame}, ptr %context)", I32)
