@@ -148,7 +148,9 @@ class _Widener:
         return tuple(code)
 
     def value_of(self, stmt: Assign | Store) -> Expr:
-        return fused_update(stmt.value) if stmt.regroup and self.has_fma else stmt.value
+        # A checked term stays in one chain of additions, and a fused one would make each slower.
+        fuses = stmt.regroup and self.has_fma and not build.may_raise(stmt.value)
+        return fused_update(stmt.value) if fuses else stmt.value
 
     def assignments(self, run: list[Assign], tiles: Tiles, code: list[Stmt]) -> None:
         """One copy after another, so that few temporaries are alive at once."""

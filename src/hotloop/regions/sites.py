@@ -16,7 +16,8 @@ from hotloop.regions.hoisting import with_invariants_hoisted
 from hotloop.regions.rotation import without_rotations
 from hotloop.signature import SiteShape
 
-MIN_ITERATIONS = 24  # an inner region with fewer runs in place, sooner than a variant is found
+MIN_ITERATIONS = 24  # a region that is known to have fewer is not worth compiling twice
+MIN_INNER_ITERATIONS = 17  # an inner region with fewer runs in place, sooner than a variant would
 
 
 @dataclass(frozen=True, eq=False)
@@ -70,7 +71,7 @@ class Sites:
             fallback = (self._run(Site(region, is_fallback=True), (), ()),)
         call: Body = (self._run(Site(region, repeats=repeats), key, fallback),)
         if repeats:
-            call = build.when(build.op("ge", iterations, MIN_ITERATIONS), call, region.body)
+            call = build.when(build.op("ge", iterations, MIN_INNER_ITERATIONS), call, region.body)
         needed = walk.variables(*key, iterations)
         return (*scalars.without_dead_assignments(region.general.prelude, needed), *call)
 
