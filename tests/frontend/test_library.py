@@ -153,6 +153,17 @@ def masked(a, v):
     a[:, v > 0] = a[:, :1]
 
 
+def under_one_mask(a, v):
+    mask = a > 0
+    a[mask] = np.maximum(a[::-1][mask] * v[0], -abs(a[mask])) + 1
+    a[a < 0] = a[a < 0] ** 2
+    a[~mask] -= a[:, ::-1][~mask]
+    a[mask] = a[mask][::-1] + a[mask].sum()
+    mask[mask] = ~mask[::-1][mask]
+    v[v > 1] /= 2
+    return mask
+
+
 def scattered(a, v):
     v[[0, 0, 1]] += v[:3]
     v[[3, 2, 1, 0]] = v[:4]
@@ -187,7 +198,7 @@ def walked(a, v):
     return total
 
 
-WRITING = [masked, scattered, through_functions, with_out, walked]
+WRITING = [masked, under_one_mask, scattered, through_functions, with_out, walked]
 
 
 class Strided:

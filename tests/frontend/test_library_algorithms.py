@@ -173,3 +173,12 @@ def test_random_subscripts(seed, tmp_path):
     )
     function = runpy.run_path(str(path))["subscript"]
     agree(function, sample((3, 4, 3, 4)), np.array([2, -3]), np.array([True, False, True, False]))
+
+
+def test_an_update_under_a_mask_allocates_nothing():
+    def damp(a, c):
+        a[a > 0] = np.sqrt(a[a > 0]) * c[a > 0]
+
+    agree(damp, sample((40, 50)), sample((40, 50), seed=1))
+    agree(damp, sample((40, 50)), sample((40, 1)))
+    assert "allocate" not in hotloop.kernel(damp).source("loops", sample(99), sample(99))

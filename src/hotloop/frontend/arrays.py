@@ -259,6 +259,16 @@ def assign(b: Builder, target: View, value: Value, reduces: bool = False) -> Non
         assign(b, target, copy(b, value))
 
 
+def check_mask(b: Builder, mask: ArrayValue, array: ArrayValue) -> None:
+    wrong = build.any_of(map(differ, mask.shape, array.shape))
+    b.check(wrong, "IndexError", "boolean index did not match indexed array")
+
+
+def with_shape_of(array: ArrayValue, model: ArrayValue) -> Lazy:
+    """For shapes that are known to be equal, so that neither is taken to broadcast."""
+    return Lazy(array.dtype, model.shape, lambda at: element(array, at))
+
+
 def assign_where(b: Builder, target: View, value: Value, mask: Value) -> None:
     """`target[...] = value` where `mask` is true. Other elements are not written."""
     require_writable(b, target)

@@ -12,6 +12,7 @@ from hotloop.frontend import (
     expressions,
     joins,
     loops,
+    masks,
     names,
     operators,
     optionals,
@@ -62,6 +63,8 @@ def _assign(b: Builder, node: ast.Assign | ast.AnnAssign) -> None:
     if node.value is None:
         return
     targets = node.targets if isinstance(node, ast.Assign) else [node.target]
+    if len(targets) == 1 and masks.try_update(b, targets[0], node.value, None):
+        return
     if not b.frame.source.is_library:
         b.label = getattr(targets[0], "id", "array")
     value, source = evaluate_optional(b, node.value), node.value
@@ -82,6 +85,8 @@ def _text(node: ast.expr) -> str:
 
 
 def _augmented(b: Builder, node: ast.AugAssign) -> None:
+    if masks.try_update(b, node.target, node.value, node.op):
+        return
     target, kind = node.target, type(node.op)
     if isinstance(target, ast.Subscript):
         container, key = expressions.subscripted(b, target)

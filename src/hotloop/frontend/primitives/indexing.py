@@ -69,9 +69,8 @@ def _whole_mask(b: Builder, array: ArrayValue, items: list[Value]) -> ArrayValue
     mask = items[0]
     if len(items) > 1 or not _is_mask(mask) or len(mask.shape) != len(array.shape):
         return None
-    wrong = build.any_of(map(arrays.differ, mask.shape, array.shape))
-    b.check(wrong, "IndexError", "boolean index did not match indexed array")
-    return Lazy(mask.dtype, array.shape, lambda at: arrays.element(mask, at))
+    arrays.check_mask(b, mask, array)
+    return arrays.with_shape_of(mask, array)
 
 
 def _select(b: Builder, view: View, items: list[Value]) -> Selection:
