@@ -146,7 +146,7 @@ def steady_term(a, w, steps):
 
 
 def steady_operand(a, w, steps):
-    h, m = a.reshape(500, 500), w.reshape(500, 500)
+    h, m = a.reshape(1000, 250), w.reshape(500, 500)[::2, ::2]
     for _ in range(steps):
         h = np.tanh(h @ m)
     return h

@@ -1,6 +1,7 @@
 """Say what limits a function's loops, without running them."""
 
 import argparse
+import sys
 from pathlib import Path
 
 from hotloop import machine
@@ -27,4 +28,5 @@ def run(options: argparse.Namespace) -> None:
     report = kernel.explain(*bound.args, machine=described, **bound.kwargs)
     if options.output:
         report.save(options.output)
-    print(report)
+    encoding = sys.stdout.encoding or "utf-8"  # which may lack some letters of a user's names
+    print(str(report).encode(encoding, "backslashreplace").decode(encoding))

@@ -6,7 +6,7 @@ from typing import Any
 
 from hotloop.compiler import Compilation, Variant
 from hotloop.ir import operations, walk
-from hotloop.ir.nodes import Body, For, Forever, Op
+from hotloop.ir.nodes import Body, For, Forever, Op, Var
 from hotloop.measure.nests import nests_of
 from hotloop.measure.redone import Redone, changing, inputs, redone
 from hotloop.measure.timers import COVERED, Counter, Lines
@@ -76,21 +76,22 @@ def _repacking(body: Body, variant: Variant) -> Iterator[Redone]:
     """Operands that are packed afresh in each iteration of a loop that leaves them as they are."""
     statements = {statement.number: statement for statement in variant.nest.statements}
     loops = [stmt for stmt in walk.statements(body) if isinstance(stmt, For | Forever)]
-    start = variant.site.region.at
     for part in nests_of(variant):
         for stage in _stages(part.plan):
-            statement, name = statements[stage.statement], packing_phase(stage)
             above = [node for node in tree.nodes(part.plan) if stage in _stages(node)]
             axes = {*part.outer, *(node.axis for node in above if isinstance(node, tree.Loop))}
-            for loop in loops:
-                inner = (stmt.at for stmt in walk.statements(loop.body) if isinstance(stmt, For))
-                is_around = axes.intersection(walk.targets(loop)) or (
-                    start in inner and loop.at != start
-                )
-                if is_around and loop.at and statement.at:
-                    if changing(loop).isdisjoint(inputs(stage.operand)):
-                        advice = "If the iterations are independent, stack them into one product."
-                        counter = Counter("pack", part.lines, name)
-                        work, lines = f'"{name}"', frozenset(part.lines.numbers)
-                        yield Redone(work, statement.at, loop.at, lines, advice, counter)
-                        break
+            around = (loop for loop in loops if _repeats(loop, variant, axes))
+            operand = inputs(stage.operand)
+            steady = next((loop for loop in around if changing(loop).isdisjoint(operand)), None)
+            at, name = statements[stage.statement].at, packing_phase(stage)
+            if steady and steady.at and at:
+                advice = "If the iterations are independent, stack them into one product."
+                counter = Counter("pack", part.lines, name)
+                yield Redone(f'"{name}"', at, steady.at, frozenset([at.line]), advice, counter)
+
+
+def _repeats(loop: For | Forever, variant: Variant, axes: set[Var]) -> bool:
+    """Whether the loop is one of those axes, or has the whole site inside it."""
+    start = variant.site.region.at
+    inner = (stmt.at for stmt in walk.statements(loop.body) if isinstance(stmt, For))
+    return not axes.isdisjoint(walk.targets(loop)) or (start in inner and loop.at != start)

@@ -32,7 +32,7 @@ from hotloop.signature import SiteKey
 if TYPE_CHECKING:
     from hotloop.kernel import Kernel
 
-MAX_PLANS = 10  # for each nest
+MAX_PLANS = 12  # for each nest
 ALWAYS_THREADED_SECONDS = 1e-3  # a longer call loses to one thread only on a busy machine
 LEAST_GAIN = 1.03  # less could be noise, and is not worth other bits in a sum
 TURN_SECONDS = 0.004

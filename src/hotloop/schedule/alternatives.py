@@ -16,7 +16,7 @@ from hotloop.signature import SiteKey
 Decisions = tuple[str, ...]
 
 HOPELESS_FACTOR = 4  # the model is not this wrong about a plan that it thinks slower
-RESIZED_COST = 1.1  # ranks other block sizes among the model's runners-up
+RESIZED_COST = 1.1  # ranks other sizes among the model's runners-up
 
 
 def alternatives(nest: Nest, key: SiteKey, machine: Machine) -> Iterator[Plan]:
@@ -91,9 +91,15 @@ def _proposals(nest: Nest, key: SiteKey, machine: Machine) -> Iterator[Plan]:
 
 
 def _resized(node: Plan) -> Iterator[Plan]:
-    """The node with blocks of half the size, and of twice."""
+    """The node at half the size and at twice, which the model does not weigh; or no prefetch."""
+    if isinstance(node, Fetch):
+        yield node.child
     for factor in (0.5, 2):
-        if isinstance(node, Block):
+        if isinstance(node, Tile):
+            first = node.steps[0]._replace(copies=_scaled(node.steps[0].copies, factor, 1))
+            narrower = (step for step in node.steps if step.copies < max(first.copies, 2))
+            yield replace(node, steps=tuple(dict.fromkeys((first, *narrower))))
+        elif isinstance(node, Block):
             yield replace(node, largest=_scaled(node.largest, factor, node.multiple))
         elif isinstance(node, Band):
             for position, slab in enumerate(node.slabs):
