@@ -17,7 +17,10 @@ import numpy as np
 MISSING: Any = object()  # what an undefined name holds
 
 # Attributes of these are plain constants, and their functions are known to the front end.
-_LIBRARIES = ("numpy.", "math.", "cmath.", "builtins.", "numba.", "hotloop.frontend.")
+_LIBRARIES = (
+    *("numpy.", "math.", "cmath.", "builtins.", "numba."),
+    *("hotloop.frontend.", "hotloop.hints.", "hotloop.ops."),
+)
 _MAX_OWNERS = 256  # a mock object has attributes without end
 _PLAIN = (type(None), type(...), bool, int, float, complex, str, bytes, slice, range, np.generic)
 
@@ -111,6 +114,11 @@ def _identity(holder: object, name: str) -> tuple[int, str]:
 
 def _is_library(module_name: object) -> bool:
     return f"{module_name}.".startswith(_LIBRARIES)
+
+
+def _is_layer(function: FunctionType) -> bool:
+    """Whether it is one of our operations, closed over a user's data."""
+    return bool(function.__closure__) and function.__module__.startswith("hotloop.ops.")
 
 
 def code_objects(code: CodeType) -> Iterator[CodeType]:
@@ -213,8 +221,8 @@ class _Search:
         if type(value).__name__ == "DUFunc":  # from Numba's `vectorize`
             return self.describe((value._dispatcher, value.types if value._frozen else None))
         function = value if isinstance(value, FunctionType) else getattr(value, "py_func", None)
-        if isinstance(function, FunctionType) and not _is_library(
-            function.__globals__.get("__name__")
+        if isinstance(function, FunctionType) and (
+            not _is_library(function.__globals__.get("__name__")) or _is_layer(function)
         ):
             options = getattr(value, "math", None), repr(declared_signatures(value))
             return options, self.describe_function(function, is_called=True)

@@ -25,6 +25,7 @@ from hotloop.frontend import (
 )
 from hotloop.frontend.builder import Builder, DeadEnd
 from hotloop.frontend.frames import RESULT, Arrival, Closure, Frame, Junction, Variables
+from hotloop.frontend.primitives import hints as hints  # registers them before any is inlined
 from hotloop.frontend.source import Source, source_of
 from hotloop.frontend.values import (
     ARRAYS,

@@ -1,0 +1,30 @@
+"""Functions for hotloop's own kernels that ask, or tell, the compiler about layouts.
+
+Each has a plain meaning, given here, so that `py_func` and `check` work on their callers.
+`frontend/primitives/hints.py` has what they compile to.
+"""
+
+from typing import Any
+
+import numpy as np
+
+
+def unshared(a: Any, target: Any) -> Any:
+    """`a`, copied if storing to `target` could change it."""
+    return a.copy() if np.may_share_memory(a, target) else a
+
+
+def is_dense(a: Any) -> Any:
+    """Whether `a` is known to be C-contiguous. A branch on it costs nothing."""
+    return a.flags.c_contiguous
+
+
+def split_last(a: Any, count: Any, width: Any) -> Any:
+    """The start of the last axis as `count` runs of `width`, which are trusted to fit. A view."""
+    strides = (*a.strides[:-1], width * a.strides[-1], a.strides[-1])
+    return np.lib.stride_tricks.as_strided(a, (*a.shape[:-1], count, width), strides)
+
+
+def constant(value: Any) -> Any:
+    """Numbers from the kernel's arguments or captures, compiled in."""
+    return value
