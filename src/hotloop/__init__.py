@@ -11,23 +11,39 @@ from hotloop.signature import ArraySpec
 
 if TYPE_CHECKING:
     from hotloop.measure.difference import Difference, compare
+    from hotloop.ops.convolutions import Conv2d, conv2d
+    from hotloop.ops.products import gemm, pack
+    from hotloop.ops.scaling import scale
 
 __all__ = [
     "ArraySpec",
     "CompileError",
+    "Conv2d",
     "Difference",
     "HotloopError",
     "Kernel",
     "Machine",
     "compare",
+    "conv2d",
     "counter",
+    "gemm",
     "get_num_threads",
     "kernel",
+    "pack",
+    "scale",
     "set_num_threads",
 ]
 
 # Imported on first use, to keep `import hotloop` quick.
-_LAZY = {"Difference": "measure.difference", "compare": "measure.difference"}
+_LAZY = {
+    "Conv2d": "ops.convolutions",
+    "Difference": "measure.difference",
+    "compare": "measure.difference",
+    "conv2d": "ops.convolutions",
+    "gemm": "ops.products",
+    "pack": "ops.products",
+    "scale": "ops.scaling",
+}
 
 
 def __getattr__(name: str) -> Any:
@@ -35,7 +51,8 @@ def __getattr__(name: str) -> Any:
         raise AttributeError(f"module 'hotloop' has no attribute {name!r}")
     from importlib import import_module
 
-    return getattr(import_module(f"hotloop.{_LAZY[name]}"), name)
+    globals()[name] = getattr(import_module(f"hotloop.{_LAZY[name]}"), name)
+    return globals()[name]
 
 
 def __dir__() -> list[str]:
