@@ -236,7 +236,9 @@ class _Generator:
         if any(node.axis not in statement.axes for statement in statements):
             homes = {}
             general = [self.general[statement.number] for statement in statements]
-            for var, axes, home in carried(node.axis, general, place.bound):
+            held = {*place.held, *(n.element for n in tree.nodes(node) if isinstance(n, Hold))}
+            for var, axes, output in carried(node.axis, general, place.bound):
+                home = None if output in held else output  # its register would overwrite it
                 if home is None:
                     tiles = [
                         n.axis
