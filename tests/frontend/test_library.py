@@ -102,6 +102,7 @@ EXACT = [
     lambda a, v: (np.fromfunction(lambda i, j: i * 2 + j, a.shape), np.fix(a / 4)),
     lambda a, v: (np.histogram2d(v, v[::-1], 3), np.histogram2d(v, v, (2, [0, 1, 5]), weights=v)),
     lambda a, v: (np.histogram2d(v, v * v, (3, 7), ((-5, 5), (0, 50))), np.arange(len(a))),
+    lambda a, v: (a.flags.c_contiguous, a[:1].flags.f_contiguous, a.mean(1, where=v > 0)),
     # Tests
     lambda a, v: (np.isclose(a, v), np.isclose(v, 2, atol=1), np.allclose(a, a, equal_nan=True)),
     lambda a, v: (np.array_equal(a, a), np.array_equal(a, v), np.array_equal(v, v[1:])),

@@ -70,11 +70,20 @@ def per_item(total: Any, count: Any) -> Any:
 
 @implements(np.mean, np.ndarray.mean)
 def mean(
-    a: Any, axis: Any = None, dtype: Any = None, out: Any = None, keepdims: Any = False
+    a: Any,
+    axis: Any = None,
+    dtype: Any = None,
+    out: Any = None,
+    keepdims: Any = False,
+    *,
+    where: Any = None,
 ) -> Any:
     a = np.asarray(a)
-    total = np.sum(a, axis, mean_type(a, dtype), None, keepdims)
-    return deliver(per_item(total, count_along(a, axis)), out)
+    total = np.sum(a, axis, mean_type(a, dtype), None, keepdims, where=where)
+    if where is None:
+        return deliver(per_item(total, count_along(a, axis)), out)
+    count = np.count_nonzero(np.broadcast_to(where, a.shape), axis, keepdims=keepdims)
+    return deliver(per_item(total, count), out)
 
 
 def require_order(a: Any) -> None:

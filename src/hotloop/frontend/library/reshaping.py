@@ -1,6 +1,6 @@
 """Reshapes that depend on an array's strides, and arrays of one element."""
 
-from typing import Any
+from typing import Any, NamedTuple
 
 import numpy as np
 
@@ -47,6 +47,19 @@ def is_contiguous(a: Any) -> Any:
         result = result and (size == 1 or stride == expected)
         expected *= size
     return result
+
+
+class Flags(NamedTuple):
+    c_contiguous: Any
+    f_contiguous: Any
+    contiguous: Any
+
+
+@implements(np.ndarray.flags)
+def flags(a: Any) -> Any:
+    a = stored(a)
+    by_rows, by_columns = [a.size == 0 or is_contiguous(x) for x in (a, a.T)]
+    return Flags(by_rows, by_columns, by_rows)
 
 
 @implements(np.ascontiguousarray)
