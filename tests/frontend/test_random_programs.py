@@ -116,11 +116,13 @@ def defined(source, folder):
 
 @pytest.mark.filterwarnings("ignore")
 @pytest.mark.parametrize("seed", seeds(range(24)))
-def test_typed_programs(seed, tmp_path, four_threads):
+def test_typed_programs(seed, tmp_path, four_threads, monkeypatch):
+    monkeypatch.setenv("HOTLOOP_MACHINE", ("zen3", "skylake-avx512", "neoverse-n1")[seed // 3 % 3])
     writer = typed_programs.Writer(seed)
     function = defined(writer.program(), tmp_path)
     kernel = hotloop.kernel(function, math=writer.math)
     for largest in ((2, 40), (6, 40), (18, 220))[seed % 3]:
+        largest = min(largest, 30) if writer.is_deep else largest
         ours, theirs = (typed_programs.arguments(writer.dtypes, largest, seed) for _ in range(2))
         try:
             want = function(*theirs)

@@ -31,9 +31,10 @@ class Writer:
         self.pool = [np.dtype(rng.choice(DTYPES)) for _ in range(rng.randint(1, 3))]
         self.dtypes = {name: rng.choice(self.pool) for name in (*SHAPES, "x", "y")}
         self.math = rng.choice(["default", "default", "exact"])
+        self.is_deep = rng.random() < 0.35  # with a third loop, and so only for small arrays
         self.counters = {}  # the axis that each enclosing loop walks
-        self.samples = {"i": 0, "j": 0, "t": 0, "k": 1, "c": 0.5, "n": 9, "m": 9}
-        self.samples |= {"picks": np.zeros(9, int), "x": 0, "y": 0}
+        self.samples = {"i": 0, "j": 0, "p": 0, "k": 1, "c": 0.5, "n": 9, "m": 9}
+        self.samples |= {"picks": np.zeros(9, int)}
         for name, dtype in self.dtypes.items():
             self.samples[name] = np.ones((9,) * len(SHAPES.get(name, "")), dtype)[()]
         exec(PREAMBLE, self.samples)
@@ -155,6 +156,7 @@ class Writer:
 
     def statement(self, depth):
         free = [axis for axis in "nm" if axis not in self.counters.values()]
+        more = free or ["n", "m"] * (self.is_deep and len(self.counters) < 3)
         shapes = ["", "", *free, *free, *["nm", "nm"] * (len(free) == 2)]
         shape = self.rng.choice(shapes)
         ahead, behind = self.pick(("1:", ":-1"), (":-1", "1:"), ("2:", ":-2"), ("::2", "::-2"))
@@ -166,18 +168,38 @@ class Writer:
             lambda: [f"sums[{self.index('m')}] += {self.whole('', 1)}"],
             lambda: [f"if {self.test()}:", "    count += 1"],
         ]
+        if len(self.counters) > 1:
+            cell = lambda: f"table[{self.index('n')}, {self.index('m')}]"  # noqa: E731
+            term = lambda: f"{self.whole('', 0)} * np.float32({self.whole('', 0)})"  # noqa: E731
+            options += [lambda: [f"{cell()} += {term()}"]] * 3
+            options += [lambda: [f"{cell()} = 0"]]
         if shape:
+            options += [lambda: self.through_a_name(shape)]
             cut = lambda: f"{self.place(shape)}[{ahead}]"  # noqa: E731
             options += [lambda: [self.assignment(cut(), shape, f"[{behind}]")]] * 2
         if "m" in free:
             options += [lambda: [f"shift({self.place('m')}, abs(k))"]]
         if self.counters and self.rng.random() < 0.4:
-            leave = self.pick("continue", "continue", "break", "return x, y, total, count, sums")
+            leave = self.pick(
+                "continue", "continue", "break", "return x, y, total, count, sums, table"
+            )
             options += [lambda: [f"if {self.test()}:", f"    {leave}"]]
         if depth:
             options += [lambda: self.branch(depth - 1)]
-            options += [lambda: self.loop(free, depth - 1)] * (10 if free else 0)
+            options += [lambda: self.loop(more, depth - 1)] * (14 if more else 0)
         return self.pick(*options)
+
+    def through_a_name(self, shape):
+        """A view or a new array that is named, and used after something else has been stored."""
+        value = self.value(shape, self.rng.randint(0, 2))
+        target, name = self.place(shape), f"kept{len(self.samples)}"
+        self.samples[name] = np.ones((9,) * len(shape), self.dtype(value))
+        between = self.assignment(self.place(shape), shape)
+        return [
+            f"{name} = {value}",
+            between,
+            f"{target} = {self.converted(name, self.dtype(target))}",
+        ]
 
     def branch(self, depth):
         borders = [
@@ -188,14 +210,18 @@ class Writer:
 
     def loop(self, free, depth):
         axis = self.rng.choice(free)
-        at = {"n": "i", "m": "j"}[axis]
+        at = "p" if len(self.counters) == 2 else {"n": "i", "m": "j"}[axis]
         bounds = [axis] * 4 + [f"1, {axis}", f"1, {axis} - 1", f"{axis} - 1, -1, -1"]
+        bounds += [f"len({'w' if axis == 'n' else 'v'}) - 1", f"picks[0] % {axis}"]
         bounds += [f"0, {axis}, 2", f"abs(k), {axis}", f"min(3, {axis})"]
         bounds += [f"{outer}, {axis}" for outer in self.counters]
         bounds += [f"min({outer} + 1, {axis})" for outer in self.counters]
         self.counters[at] = axis
         lines = [f"for {at} in range({self.pick(*bounds)}):", *self.block(depth)]
         del self.counters[at]
+        if self.rng.random() < 0.1:
+            lines[0] = f"while ({at} := {at} + 1) < {axis}:"
+            lines.insert(0, f"{at} = -1")
         if not self.counters and self.rng.random() < 0.15:
             return ["for t in range(3):", *(f"    {line}" for line in lines)]
         return lines
@@ -210,9 +236,10 @@ class Writer:
             f"def function({', '.join(SHAPES)}, picks, k, c):",
             "    n, m = A.shape",
             f"    x, y, total, count, sums = {x}, {y}, np.float64(0), 0, np.zeros(m)",
-            *self.block(3),
+            "    table = np.zeros((n, m), np.float32)",
+            *self.block(3 + self.is_deep),
             *self.block(2),
-            "    return x, y, total, count, sums",
+            "    return x, y, total, count, sums, table",
         ]
         return PREAMBLE + "\n" + "\n".join(lines) + "\n"
 

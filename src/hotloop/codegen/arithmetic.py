@@ -201,7 +201,9 @@ def _index(out: Writer, args: list[Value], result: Type) -> Value:
     # Testing before adding lets the result share the index's register.
     too_low = out.effect(f"xor {size}, -1", I64)
     refused, wraps = out.fresh("refused"), out.fresh("wraps")
-    out.branch(out.effect(f"icmp ugt {index}, {too_low.text}", BOOL), wraps, refused, likely=True)
+    is_near = out.effect(f"icmp ugt {index}, {too_low.text}", BOOL)
+    is_negative = out.effect(f"icmp slt {index}, 0", BOOL)  # implied, but LLVM can often refute it
+    out.branch(out.effect(f"and {is_near}, {is_negative.text}", BOOL), wraps, refused, likely=True)
     out.begin(wraps)
     wrapped = out.effect(f"add {index}, {size.text}", I64)
     out.jump(done)
