@@ -103,6 +103,10 @@ class Kernel(NativeCallable):
         self._profiler = None
         return tuning
 
+    def _twin(self) -> Kernel:
+        """The same function with code of its own, for a measuring tool to change."""
+        return Kernel(self.py_func, self.math)
+
     @property
     def _timed(self) -> Profiler:
         from hotloop.measure.profiler import Profiler

@@ -91,10 +91,14 @@ def _subject(
 def _source_digest(function: Any) -> str:
     """The same wherever the function is moved to, and in any release of Python."""
     import inspect
+    import tokenize
 
     code = function.__code__
     lines = linecache.getlines(code.co_filename, function.__globals__)
-    block = inspect.getblock(lines[code.co_firstlineno - 1 :])
+    try:
+        block = inspect.getblock(lines[code.co_firstlineno - 1 :])
+    except (tokenize.TokenError, SyntaxError):  # a lambda that starts inside brackets
+        block = lines[code.co_firstlineno - 1 : code.co_firstlineno]
     words = " ".join(line for line in block if not line.lstrip().startswith(("@", "#"))).split()
     return hashlib.sha256(" ".join(words).encode()).hexdigest()[:16]
 

@@ -58,6 +58,11 @@ def test_a_product_is_one_call_in_phases(threads, count):
     assert kernel.profile(a, b, c).rows[0].starts == 1
 
 
+def test_a_prepared_layer_is_profiled_like_any_kernel():
+    layer, x = hotloop.Conv2d(rng.random((8, 3, 3, 4), np.float32)), np.ones((1, 9, 9, 4), "f4")
+    assert np.array_equal(layer.profile(x).result, layer(x))
+
+
 def test_a_threaded_sum_has_a_merge(threads):
     threads(2)
     profile = hotloop.kernel(lambda a: a.sum()).profile(np.ones(1 << 21))

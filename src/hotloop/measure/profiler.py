@@ -79,7 +79,7 @@ class Profiler:
         self.lock = threading.RLock()
         self.builds: list[_Instrumented] = []
         self.paused_ns = 0
-        self._twin = type(kernel)(kernel.py_func, kernel.math)
+        self._twin = kernel._twin()
         self._twin._dispatcher.build = functools.partial(_Instrumented, self)
         self._twin._dispatcher.attach()
         self._forecasts: dict[object, Forecast] = {}

@@ -91,7 +91,7 @@ class _Contender:
     def __init__(self, kernel: Kernel, base: Compilation, choices: tuned.Choices) -> None:
         self.choices = choices
         self.variants: dict[tuned.Loops, Variant] = {}  # those that its calls reached
-        self.kernel = type(kernel)(kernel.py_func, kernel.math)
+        self.kernel = kernel._twin()
         compilation = copy.copy(base)
         compilation.choices = choices
         self.kernel._dispatcher.build = functools.partial(_Trial, compilation, self.variants)

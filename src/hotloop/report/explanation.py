@@ -133,6 +133,8 @@ class Report:
         if machine is not None:
             compilation = copy(self.compilation)
             compilation.machine = machines.resolve(machine)
+            if compilation.machine != self.compilation.machine:
+                compilation.choices = {}  # they were tuned on another machine
             fresh = _report(compilation, self.inputs)
             conditions = self.conditions._replace(threads=fresh.conditions.threads)
             report = replace(fresh, conditions=conditions, block_sizes=self.block_sizes)
