@@ -13,7 +13,11 @@ _PRELUDE = r"""
 #include <stdlib.h>
 static double arena[1 << 22] __attribute__((aligned(4096)));
 #ifdef TRACE
-static long note(long at, int writes) { int word = at * 8 + writes; fwrite(&word, 4, 1, stdout); return at; }
+static long note(long at, int writes) {
+    int word = at * 8 + writes;
+    fwrite(&word, 4, 1, stdout);
+    return at;
+}
 #else
 #define note(at, writes) (at)
 #endif

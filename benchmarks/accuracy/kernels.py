@@ -292,3 +292,19 @@ def distances(x, y, d):
             for k in range(x.shape[1]):
                 s += (x[i, k] - y[j, k]) * (x[i, k] - y[j, k])
             d[i, j] = s
+
+
+@subject((8, None), 2, (8, None))
+def few_rows_product(a, b, c):
+    for i in range(a.shape[0]):
+        for k in range(a.shape[1]):
+            for j in range(b.shape[1]):
+                c[i, j] += a[i, k] * b[k, j]
+
+
+@subject((None, 8), (8, None), 2)
+def rank8_update(a, b, c):
+    for i in range(a.shape[0]):
+        for j in range(b.shape[1]):
+            for k in range(a.shape[1]):
+                c[i, j] += a[i, k] * b[k, j]

@@ -2,6 +2,7 @@
 
 import timeit
 from functools import partial
+from math import prod
 
 import numpy as np
 
@@ -10,6 +11,7 @@ from benchmarks.accuracy.cases import cases
 from benchmarks.accuracy.kernels import SUBJECTS
 
 SAMPLE_SECONDS = 0.001
+LINE_BYTES = 64
 SAMPLES = 7
 LONG_SAMPLES = 4
 
@@ -18,7 +20,9 @@ def observe(options):
     caches = hotloop.machine.current().caches
     kernels = {name: hotloop.kernel(subject.function) for name, subject in SUBJECTS.items()}
     for name, n in cases(options.kernels, caches, options.seed, 4, 4e9):
-        call = partial(kernels[name], *(np.full(shape, 0.5) for shape in SUBJECTS[name].shapes(n)))
+        arrays = [np.full(shape, 0.5) for shape in SUBJECTS[name].shapes(n)]
+        offsets = [array.ctypes.data % LINE_BYTES for array in arrays]
+        call = partial(kernels[name], *arrays)
         for threads in options.threads:
             hotloop.set_num_threads(threads)
             call()
@@ -30,12 +34,21 @@ def observe(options):
                 "group": f"time, threads {threads}",
                 "case": [name, n, threads],
                 "observed": seconds,
+                "offsets": offsets,
             }
 
 
 def errors(records):
     kernels = {name: hotloop.kernel(subject.function) for name, subject in SUBJECTS.items()}
     for record in records:
-        name, n, threads = record["case"]
-        report = kernels[name].explain(*map(hotloop.ArraySpec, SUBJECTS[name].shapes(n)))
+        name, _, threads = record["case"]
+        report = kernels[name].explain(*arguments(record))
         yield record, report.what_if(threads=threads).planned.seconds / record["observed"] - 1
+
+
+def arguments(record):
+    """Untouched arrays that start where the timed ones did within a cache line."""
+    name, n, _ = record["case"]
+    for shape, offset in zip(SUBJECTS[name].shapes(n), record["offsets"], strict=True):
+        memory = np.empty(8 * prod(shape) + LINE_BYTES, np.uint8)
+        yield np.ndarray(shape, np.float64, memory, (offset - memory.ctypes.data) % LINE_BYTES)

@@ -46,3 +46,6 @@ class Machine(NamedTuple):
     caches: tuple[Cache, ...]  # nearest first; at least two
     memory_bytes_per_cycle: float  # for all cores together
     write_allocate: bool = True
+    write_back_cost: float = 1.0  # of the time to bring a line in; less where the two overlap
+    add_latency_cycles: float = 3.0
+    divide_bytes_per_cycle: float = 6.0  # of quotients or square roots

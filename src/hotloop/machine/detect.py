@@ -26,6 +26,8 @@ def describe(target: Target, reported: Topology) -> Machine:
     vector_bytes = 64 if has_avx512 else 32 if "avx" in features else 16
     core = core_named(target.cpu, vector_bytes)
     share = min(1.0, core.datapath_bytes / vector_bytes)
+    # A few cores saturate a desktop's memory; servers add channels more slowly than cores.
+    busy_cores = max(min(reported.cores, 2), reported.cores**0.6)
     return Machine(
         name=target.cpu,
         target=target,
@@ -42,8 +44,10 @@ def describe(target: Target, reported: Topology) -> Machine:
         vector_stores_per_cycle=core.stores * share,
         issue_width=float(core.issue_width),
         caches=_caches(reported, core),
-        # A few cores saturate a desktop's memory; servers add channels more slowly than cores.
-        memory_bytes_per_cycle=float(round(core.fill_bytes[2] * reported.cores**0.6)),
+        memory_bytes_per_cycle=float(round(core.fill_bytes[2] * busy_cores)),
+        write_back_cost=float(core.write_back_cost),
+        add_latency_cycles=float(core.add_latency_cycles),
+        divide_bytes_per_cycle=float(core.divide_bytes_per_cycle),
     )
 
 

@@ -15,6 +15,9 @@ class Core(NamedTuple):
     issue_width: float
     fill_bytes: tuple[float, float, float]  # into L1, into L2, and from memory
     typical_ghz: float  # under load; virtual machines do not tell
+    write_back_cost: float = 1
+    add_latency_cycles: float = 3
+    divide_bytes_per_cycle: float = 6
 
 
 # Keyed by LLVM's names for the CPUs.
@@ -36,7 +39,7 @@ _FAMILIES = {
     "znver2": Core(32, 2, 2, 5, 2, 1, 5, (32, 22, 6), 3.2),
     "znver3": Core(32, 2, 2, 4, 2, 1, 6, (32, 24, 7), 3.2),
     "znver4": Core(32, 2, 2, 4, 2, 1, 6, (32, 24, 8), 3.6),
-    "znver5": Core(64, 2, 2, 4, 2, 1, 8, (64, 28, 10), 3.9),
+    "znver5": Core(64, 2, 2, 4, 2, 1, 8, (58, 35, 17), 4.3, 0.1, 2, 16),
     "cortex-a53 cortex-a55 cortex-a72": Core(16, 1, 0, 7, 1, 0.5, 3, (12, 6, 3), 1.8),
     "neoverse-n1 cortex-a76 ampere1 ampere1a": Core(16, 2, 0, 4, 2, 1, 4, (32, 14, 6), 2.5),
     "neoverse-n2 neoverse-n3 cortex-a78": Core(16, 2, 0, 4, 3, 2, 5, (32, 14, 6), 3.0),

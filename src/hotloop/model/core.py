@@ -34,7 +34,7 @@ from hotloop.plan.tree import (
 LOOP_START_CYCLES = 3
 BLOCK_CYCLES = 15
 STAGE_CYCLES = 40
-FORK_CYCLES = 2000  # to start the other threads and wait for the last
+FORK_CYCLES = 3000  # to start the other threads and wait for the last
 OVERLAPPED_CHAIN_CYCLES = 40  # how much of one loop's dependence chain the next loop hides
 
 MERGE = "merge"

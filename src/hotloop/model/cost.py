@@ -15,10 +15,11 @@ from hotloop.plan.tree import Plan
 
 # The core and the caches work at the same time, but not perfectly: this much of each lesser
 # time adds to the greatest.
-UNHIDDEN_SHARE = 0.2
+UNHIDDEN_SHARE = 0.3
+# A busy core asks memory for lines late, so this much more of the lesser of those two adds.
+STALLED_SHARE = 0.6
 RESTART_LINES = 6  # what a prefetcher loses at the start of each further row
 FETCHED_RESTART_LINES = 3  # where the plan asks for lines ahead
-WRITE_BACK_SHARE = 1.0  # of the time that bringing the line in takes
 
 
 class Times(NamedTuple):
@@ -30,7 +31,12 @@ class Times(NamedTuple):
     @property
     def cycles(self) -> float:
         longest = greatest((self.core, *self.transfers))
-        return longest + UNHIDDEN_SHARE * (self.core + sum(self.transfers) - longest)
+        lesser = self.core + sum(self.transfers) - longest
+        return (
+            longest
+            + UNHIDDEN_SHARE * lesser
+            + STALLED_SHARE * minimum(self.core, self.transfers[-1])
+        )
 
 
 class Cost(NamedTuple):
@@ -58,6 +64,20 @@ def sources(machine: Machine) -> list[str]:
     return [*(cache.name for cache in machine.caches[1:]), "memory"]
 
 
+def reading_bytes_per_cycle(machine: Machine, threads: float) -> list[float]:
+    """What a loop that only reads gets from each source, with its data's way through the nearer
+    caches counted."""
+    transfers = [1 / rate for rate in _fill_rates(machine, threads)]
+    core = 1 / (machine.vector_bytes * machine.vector_loads_per_cycle * threads)
+    paths = ([*transfers[:n], *[0] * (len(transfers) - n)] for n in range(1, len(transfers) + 1))
+    return [1 / Times(core, path).cycles for path in paths]
+
+
+def _fill_rates(machine: Machine, threads: float) -> list[float]:
+    *inner, last = (cache.fill_bytes_per_cycle * threads for cache in machine.caches)
+    return [*inner, minimum(last, machine.memory_bytes_per_cycle)]
+
+
 def price(problem: Problem, plan: Plan, bound: tuple[Var, ...] = ()) -> Cost:
     """A part of a plan is priced for one iteration of the loops `bound`."""
     machine, leaves = problem.machine, tree.runs(plan)
@@ -75,14 +95,13 @@ def price(problem: Problem, plan: Plan, bound: tuple[Var, ...] = ()) -> Cost:
                 lines = maximum(row_bytes / machine.caches[level].line_bytes, 1)
                 restart = FETCHED_RESTART_LINES if stream.array in memory.fetched else RESTART_LINES
                 loaded = loaded * choose(row_bytes, 1 + restart / lines, 1)
-            stored = size * stream.writes * WRITE_BACK_SHARE
+            stored = size * stream.writes * machine.write_back_cost
             loads[core.parts[stream.statement], stream.phase][level] += loaded + stored
 
     phases = {}
     for phase, busy in core.busy.items():
         speedup = 1 if phase.name == MERGE else core.speedups.get(phase.part, 1)
-        rates = [cache.fill_bytes_per_cycle * speedup for cache in machine.caches]
-        rates[-1] = minimum(rates[-1], machine.memory_bytes_per_cycle)
+        rates = _fill_rates(machine, speedup)
         transfers = [size / rate for size, rate in zip(loads[phase], rates, strict=True)]
         phases[phase] = Times(sum(busy.values()) / speedup, transfers)
     return Cost(sum(times.cycles for times in phases.values()), phases, core, memory)

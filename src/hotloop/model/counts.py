@@ -3,7 +3,7 @@
 from collections.abc import Iterable
 from typing import NamedTuple
 
-from hotloop.model.operations import DIVIDE_CYCLES_PER_BYTE, SPECIAL_FUNCTION_OPERATIONS
+from hotloop.model.operations import SPECIAL_FUNCTION_OPERATIONS
 from hotloop.model.problem import Problem
 from hotloop.plan.tree import Run
 
@@ -28,7 +28,7 @@ def of_one_iteration(problem: Problem, run: Run) -> Counts:
     roots = sum(op.name == "sqrt" for op in operations)
     adds, multiplies = (kinds.count(kind) + kinds.count("fma") for kind in ("add", "multiply"))
     divides, specials = kinds.count("divide"), kinds.count("special")
-    divide_cycles = DIVIDE_CYCLES_PER_BYTE * problem.machine.vector_bytes
+    divide_cycles = problem.machine.vector_bytes / problem.machine.divide_bytes_per_cycle
     slow = divides * divide_cycles * problem.machine.fma_units
     weighted = adds + multiplies + slow + specials * SPECIAL_FUNCTION_OPERATIONS
     return Counts(adds, multiplies, divides - roots, specials + roots, weighted)

@@ -44,10 +44,12 @@ from hotloop.plan.tree import (
 # Working sets, as shares of a cache, at which reuse starts to fail and at which none is left.
 # Outer caches fade more slowly, since pages land in their sets at random.
 FIRST_CACHE_FADE = 0.85, 1.15
-OUTER_CACHE_FADE = 0.78, 1.45
+MIDDLE_CACHE_FADE = 0.6, 1.4
+LAST_CACHE_FADE = 0.65, 1.4
 CROWDING_FADE = 1.0, 1.25
 PAGE_BYTES = 4096
 TRACKED_STREAMS = 24  # rows that the hardware prefetches at once
+TRACKED_PITCH_BYTES = 1024  # rows this close together look like one to it
 
 Bytes = Mapping[Stream, float]
 
@@ -272,7 +274,8 @@ class Memory:
             moved.append(sizes)
         row_bytes = dict(one.row_bytes)
         for stream, footprint in footprints.items():
-            if is_lost := exceeds(footprint.rows, TRACKED_STREAMS):
+            is_sparse = exceeds(footprint.pitch_bytes, TRACKED_PITCH_BYTES)
+            if is_lost := is_sparse * exceeds(footprint.rows, TRACKED_STREAMS):
                 earlier = row_bytes.get(stream, 0)
                 row_bytes[stream] = choose(earlier, earlier, is_lost * footprint.row_bytes)
         return Flow(footprints, distinct, moved, row_bytes)
@@ -314,7 +317,8 @@ class Memory:
         fullness = working_bytes / capacity_bytes
         if self.conditions.exact_lru:
             return ramp((fullness - 1) * self.caches[level].ways, 0, 1)
-        return ramp(fullness, *(OUTER_CACHE_FADE if level else FIRST_CACHE_FADE))
+        outer_fade = LAST_CACHE_FADE if level + 1 == len(self.caches) else MIDDLE_CACHE_FADE
+        return ramp(fullness, *(outer_fade if level else FIRST_CACHE_FADE))
 
     def lost_by(self, stream: Stream, footprint: Footprint, level: int, lost: float) -> float:
         """Rows whose pitch shares a large factor with a cache's way size crowd into a few sets."""

@@ -9,16 +9,17 @@ from typing import TYPE_CHECKING, NamedTuple
 from hotloop.analysis.affine import parse
 from hotloop.ir.nodes import Body, Expr, Load, Var
 from hotloop.model.formula import greatest, maximum
-from hotloop.model.streams import NUMPY_ALIGNMENT_BYTES, is_packed
-from hotloop.model.work import Operation, Recurrence, work_of
+from hotloop.model.streams import is_packed
+from hotloop.model.work import Chain, Operation, Recurrence, work_of
 from hotloop.plan.tree import Step
 
 if TYPE_CHECKING:
     from hotloop.model.problem import Problem
 
-GATHER_CYCLES_PER_LANE = 1.5
+GATHER_CYCLES_PER_LANE = 0.9
 SCATTER_CYCLES_PER_LANE = 3
-DIVIDE_CYCLES_PER_BYTE = 0.15
+STRADDLING_LOAD_COST = 1.0  # what lying across two lines adds, in plain loads
+STRADDLING_STORE_COST = 0.5
 FASTEST_DIVIDE_CYCLES = 4
 SPECIAL_FUNCTION_OPERATIONS = 25
 
@@ -101,7 +102,8 @@ class Pass:
                 stores += copies * self._slots(kind, element, spanned)
             elif kind == "divide":
                 width_bytes = min(size_bytes, machine.vector_bytes)
-                divides += copies * max(DIVIDE_CYCLES_PER_BYTE * width_bytes, FASTEST_DIVIDE_CYCLES)
+                cycles = width_bytes / machine.divide_bytes_per_cycle
+                divides += copies * maximum(cycles, FASTEST_DIVIDE_CYCLES)
             else:
                 weight = SPECIAL_FUNCTION_OPERATIONS if kind == "special" else 1
                 arithmetic += copies * (weight + (kind == "fma" and not machine.has_fma))
@@ -120,16 +122,21 @@ class Pass:
             "stores": stores / machine.vector_stores_per_cycle,
             "instruction issue": maximum((issued + extra + 2) / machine.issue_width, 1),
         }
-        chains = [update.chain for update in carried]
+        chains = [self._latency(update.chain) for update in carried]
         if innermost and not tiles:
-            chains += [r.chain / _distance(r, innermost) for r in self.work.recurrences]
-        chain = max(chains, default=0)
+            chains += (
+                self._latency(r.chain) / _distance(r, innermost) for r in self.work.recurrences
+            )
         return Throughput(
             max(limits, key=limits.__getitem__),
             greatest(limits.values()),
-            chain * machine.fma_latency_cycles,
+            max(chains, default=0),
             registers,
         )
+
+    def _latency(self, chain: Chain) -> float:
+        machine = self.machine
+        return chain.adds * machine.add_latency_cycles + chain.others * machine.fma_latency_cycles
 
     def _registers(self, setting: Setting, carried: int, shared: list[int]) -> Registers:
         """Floating: accumulators, constants, the operand that a tile's copies share, and the
@@ -180,9 +187,8 @@ class Pass:
         if vector is None or is_packed(element.array):
             return 1
         if self._is_contiguous(element, vector):
-            # An access that straddles two lines costs two.
-            overhang_bytes = max(element.type.bytes * lanes - NUMPY_ALIGNMENT_BYTES, 0)
-            return 1 + overhang_bytes / machine.caches[0].line_bytes
+            cost = STRADDLING_STORE_COST if kind == "store" else STRADDLING_LOAD_COST
+            return 1 + cost * self.problem.straddling_share(element, vector, lanes)
         if kind == "store":
             return SCATTER_CYCLES_PER_LANE * lanes * machine.vector_stores_per_cycle
         across = next((s.copies for a, s in tiles if self._is_contiguous(element, a)), 0)

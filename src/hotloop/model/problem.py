@@ -20,9 +20,11 @@ from hotloop.machine.description import Machine
 from hotloop.model import iterations
 from hotloop.model.formula import greatest, maximum
 from hotloop.model.operations import Pass
-from hotloop.model.streams import Stream, packing_phase, streams_of
+from hotloop.model.streams import NUMPY_ALIGNMENT_BYTES, Stream, packing_phase, streams_of
 from hotloop.plan import placing
 from hotloop.plan.tree import Run, Stage
+
+MADE_UP_ADDRESS_STEP = 2**52  # arrays that do not exist are given multiples of this
 
 
 class Conditions(NamedTuple):
@@ -152,6 +154,30 @@ class Problem:
                     return False
                 total += form.coefficient(axis) * known
         return abs(total) == element.array.element.bytes
+
+    def straddling_share(self, element: Load, axis: Var, lanes: int) -> float:
+        """Of the vectors along a contiguous axis, those that lie across two cache lines."""
+        vector_bytes, line_bytes = element.type.bytes * lanes, self.machine.caches[0].line_bytes
+        start = self._first_byte(element, axis, vector_bytes)
+        if start is None:
+            return max(vector_bytes - NUMPY_ALIGNMENT_BYTES, 0) / line_bytes
+        return bool(start % vector_bytes) * vector_bytes / line_bytes
+
+    def _first_byte(self, element: Load, axis: Var, modulus: int) -> int | None:
+        """Where every row starts, modulo so many bytes, if they all agree and that is known."""
+        address = self.values.get(element.array.data)
+        if address is None or address % MADE_UP_ADDRESS_STEP == 0:
+            return None
+        user = next((s for s in self.nest.statements if axis in s.axes), None)
+        if user is None:
+            return None
+        first = iterations.whole_range(axis, user.axes, user.domain, self.values)[0]
+        for index, stride in zip(element.indices, self.strides_bytes(element.array), strict=True):
+            form = parse(index, {*self.values, axis})
+            if stride % modulus and form is None:
+                return None
+            address += form.value({**self.values, axis: first}) * stride if form else 0
+        return int(address) % modulus
 
     def _known(self, expr: Expr) -> float | None:
         form = parse(expr, self.values)

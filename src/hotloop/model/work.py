@@ -32,11 +32,18 @@ class Operation(NamedTuple):
     name: str = ""
 
 
+class Chain(NamedTuple):
+    """Operations that wait for one another: so many adds, and the others in multiply latencies."""
+
+    adds: int = 0
+    others: float = 0
+
+
 class Update(NamedTuple):
-    """A value that feeds its own next value, through a chain of so many operations."""
+    """A value that feeds its own next value."""
 
     target: Expr
-    chain: float
+    chain: Chain
     is_reduction: bool
 
 
@@ -45,7 +52,7 @@ class Recurrence(NamedTuple):
 
     target: Load
     source: Load
-    chain: float
+    chain: Chain
 
 
 class Work(NamedTuple):
@@ -113,7 +120,7 @@ def work_of(body: Body) -> Work:
                 value = Op("fma", (*term.args, stmt.target), value.type)
             count(value, repeats)
             depths.append(_temporaries(value) * value.type.is_float)
-            if chain := max(_chains(value, stmt.target), default=0):
+            if any(chain := _longest(value, stmt.target)):
                 updates.append(Update(stmt.target, chain, reduces is not None))
             if isinstance(stmt, Assign):
                 sources[stmt.target] = uses(value)
@@ -133,7 +140,7 @@ def work_of(body: Body) -> Work:
 def _recurrences(target: Load, value: Expr) -> Iterator[Recurrence]:
     for source in walk.subexpressions(value):
         if isinstance(source, Load) and source.array == target.array and source != target:
-            yield Recurrence(target, source, max(_chains(value, source), default=0))
+            yield Recurrence(target, source, _longest(value, source))
 
 
 def _temporaries(expr: Expr) -> int:
@@ -156,10 +163,16 @@ def _kind(expr: Op) -> Kind:
     )
 
 
-def _chains(expr: Expr, target: Expr) -> Iterator[float]:
-    """The length of each path from a read of the target, counted in multiply-add latencies."""
-    if expr == target:
-        yield 0
+def _longest(expr: Expr, source: Expr) -> Chain:
+    return max(_chains(expr, source), key=sum, default=Chain())
+
+
+def _chains(expr: Expr, source: Expr) -> Iterator[Chain]:
+    """One for each path from a read of the source."""
+    if expr == source:
+        yield Chain()
     elif isinstance(expr, Op):
-        step = {"divide": 3.5, "special": 10, "other": 0.25, "add": 0.75}.get(_kind(expr), 1)
-        yield from (length + step for arg in expr.args for length in _chains(arg, target))
+        kind = _kind(expr)
+        step = {"divide": 3.5, "special": 10, "other": 0.25, "add": 0}.get(kind, 1)
+        for adds, others in (chain for arg in expr.args for chain in _chains(arg, source)):
+            yield Chain(adds + (kind == "add"), others + step)

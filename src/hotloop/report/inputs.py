@@ -10,10 +10,10 @@ import numpy as np
 
 from hotloop.ir.nodes import Var
 from hotloop.model.formula import floor
+from hotloop.model.problem import MADE_UP_ADDRESS_STEP
 from hotloop.signature import ArrayType, ScalarType, TupleType, ValueType
 
 MAX_TABLE_ELEMENTS = 64  # an integer array this small may hold loop bounds, as `lo` and `hi` do
-ADDRESS_GAP = 2**52  # between the made-up addresses of arrays that do not exist
 
 Resize = Callable[[float, str], float]
 
@@ -77,7 +77,7 @@ def describe(
     def visit(type: ValueType, value: Any) -> None:
         nonlocal slot
         if isinstance(type, ArrayType):
-            items[params[slot]] = _array(value, (slot + 1) * ADDRESS_GAP)
+            items[params[slot]] = _array(value, (slot + 1) * MADE_UP_ADDRESS_STEP)
             slot += 1 + 2 * type.ndim
         elif isinstance(type, TupleType):
             for pair in zip(type.items, value, strict=True):

@@ -10,7 +10,7 @@ from pathlib import PurePath
 from tokenize import TokenError
 from typing import TYPE_CHECKING
 
-from hotloop.model.cost import sources
+from hotloop.model.cost import reading_bytes_per_cycle, sources
 from hotloop.plan import tree
 from hotloop.report import plots, tables
 from hotloop.report.estimates import ratio
@@ -174,16 +174,17 @@ def _fused(report: Report) -> Markup:
 
 def _machine(report: Report) -> Markup:
     machine = report.machine
+    rates = reading_bytes_per_cycle(machine, 1)
     rows = [
         [
             cache.name,
             room(cache.size_bytes),
             str(cache.ways),
             str(cache.shared_by_cores),
-            f"{amount(cache.fill_bytes_per_cycle * machine.frequency_ghz)} GB/s from {source}",
+            f"{amount(rate * machine.frequency_ghz)} GB/s from {source}",
         ]
-        for cache, source in zip(machine.caches, sources(machine), strict=True)
+        for cache, source, rate in zip(machine.caches, sources(machine), rates, strict=True)
     ]
-    header = ["cache", "size", "ways", "cores sharing it", "filled for one core at"]
+    header = ["cache", "size", "ways", "cores sharing it", "one core reads at"]
     about = f"{machine.name}: {machine.cores} cores, {8 * machine.vector_bytes}-bit vectors."
     return joined(tag("p", about), _table(Table(header, rows, (1, 2, 3))))

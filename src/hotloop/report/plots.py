@@ -4,7 +4,7 @@ from __future__ import annotations
 
 from typing import TYPE_CHECKING
 
-from hotloop.model.cost import sources
+from hotloop.model.cost import reading_bytes_per_cycle, sources
 from hotloop.report import svg, tables
 from hotloop.report.estimates import Estimate, add, ratio, times
 from hotloop.report.questions import QuestionError
@@ -33,9 +33,7 @@ def roofline(report: Report) -> Markup:
         return _instead("The kernel does no floating-point work." if is_known else DEPENDS_ON_DATA)
     machine, threads = report.machine, report.planned.threads
     peak = tables.peak_flops_per_second(report, threads) / 1e9
-    slopes = [cache.fill_bytes_per_cycle * threads for cache in machine.caches]
-    slopes[-1] = min(slopes[-1], machine.memory_bytes_per_cycle)
-    slopes = [slope * machine.frequency_ghz for slope in slopes]
+    slopes = [rate * machine.frequency_ghz for rate in reading_bytes_per_cycle(machine, threads)]
     points = [
         (view, level, (estimate.flops.total or 0) / size, (estimate.flops_per_second or 0) / 1e9)
         for view, estimate in zip(VIEWS, (report.written, report.planned), strict=True)

@@ -30,9 +30,10 @@ from hotloop.ir.nodes import (
     Var,
 )
 from hotloop.model.formula import floor, maximum
+from hotloop.model.problem import MADE_UP_ADDRESS_STEP
 from hotloop.report import obstacles
 from hotloop.report.evaluation import Evaluator
-from hotloop.report.inputs import ADDRESS_GAP, Inputs, describe
+from hotloop.report.inputs import Inputs, describe
 from hotloop.report.obstacles import Note
 from hotloop.signature import SiteKey, site_key
 
@@ -144,7 +145,7 @@ class _Surveyor:
             case Call() if stmt.function == "threads":
                 values[stmt.results[0]] = 1
             case Allocate():
-                values[stmt.array.data] = -ADDRESS_GAP * (1 + len(self.found.allocations))
+                values[stmt.array.data] = -MADE_UP_ADDRESS_STEP * (1 + len(self.found.allocations))
                 if not place.is_trial:
                     self.found.allocations.append((stmt, self.value(stmt.size_bytes)))
             case _:
