@@ -31,7 +31,7 @@ def subject(*shapes, operations=None):
 
     def at(n):
         full = [(None,) * shape if isinstance(shape, int) else shape for shape in shapes]
-        return [tuple(extent or n for extent in shape) for shape in full]
+        return [tuple(n if extent is None else extent for extent in shape) for shape in full]
 
     def register(function):
         SUBJECTS[function.__name__] = Subject(function, at, operations)

@@ -13,7 +13,7 @@ from hotloop.model import cuts
 from hotloop.model.cuts import Cut
 from hotloop.model.formula import exceeds, maximum
 from hotloop.model.operations import Registers, Setting
-from hotloop.model.problem import Priceable, Problem, free_axes
+from hotloop.model.problem import Coverage, Priceable, Problem, free_axes
 from hotloop.model.streams import COMPUTE, packing_phase
 from hotloop.plan import tree
 from hotloop.plan.tree import (
@@ -54,7 +54,9 @@ class _Place(NamedTuple):
     phase: Phase
     may_part: bool = True
     speedup: float = 1
-    shares: Mapping[int, float] = MappingProxyType({})  # of the blocks that a statement lies in
+    shares: Mapping[int, float] = MappingProxyType(
+        {}
+    )  # of the passes that a statement takes part in
 
 
 class Core:
@@ -67,6 +69,7 @@ class Core:
         statements: Mapping[int, Priceable],
         spans: Mapping[Var, float],
         bound: tuple[Var, ...],
+        coverage: Coverage,
     ) -> None:
         self.problem = problem
         self.busy: dict[Phase, dict[str, float]] = defaultdict(lambda: defaultdict(float))
@@ -74,7 +77,8 @@ class Core:
         self.cycles: dict[int, float] = defaultdict(float)  # by statement
         self.speedups: dict[int, float] = {}  # from threads, by part
         self.registers: dict[int, Registers] = {}  # by statement, in its widest tile
-        place = _Place(statements, spans, Phase(next(iter(statements)), COMPUTE))
+        shares = {number: prod(along.values()) for number, along in coverage.items()}
+        place = _Place(statements, spans, Phase(next(iter(statements)), COMPUTE), shares=shares)
         self.node(plan, place, Setting(bound), 1, 1)
 
     def node(self, node: Plan, place: _Place, setting: Setting, times: float, trips: float) -> None:

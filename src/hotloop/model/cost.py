@@ -83,8 +83,9 @@ def price(problem: Problem, plan: Plan, bound: tuple[Var, ...] = ()) -> Cost:
     machine, leaves = problem.machine, tree.runs(plan)
     statements = {run.statement: problem.priceable(run) for run in leaves}
     spans = problem.trips(leaves)
-    core = Core(problem, plan, statements, spans, bound)
-    memory = Memory(problem, plan, statements, spans, bound)
+    coverage = problem.coverage(leaves, spans, bound) if leaves[1:] else {}
+    core = Core(problem, plan, statements, spans, bound, coverage)
+    memory = Memory(problem, plan, statements, spans, bound, coverage)
 
     # Bytes by phase and cache, weighted by how slowly they come.
     loads: dict[tuple[int, str], list[float]] = defaultdict(lambda: [0.0] * len(machine.caches))

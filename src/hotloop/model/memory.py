@@ -23,7 +23,7 @@ from hotloop.model.formula import (
     minimum,
     ramp,
 )
-from hotloop.model.problem import Priceable, Problem, free_axes
+from hotloop.model.problem import Coverage, Priceable, Problem, free_axes
 from hotloop.model.streams import Footprint, Stream
 from hotloop.plan import tree
 from hotloop.plan.tree import (
@@ -57,12 +57,14 @@ Bytes = Mapping[Stream, float]
 class Flow(NamedTuple):
     """`moved[level]` is what each stream brings into that cache, and `distinct` what it would if
     no line came twice. `row_bytes` says how long a run it reads before the prefetcher loses track,
-    for the streams where that happens."""
+    for the streams where that happens. `gaps` has the streams that the outermost loop comes back to
+    in every iteration, with the bytes touched meanwhile."""
 
     footprints: Mapping[Stream, Footprint]
     distinct: Bytes
     moved: list[Bytes]
     row_bytes: Bytes
+    gaps: Bytes
 
 
 class WorkingSet(NamedTuple):
@@ -96,7 +98,9 @@ class Memory:
         statements: Mapping[int, Priceable],
         spans: Mapping[Var, float],
         bound: tuple[Var, ...],
+        coverage: Coverage,
     ) -> None:
+        self.coverage = coverage
         self.problem = problem
         self.conditions = problem.conditions
         self.caches = problem.machine.caches
@@ -118,30 +122,27 @@ class Memory:
         flow, drifting = self.flow, self.conditions.drifting
         roaming = [s for s in flow.distinct if drifting and _drifts(s, drifting)]
         roamed_bytes = sum({stream.array: stream.size_bytes for stream in roaming}.values())
-        outermost = self.working_sets[-1] if self.working_sets else None
-        if outermost and outermost.distinct is not flow.distinct:
-            outermost = None
-        # These come round in every iteration, so they last from call to call if they do within one.
-        recurring = [s for s in flow.distinct if outermost and outermost.axis not in s.axes]
         staying_bytes: float = 0  # in the nearer cache, so this one never sees them
         result: list[Bytes] = []
-        for level, moved in enumerate(flow.moved):
-            lost = self.lost(self.cycle_bytes - staying_bytes, capacities[level], level)
-            lost_roaming = self.lost(self.cycle_bytes + roamed_bytes, capacities[level], level)
-            lost_recurring = lost
-            if outermost and recurring:
-                between_bytes = outermost.bytes + self.conditions.other_bytes
-                lost_recurring = minimum(lost, self.lost(between_bytes, capacities[level], level))
-                staying_bytes = (1 - lost_recurring) * sum(flow.distinct[s] for s in recurring)
+        for level, (moved, capacity) in enumerate(zip(flow.moved, capacities, strict=True)):
+            lost = self.lost(self.cycle_bytes - staying_bytes, capacity, level)
             self.lost_between_calls.append(lost)
-            sizes = {}
+            sizes, staying_bytes = {}, 0
             for stream, size in moved.items():
-                share = lost_recurring if stream in recurring else lost
-                share = lost_roaming if stream in roaming else share
+                share, once = lost, minimum(flow.distinct[stream], size)
+                if stream in roaming:
+                    share = self.lost(self.cycle_bytes + roamed_bytes, capacity, level)
+                elif gap_bytes := flow.gaps.get(stream):
+                    sooner = self.lost(gap_bytes + self.conditions.other_bytes, capacity, level)
+                    share = choose(gap_bytes, minimum(lost, sooner), lost)
+                    staying_bytes += choose(gap_bytes, (1 - share) * once, 0)
                 share = self.lost_by(stream, flow.footprints[stream], level, share)
-                once = minimum(flow.distinct[stream], size)
-                if remaining := size - once * (1 - choose(self.bypasses(stream), 1, share)):
-                    sizes[stream] = remaining
+                size = size - once * (1 - choose(self.bypasses(stream), 1, share))
+                if coverage := self.coverage.get(stream.statement):
+                    own = prod(coverage.get(axis, 1) for axis in stream.axes)
+                    size = maximum(size * prod(coverage.values()), minimum(size, once * own))
+                if size:
+                    sizes[stream] = size
             result.append(sizes)
         return result
 
@@ -234,7 +235,7 @@ class Memory:
     def once(self, streams: list[Stream], place: _Place, spans: Mapping[Var, float]) -> Flow:
         footprints = {stream: self.footprint(stream, place, spans) for stream in streams}
         distinct = each_line_once(footprints, place.narrowed)
-        return Flow(footprints, distinct, [distinct] * len(self.caches), {})
+        return Flow(footprints, distinct, [distinct] * len(self.caches), {}, {})
 
     def repeated(
         self,
@@ -245,7 +246,7 @@ class Memory:
         place: _Place,
         spans: Mapping[Var, float],
     ) -> Flow:
-        if not exceeds(trips, 1):
+        if not (repeats := exceeds(trips, 1)):
             return one
         footprints = {stream: self.footprint(stream, place, spans) for stream in one.footprints}
         distinct = each_line_once(footprints, place.narrowed)
@@ -275,10 +276,16 @@ class Memory:
         row_bytes = dict(one.row_bytes)
         for stream, footprint in footprints.items():
             is_sparse = exceeds(footprint.pitch_bytes, TRACKED_PITCH_BYTES)
-            if is_lost := is_sparse * exceeds(footprint.rows, TRACKED_STREAMS):
+            if is_lost := repeats * is_sparse * exceeds(footprint.rows, TRACKED_STREAMS):
                 earlier = row_bytes.get(stream, 0)
                 row_bytes[stream] = choose(earlier, earlier, is_lost * footprint.row_bytes)
-        return Flow(footprints, distinct, moved, row_bytes)
+        gaps = {
+            stream: choose(
+                repeats, working_bytes * (axis not in stream.axes), one.gaps.get(stream, 0)
+            )
+            for stream in footprints
+        }
+        return Flow(footprints, distinct, moved, row_bytes, gaps)
 
     def in_turn(self, parts: list[Flow], place: _Place) -> Flow:
         footprints = {stream: size for part in parts for stream, size in part.footprints.items()}
@@ -300,7 +307,7 @@ class Memory:
                     sizes[stream] = size - (1 - lost) * shared
             moved.append(sizes)
         row_bytes = {stream: size for part in parts for stream, size in part.row_bytes.items()}
-        return Flow(footprints, distinct, moved, row_bytes)
+        return Flow(footprints, distinct, moved, row_bytes, {})
 
     def bypasses(self, stream: Stream) -> float:
         """One if the stream's stores go straight to memory."""

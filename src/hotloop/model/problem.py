@@ -18,13 +18,16 @@ from hotloop.ir.build import integer_value
 from hotloop.ir.nodes import Array, Expr, Load, Var
 from hotloop.machine.description import Machine
 from hotloop.model import iterations
-from hotloop.model.formula import greatest, maximum
+from hotloop.model.formula import exceeds, floor, greatest, maximum
 from hotloop.model.operations import Pass
 from hotloop.model.streams import NUMPY_ALIGNMENT_BYTES, Stream, packing_phase, streams_of
 from hotloop.plan import placing
 from hotloop.plan.tree import Run, Stage
 
 MADE_UP_ADDRESS_STEP = 2**52  # arrays that do not exist are given multiples of this
+
+# For statements that run for only a part of an axis that they share with others, that part.
+Coverage = Mapping[int, Mapping[Var, float]]
 
 
 class Conditions(NamedTuple):
@@ -85,6 +88,17 @@ class Problem:
                 longest[axis] = maximum(longest.get(axis, 1), count)
         return longest
 
+    def coverage(
+        self, runs: Iterable[Run], spans: Mapping[Var, float], bound: tuple[Var, ...]
+    ) -> Coverage:
+        found = {}
+        for run in runs:
+            own = self.trips([run]).items()
+            shorter = {a: n / spans[a] for a, n in own if a not in bound and exceeds(spans[a], n)}
+            if shorter:
+                found[run.statement] = shorter
+        return found
+
     def iterations(self, run: Run) -> float:
         statement = self.statement(run)
         return iterations.count(statement.axes, statement.domain, self.values)
@@ -120,6 +134,10 @@ class Problem:
         if run not in self._placed:
             statement = placing.placed(self.nest, run)
             middle, trips = sizes.midpoints(statement.axes, statement.domain, self.values)
+            for constraint in statement.domain:  # as in `2 * t < steps`
+                moving = [term for term in constraint.terms if term[0] in trips]
+                if len(moving) == 1 and abs(moving[0][1]) > 1:
+                    trips[moving[0][0]] = floor(trips[moving[0][0]])
             body = interior(statement.body, lambda gap: gap.uses(statement.axes), middle).body
             self._placed[run] = (
                 statement if body is statement.body else replace(statement, body=body),

@@ -77,6 +77,10 @@ class Stream:
     def is_packed(self) -> bool:
         return is_packed(self.array)
 
+    def carries(self, array: Array) -> bool:
+        """Whether it walks that array, or a packed copy of it."""
+        return self.array == array or (self.is_packed and self.array.name == _PACKED + array.name)
+
     @cached_property
     def size_bytes(self) -> float:
         return self.problem.size_bytes(self.array)

@@ -260,7 +260,7 @@ class NestReport:
             return Traffic(nothing, nothing)
         cost = self.region.cost(view, exact_lru=True)
         every = cost.memory.flow.footprints
-        streams = [s for s in every if s.array == array and s.statement in self._numbers]
+        streams = [s for s in every if s.carries(array) and s.statement in self._numbers]
         loaded, stored = (
             {
                 name: times(sum(moved(stream, level) for stream in streams), self.calls)

@@ -19,7 +19,7 @@ from hotloop.report.obstacles import Note
 from hotloop.report.questions import QuestionError
 from hotloop.report.svg import Markup, joined, tag
 from hotloop.report.tables import Table
-from hotloop.report.wording import amount, duration, room, volume
+from hotloop.report.wording import amount, duration, factor, room, volume
 
 if TYPE_CHECKING:
     from hotloop.report.explanation import Report
@@ -64,9 +64,9 @@ def _opening(report: Report) -> Markup:
     facts = {"predicted time": duration(planned.seconds), "limited by": planned.bottleneck}
     if rate := planned.flops_per_second:
         share = rate / tables.peak_flops_per_second(report, planned.threads)
-        facts[f"{share:.0%} of peak"] = f"{amount(rate / 1e9)} GFLOP/s"
+        facts[f"{share:.0%} of peak"] = f"{factor(rate / 1e9)} GFLOP/s"
     if gain := ratio(report.written.seconds, planned.seconds):
-        facts["the speed as written"] = f"{amount(gain)}\u00d7"
+        facts["the speed as written"] = f"{factor(gain)}\u00d7"
     if workspace_bytes := report.workspace_bytes:
         facts["workspace"] = room(workspace_bytes)
     cards = (tag("div", tag("b", value), tag("span", name)) for name, value in facts.items())

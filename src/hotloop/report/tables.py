@@ -10,7 +10,7 @@ from hotloop.machine.description import Machine
 from hotloop.report.estimates import Estimate, Figure, ratio
 from hotloop.report.nests import ArrayUse, NestReport, Reuse
 from hotloop.report.regions import PLANNED, VIEWS, WRITTEN
-from hotloop.report.wording import UNKNOWN, amount, duration, plural, room, volume
+from hotloop.report.wording import UNKNOWN, amount, duration, factor, plural, room, volume
 
 if TYPE_CHECKING:
     from hotloop.report.explanation import Report
@@ -44,7 +44,7 @@ def verdict(report: Report) -> str:
         share = rate / peak_flops_per_second(report, planned.threads)
         text += f"; {rate / 1e9:,.{0 if rate >= 1e11 else 1}f} GFLOP/s, {share:.0%} of peak"
     if (gain := ratio(report.written.seconds, planned.seconds) or 0) >= 1.1:
-        text += f"; {amount(gain)}x the speed as written"
+        text += f"; {factor(gain)}x the speed as written"
     return text
 
 

@@ -50,7 +50,7 @@ def scaled(value: float | None, units: Sequence[str], base: float = 1000) -> str
     number, power = float(value), 0
     while abs(number) >= 999.5 and power < len(units) - 1:
         number, power = number / base, power + 1
-    digits = f"{number:.3g}" if abs(number) < 999.5 else f"{number:,.0f}"
+    digits = f"{number:.0f}" if 999.5 <= abs(number) < 1e5 else f"{number:.3g}".replace("e+0", "e")
     return f"{digits} {units[power]}".rstrip()
 
 
@@ -60,7 +60,7 @@ def duration(seconds: float | None) -> str:
 
 def volume(size_bytes: float | None) -> str:
     """Traffic is decimal, like bandwidths."""
-    return scaled(size_bytes, ("B", "kB", "MB", "GB", "TB", "PB"))
+    return scaled(size_bytes, ("B", "kB", "MB", "GB", "TB", "PB", "EB"))
 
 
 def room(size_bytes: float | None) -> str:
@@ -69,7 +69,11 @@ def room(size_bytes: float | None) -> str:
 
 
 def amount(count: float | None) -> str:
-    return scaled(count, ("", "k", "M", "G", "T", "P"))
+    return scaled(count, ("", "k", "M", "G", "T", "P", "E"))
+
+
+def factor(ratio: float) -> str:
+    return scaled(ratio, ("",))
 
 
 def plural(count: float, noun: str) -> str:

@@ -1,0 +1,156 @@
+"""What a report says was done, and why the rest was not."""
+
+import inspect
+import json
+
+import numpy as np
+import pytest
+
+import hotloop
+from benchmarks.accuracy import kernels
+from benchmarks.accuracy.kernels import SUBJECTS
+from hotloop import ArraySpec
+
+VECTOR = ArraySpec(10**6)
+
+
+def explain(function, *args, math="default"):
+    return hotloop.kernel(function, math=math).explain(*args, machine="zen3")
+
+
+def notes(report):
+    return {note.topic: note for nest in report.nests for note in nest.notes}
+
+
+def line_with(function, text):
+    lines, first = inspect.getsourcelines(function)
+    return first + next(number for number, line in enumerate(lines) if text in line)
+
+
+def test_a_large_product():
+    report = explain(kernels.product, *(ArraySpec((2000, 2000), "f4") for _ in range(3)))
+    assert {"threaded", "blocked", "packed", "tiled", "vectorised"} <= set(notes(report))
+    assert notes(report)["packed"].text.startswith("b[k, j]")
+    assert {"compute", "pack b"} <= set(report.planned.phases)
+    assert sum(report.nests[0].phases.values()) == pytest.approx(report.nests[0].planned.seconds)
+    assert 64 << 10 < report.what_if(threads=1).workspace_bytes < 16 << 20
+    assert str(report).startswith("product: ")
+    assert "limited by multiplies" in str(report).splitlines()[0]
+
+
+def test_each_nest_of_the_source_is_reported_and_they_add_up():
+    report = explain(kernels.heat_steps, ArraySpec((3000, 3000)), ArraySpec((3000, 3000)))
+    first = line_with(kernels.heat_steps, "for i")
+    assert [nest.line for nest in report.nests] == [first, first + 3]
+    assert "time-tiled" in notes(report)
+    for view in ("written", "planned"):
+        whole, parts = getattr(report, view), [getattr(nest, view) for nest in report.nests]
+        assert sum(part.seconds for part in parts) == pytest.approx(whole.seconds, rel=1e-4)
+        arrays = [getattr(array, view) for nest in report.nests for array in nest.arrays]
+        assert sum(array.total["L2"] for array in arrays) == pytest.approx(whole.traffic["L2"])
+
+
+def test_a_dependence_is_named_with_its_line():
+    note = notes(explain(kernels.running_sum, VECTOR, ArraySpec(10**6)))["not vectorised"]
+    assert note.line == line_with(kernels.running_sum, "y[i] =")
+    assert "y[i - 1] is the element y[i] of the previous iteration of i" in note.text
+    assert note.advice
+
+
+def test_exact_math_is_named_when_it_is_in_the_way():
+    arguments = kernels.total, VECTOR, ArraySpec(1)
+    assert 'math="exact"' in notes(explain(*arguments, math="exact"))["not vectorised"].text
+    assert "vectorised" in notes(explain(*arguments))
+
+
+def test_a_scatter_is_named():
+    def histogram(h, idx):
+        for i in range(len(idx)):
+            h[idx[i]] += 1
+
+    report = explain(histogram, ArraySpec(100), ArraySpec(10**6, "i8"))
+    assert "h[idx[i]] may be the same element" in notes(report)["not threaded"].text
+
+
+def test_arguments_that_send_the_call_to_the_checked_loops():
+    a = np.zeros(1000)
+    report = explain(kernels.smooth, a[1:], a[:-1])
+    assert "overlap in memory" in notes(report)["not scheduled"].text
+    assert report.planned == report.written
+    assert (
+        "leaves its array" in notes(explain(kernels.smooth, a, np.zeros(10)))["not scheduled"].text
+    )
+    assert "not scheduled" not in notes(explain(kernels.smooth, a[:500], a[500:]))
+
+
+def test_an_error_that_the_shapes_cause_is_foreseen():
+    def product(a, b):
+        return a @ b
+
+    assert "raise ValueError" in str(explain(product, ArraySpec((3, 4)), ArraySpec((5, 6))))
+
+
+def until_small(x):
+    while x[0] > 1e-3:
+        for i in range(len(x)):
+            x[i] *= 0.5
+
+
+def search(x):
+    for i in range(len(x)):
+        if x[i] == 0:
+            return i
+    return -1
+
+
+def ragged(x):
+    for i in range(len(x)):
+        for _ in range(int(x[i])):
+            x[i] *= 0.5
+
+
+def sometimes(x):
+    if x[0] > 0:
+        for i in range(len(x)):
+            x[i] *= 0.5
+
+
+@pytest.mark.parametrize("function", [until_small, search, ragged, sometimes])
+def test_trip_counts_that_depend_on_data_are_unknown(function, tmp_path):
+    report = explain(function, VECTOR)
+    for estimate in (report.written, report.planned):
+        assert estimate.seconds is estimate.flops.total is estimate.traffic["L1"] is None
+    assert "unknown time" in str(report).splitlines()[0]
+    for suffix in ("json", "html", "xlsx"):
+        report.save(tmp_path / f"report.{suffix}")
+    assert json.loads((tmp_path / "report.json").read_text())["planned"]["seconds"] is None
+
+
+def test_one_run_is_known_even_where_the_number_of_runs_is_not():
+    nest = explain(until_small, VECTOR).nests[-1]
+    assert nest.calls is None
+    assert nest.once().flops.multiplies == 10**6
+
+
+def test_names_are_the_authors():
+    def numbered(u, u_2):
+        for _ in range(3):
+            for i in range(1, len(u)):
+                u_2[i] = u[i - 1]
+
+    (nest,) = explain(numbered, VECTOR, ArraySpec(10**6)).nests
+    assert {array.name for array in nest.arrays} == {"u", "u_2"}
+
+
+@pytest.mark.parametrize("name", SUBJECTS)
+def test_every_output_at_empty_and_enormous_sizes(name):
+    kernel, subject = hotloop.kernel(SUBJECTS[name].function), SUBJECTS[name]
+    for n in (0, subject.size_for(2**44)):
+        report = kernel.explain(*map(ArraySpec, subject.shapes(n)), machine="skylake-avx512")
+        lines = str(report).splitlines()
+        assert len(lines) <= 40 and max(map(len, lines)) <= 100
+        assert report.details().startswith(lines[0])
+        assert report._repr_html_().startswith('<div class="hotloop">')
+        saved = json.loads(json.dumps(report.to_dict(), allow_nan=False))
+        assert saved["written"]["traffic"] == report.written.traffic
+        assert saved["planned"]["seconds"] == report.planned.seconds > 0
