@@ -95,11 +95,17 @@ def address(view: View) -> Expr:
 
 
 def restride(
-    b: Builder, view: View, shape: Indices, steps: Indices, dtype: DType, order: str = ""
+    b: Builder,
+    view: View,
+    shape: Indices,
+    steps: Indices,
+    dtype: DType,
+    order: str = "",
+    skipped_bytes: int = 0,
 ) -> View:
-    """Another array that starts where `view` does."""
+    """Another array that starts where `view` does, or so many bytes further on."""
     data = b.fresh(f"{view.base.name}_view", POINTER)
-    b.assign(data, address(view))
+    b.assign(data, build.offset(address(view), const(skipped_bytes)))
     b.owners[data] = view.owner
     named = tuple(b.dimension(step, f"{data.name}.strides[{n}]") for n, step in enumerate(steps))
     repeats = any(

@@ -45,9 +45,47 @@ def _allocate(b: Builder, shape: Value, dtype: Value, order: str, zeroed: bool) 
     return views.allocate(b, sizes(b, shape), casts.supported(b, dtype), b.label, zeroed, order)
 
 
-@primitive(np.empty, np.ndarray)
+@primitive(np.empty)
 def _empty(b: Builder, shape: Value, dtype: Value = None, order: Value = "C") -> View:
     return _allocate(b, shape, dtype, _order(b, order), zeroed=False)
+
+
+@primitive(np.ndarray)
+def _ndarray(
+    b: Builder,
+    shape: Value,
+    dtype: Value = None,
+    buffer: Value = None,
+    offset: Value = 0,
+    strides: Value = None,
+    order: Value = "C",
+) -> View:
+    """With a `buffer`, a view whose layout is compiled in."""
+    if buffer is None:
+        return _empty(b, shape, dtype, order)
+    dtype, memory = casts.supported(b, dtype), arrays.materialise(b, arrays.as_array(b, buffer))
+    if not memory.order:
+        b.fail("ValueError", "ndarray is not contiguous")
+    lengths, start = casts.constant(b, (shape, offset), "the layout of a view of a buffer")
+    extents = sizes(b, lengths)
+    steps = views.dense_strides(b, "view", extents, dtype.itemsize, _order(b, order))
+    if strides is not None:
+        steps = tuple(map(build.const, casts.constant(b, strides, "`strides`")))
+    if len(steps) != len(extents):
+        b.fail("ValueError", "strides, if given, must be the same length as shape")
+    pairs = zip(steps, extents, strict=True)
+    axes = [(build.integer_value(step) or 0, build.integer_value(n) or 0) for step, n in pairs]
+    low, reach, overlaps = start, dtype.itemsize, False
+    for step, length in sorted(axes, key=lambda axis: abs(axis[0])):
+        overlaps |= length > 1 and abs(step) < reach
+        low, reach = low + min(step, 0) * (length - 1), reach + abs(step) * (length - 1)
+    if ZERO in extents:
+        low, reach = start, 0
+    size_bytes = build.fold("mul", [build.const(memory.dtype.itemsize), *memory.shape])
+    outside = op("gt", low + reach, size_bytes) if 0 <= low <= low + reach < 2**63 else build.TRUE
+    b.check(outside, "ValueError", "strides is incompatible with shape and size of buffer")
+    base = memory.base._replace(swapped=False, self_overlapping=overlaps)
+    return views.restride(b, replace(memory, base=base), extents, steps, dtype, skipped_bytes=start)
 
 
 @primitive(np.zeros)
