@@ -22,7 +22,9 @@ from hotloop.lower.loops import Watch
 from hotloop.lower.reductions import fused_everywhere
 from hotloop.lower.variant import lower
 from hotloop.machine.description import Machine
+from hotloop.machine.dots import dot_lanes
 from hotloop.plan.tree import is_tiled, outline
+from hotloop.regions.dots import with_dots
 from hotloop.regions.sites import Site, Sites
 from hotloop.schedule.search import Schedule, schedule
 from hotloop.signature import SiteKey, ValueType
@@ -45,13 +47,14 @@ class Compilation:
         self.signature = signature
         self.math = math
         self.machine = machine
+        self.dot_lanes = dot_lanes(machine.target)
         self.choices = (
             tuned.load(function, signature, math, machine) if choices is None else choices
         )
         self.program = frontend.translate(function, signature, captures, math)
         found = Sites(loops_outside=bool(self.program.functions))
         self.functions = [
-            found.outline(each, is_called_once=each is self.program.main)
+            found.outline(with_dots(each, self.dot_lanes), is_called_once=each is self.program.main)
             for each in (self.program.main, *self.program.functions)
         ]
         self.sites = found.sites
@@ -78,7 +81,7 @@ class Compilation:
             functions = [replace(f, body=walk.rewrite(f.body, fused_everywhere)) for f in functions]
         for function in functions:
             verify(function)
-        return module_text(functions, self.machine.has_fma, is_tuned)
+        return module_text(functions, self.machine.has_fma, is_tuned, self.dot_lanes)
 
 
 @dataclass(frozen=True)

@@ -12,6 +12,7 @@ from hotloop.analysis.dependences import Dependence
 from hotloop.analysis.normalise import Normalised, normalise
 from hotloop.analysis.statements import Statement, extract, split_at_pivots
 from hotloop.analysis.temporaries import Temporary, local_arrays, without_allocations
+from hotloop.analysis.words import with_word_loads
 from hotloop.ir import build, walk
 from hotloop.ir.nodes import Array, Assign, Body, Expr, For, Forever, Stmt, Store, Var
 
@@ -115,7 +116,7 @@ class Region:
         body = checks.remove_checks(body, form.symbols, hazards, typical)
         body = scalars.without_dead_assignments(body, form.live_out)
         statements, found = _with_true_reductions(
-            split_at_pivots(extract(body, form.symbols, form.live_out))
+            split_at_pivots(extract(with_word_loads(body), form.symbols, form.live_out))
         )
         refused = build.op(
             "or", build.op("not", build.all_of(form.assumptions)), checks.overlap(body)

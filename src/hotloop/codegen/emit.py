@@ -38,12 +38,18 @@ MAX_INLINED_SPECIALS = 4  # calls to one special function; beyond that the code 
 ATTRIBUTES = 'nounwind "min-legal-vector-width"="512"'
 
 
-def module_text(functions: Sequence[Function], has_fma: bool = True, is_tuned: bool = False) -> str:
+def module_text(
+    functions: Sequence[Function],
+    has_fma: bool = True,
+    is_tuned: bool = False,
+    dot_lanes: dict[str, int] | None = None,
+) -> str:
     """The first function is the entry, and the others are what it calls.
 
     `is_tuned` says that no loop is left for LLVM to improve.
     """
     module = Module(None if is_tuned else Aliasing(functions))
+    module.dot_lanes = dot_lanes or {}
     entry, *others = functions
     _Emitter(module).entry(entry)
     for function in others:

@@ -1,9 +1,10 @@
 """LLVM instructions for expressions, and for the loads and stores of array elements."""
 
-from hotloop.codegen import arithmetic
+from hotloop.codegen import arithmetic, dots
 from hotloop.codegen.writer import Value, Writer, constant, llvm_type, type_suffix
 from hotloop.ir.build import integer_value
 from hotloop.ir.nodes import Array, Const, Expr, Load, Op, Var
+from hotloop.ir.operations import DOTS
 from hotloop.ir.types import POINTER, U8, Type
 
 
@@ -13,9 +14,22 @@ def evaluate(out: Writer, expr: Expr) -> Value:
     if isinstance(expr, Const):
         return constant(expr)
     if isinstance(expr, Op):
-        args = [evaluate(out, arg) for arg in expr.args]
-        return arithmetic.operation(out, expr.name, args, expr.type)
+        return _operation(out, expr)
     return _load(out, expr)
+
+
+def _operation(out: Writer, expr: Op) -> Value:
+    term = expr.args[-1]
+    if expr.name == "add" and isinstance(term, Op) and term.name in DOTS:
+        return dots.dot(out, term.name, *(evaluate(out, x) for x in (*term.args, expr.args[0])))
+    args = [evaluate(out, arg) for arg in expr.args]
+    if expr.name in DOTS:
+        return dots.dot(out, expr.name, *args)
+    if expr.name == "pack":
+        return dots.pack(out, args, expr.type)
+    if expr.name == "widen_pair":
+        return dots.widen_pair(out, args[0], expr.type)
+    return arithmetic.operation(out, expr.name, args, expr.type)
 
 
 def address(out: Writer, element: Load) -> Value:

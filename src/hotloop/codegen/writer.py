@@ -57,6 +57,7 @@ class Module:
 
     def __init__(self, aliasing: Aliasing | None = None) -> None:
         self.aliasing = aliasing
+        self.dot_lanes: dict[str, int] = {}  # as `machine.dots` gives them
         self.declarations: dict[str, str] = {}
         self.definitions: list[str] = []
         self.special_functions: dict[tuple[str, Type], int] = {}  # how often each is called

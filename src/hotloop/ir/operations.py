@@ -3,6 +3,8 @@
 Arguments share one type, which is also the result's, except where noted.
 """
 
+from hotloop.ir.types import I8, I16, U8
+
 # Integers wrap, but a `pyint` raises OverflowError. `floordiv` and `mod` are for integers, round
 # down, and give 0 for a zero divisor. Shifts by the width or more shift everything out.
 ARITHMETIC = frozenset({"add", "sub", "mul", "neg", "abs", "floordiv", "mod"})
@@ -22,6 +24,14 @@ SPECIAL = frozenset(
 )
 # These give `bool`. Only `ne` is true for NaN.
 COMPARISONS = frozenset({"lt", "le", "gt", "ge", "eq", "ne"})
+# Each takes two int32 words as narrow integers of these types, and gives the wrapped sum of their
+# products. The quickest come first.
+DOTS = {
+    "dot_u8_i8": (U8, I8),
+    "dot_i8_i8": (I8, I8),
+    "dot_u8_u8": (U8, U8),
+    "dot_i16_i16": (I16, I16),
+}
 OTHER = frozenset(
     {
         "select",  # (condition, if true, if false); the condition may be one bool for a vector
@@ -33,9 +43,11 @@ OTHER = frozenset(
         "splat",  # (scalar): the same in every lane
         "shuffle",  # (a, b, constant lanes of a followed by b); one lane gives a scalar
         "any",  # (vector of bool): one bool
+        "pack",  # (two or four narrow integers): the int32 word that holds them, the first lowest
+        "widen_pair",  # (two bytes as a 16-bit integer of their signedness): them as int16 in a word
     }
 )
-ALL = ARITHMETIC | BITWISE | EXTREMES | FLOAT | SPECIAL | COMPARISONS | OTHER
+ALL = ARITHMETIC | BITWISE | EXTREMES | FLOAT | SPECIAL | COMPARISONS | OTHER | set(DOTS)
 
 # What overflows on a `pyint`. Its `shl` needs a check from the front end.
 OVERFLOWING = frozenset({"add", "sub", "mul", "neg", "abs", "floordiv"})

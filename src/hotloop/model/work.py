@@ -10,7 +10,7 @@ from hotloop.analysis.affine import parse
 from hotloop.analysis.sizes import UNKNOWN_TRIP_COUNT
 from hotloop.ir import walk
 from hotloop.ir.nodes import Assign, Body, Expr, For, Forever, Load, Op, Store, Var
-from hotloop.ir.operations import SPECIAL
+from hotloop.ir.operations import DOTS, SPECIAL
 from hotloop.ir.types import Type
 
 Kind = Literal["add", "multiply", "fma", "divide", "special", "other", "load", "store"]
@@ -65,8 +65,9 @@ class Work(NamedTuple):
     @property
     def element_bytes(self) -> int:
         """The widest data that it handles, which sets how many lanes fill a vector."""
-        data = (op.type.bytes for op in self.operations if op.element or op.type.is_float)
-        return max(data, default=8)
+        data = [op.type.bytes for op in self.operations if op.element or op.type.is_float]
+        products = (op for op in self.operations if op.kind in ("multiply", "fma"))
+        return max([*(data or [8]), *(min(op.type.bytes, 4) for op in products)])
 
 
 @lru_cache(maxsize=1024)
@@ -99,6 +100,7 @@ def work_of(body: Body) -> Work:
         if isinstance(expr, Load):
             operations.append(Operation("load", expr.type, uses(expr), expr, repeats))
         else:
+            repeats *= 2 * len(expr.args) if expr.name == "pack" else 1  # widen, shift and merge
             operations.append(
                 Operation(_kind(expr), expr.type, uses(expr), None, repeats, expr.name)
             )
@@ -118,6 +120,8 @@ def work_of(body: Body) -> Work:
             term = reduces[1] if reduces and stmt.regroup and reduces[0] in ("add", "sub") else None
             if isinstance(term, Op) and term.name == "mul" and term.type.is_float:
                 value = Op("fma", (*term.args, stmt.target), value.type)
+            elif reduces and isinstance(dot := reduces[1], Op) and dot.name in DOTS:
+                value = Op(dot.name, (*dot.args, stmt.target), value.type)
             count(value, repeats)
             depths.append(_temporaries(value) * value.type.is_float)
             if any(chain := _longest(value, stmt.target)):
@@ -154,6 +158,8 @@ def _temporaries(expr: Expr) -> int:
 def _kind(expr: Op) -> Kind:
     if expr.type.is_float:
         return _FLOAT_KINDS.get(expr.name, "other")
+    if expr.name in DOTS:
+        return "fma"
     return (
         "divide"
         if expr.name in ("floordiv", "mod")
