@@ -133,9 +133,7 @@ class Variant:
         region, chosen = self.site.region, self.schedule
         body = region.body
         if chosen is not None:
-            body = lower(
-                self.nest, chosen.plan, chosen.fixed, self.compilation.machine.has_fma, watch
-            )
+            body = lower(self.nest, chosen.plan, chosen.fixed, self.compilation.machine, watch)
         return Function(self.compilation.program.main.name, region.args, region.results, body)
 
     def llvm(self, instrumented: Function | None = None) -> str:

@@ -110,6 +110,9 @@ class Region:
         extents = tuple(extent.substituted(known) for extent in self.sizes.extents)
         typical = sizes.sample(((e, sizes.TYPICAL_EXTENT) for e in extents), symbols, self.shapes)
         hazards = checks.Hazards(symbols, tuple(extent - 1 for extent in extents if extent.terms))
+        if any(temporary.loops for temporary in self.temporaries.values()):
+            # A loop that never runs must not ask for its temporaries' memory.
+            hazards.found.update({(-extent,): None for extent in extents})
         for clamp in form.clamps:
             hazards.forbid(c.substituted(known) for c in clamp)
         body = walk.rewrite(form.body, affine.substitution(known))

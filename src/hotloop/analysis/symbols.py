@@ -159,6 +159,10 @@ class Symbols:
         if expr.name == "mul" and sum(self._counts(arg.expr) for arg in args) == 1:
             args = [self._specialised(arg) for arg in args]
         result = build.op(expr.name, *(arg.expr for arg in args))
+        if expr.name == "mod" and (divisor := build.integer_value(args[1].expr)):
+            form = parse(args[0].expr)
+            if form is not None and all(c % divisor == 0 for _, c in form.terms):
+                result = build.const(form.constant % divisor)
         factors = [build.integer_value(arg.expr) for arg in args]
         is_product = any(arg.is_product for arg in args)
         if expr.name == "mul" and factors == [None, None]:

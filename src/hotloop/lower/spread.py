@@ -2,7 +2,7 @@
 
 from __future__ import annotations
 
-from collections.abc import Collection, Iterator, Mapping
+from collections.abc import Collection, Iterable, Iterator, Mapping
 from dataclasses import dataclass, field
 from itertools import count, product
 from typing import NamedTuple
@@ -11,6 +11,7 @@ from hotloop.analysis.affine import Affine, parse
 from hotloop.ir import build, walk
 from hotloop.ir.nodes import Assign, Const, Expr, Load, Op, Stmt, Var
 from hotloop.ir.types import I64
+from hotloop.lower.sliding import slid
 from hotloop.plan.tree import Step
 
 # Which copy, along each tiled axis that matters. Axes come outermost first.
@@ -118,6 +119,7 @@ class Spreader:
         self._axes: dict[Expr, frozenset[Var]] = {}
         self._values: dict[tuple[Expr, Copy], Expr] = {}
         self._named: dict[Expr, Expr] = {}
+        self._slid: dict[Load, Expr] = {}
 
     def axes(self, expr: Expr) -> frozenset[Var]:
         if expr not in self._axes:
@@ -230,8 +232,26 @@ class Spreader:
             if rearranged is not None:
                 return rearranged
         element, is_reversed = self.element(load, copy, lanes, mask)
+        if element in self._slid:
+            return self.name(load.array.name, self._slid[element])
         loaded = self.name(load.array.name, element)
         return backwards(loaded) if is_reversed else loaded
+
+    def slide(self, roots: Iterable[Expr]) -> None:
+        """Prepares to share the loads that these expressions make along each row."""
+        tiles = self.tiles
+        axis = tiles.vector_axis(tiles.extents)
+        loads = [e for e in dict.fromkeys(walk.subexpressions(*roots)) if isinstance(e, Load)]
+        if axis is None or tiles.conditions or len({load.array for load in loads}) == len(loads):
+            return
+        lanes = tiles.extents[axis].step.lanes
+        whole = [
+            Load(load.array, self.first_lane(load, copy), lanes)
+            for load in loads
+            if self.step_elements(load, axis) == 1 and all(self.linear(i, ()) for i in load.indices)
+            for copy in tiles.copies(self.axes(load))
+        ]
+        self._slid = slid(whole, lambda load: self.name(load.array.name, load))
 
     def every_other(self, load: Load, copy: Copy, lanes: int) -> Expr | None:
         """Two loads that end with the last element wanted."""

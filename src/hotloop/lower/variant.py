@@ -11,12 +11,17 @@ from hotloop.ir.nodes import Body, Decline, Var
 from hotloop.lower.buffers import with_allocations
 from hotloop.lower.loops import Watch, generate
 from hotloop.lower.widen import widen
+from hotloop.machine.description import Machine
 from hotloop.plan import placing
 from hotloop.plan.tree import Plan
 
 
 def lower(
-    nest: Nest, plan: Plan, fixed: Mapping[Var, Affine], has_fma: bool, watch: Watch | None = None
+    nest: Nest,
+    plan: Plan,
+    fixed: Mapping[Var, Affine],
+    machine: Machine,
+    watch: Watch | None = None,
 ) -> Body:
     """`fixed` gives the symbols whose values are compiled in."""
     statements = placing.statements_of(nest, plan)
@@ -28,7 +33,7 @@ def lower(
     typical: dict[Var, float] = dict(nest.sample(trip_counts))
     for statement in statements.values():
         typical = sizes.midpoints(statement.axes, statement.domain, typical)[0] | typical
-    body = widen(body, typical, has_fma)
+    body = widen(body, typical, machine)
     body = with_allocations(body, plan, nest.temporaries)
     refused = substitution(fixed)(build.op("or", nest.refused, hazards.condition()))
     return (*nest.prelude, *build.when(refused, (Decline(),)), *body, *nest.postlude)

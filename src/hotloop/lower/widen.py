@@ -36,11 +36,12 @@ from hotloop.lower.loops import TiledFor
 from hotloop.lower.reductions import fused_update, starting_value
 from hotloop.lower.spread import Condition, Copy, Spreader, Tiles, backwards, narrowed
 from hotloop.lower.stepping import Partition, Stepper, is_misaligned
+from hotloop.machine.description import Machine
 
 
-def widen(body: Body, typical: Mapping[Var, float], has_fma: bool) -> Body:
+def widen(body: Body, typical: Mapping[Var, float], machine: Machine) -> Body:
     """`typical` values of the axes and symbols tell a loop's interior from its borders."""
-    return _Widener(body, typical, has_fma).body(body, Tiles(_varying(body), typical.keys()))
+    return _Widener(body, typical, machine).body(body, Tiles(_varying(body), typical.keys()))
 
 
 def _varying(body: Body) -> dict[Var, frozenset[Var]]:
@@ -116,10 +117,12 @@ class _Partials:
 
 
 class _Widener:
-    def __init__(self, whole: Body, typical: Mapping[Var, float], has_fma: bool) -> None:
+    def __init__(self, whole: Body, typical: Mapping[Var, float], machine: Machine) -> None:
         self.reads = _reads(whole)
         self.typical = typical
-        self.has_fma = has_fma
+        self.has_fma = machine.has_fma
+        # Narrower vectors straddle lines less often, and AVX2 cannot shift one in a single step.
+        self.slides = machine.vector_bytes >= machine.caches[0].line_bytes
         self.partials: dict[Var, _Partials] = {}
 
     def body(self, body: Body, tiles: Tiles) -> Body:
@@ -159,6 +162,8 @@ class _Widener:
             tiles.axes_of(stmt.target) | self.reducing_axes(stmt.target, tiles) for stmt in run
         ]
         values = [self.value_of(stmt) for stmt in run]
+        if self.slides:
+            spreader.slide(values)
         for whole in tiles.copies(frozenset().union(*spread)):
             for stmt, axes, value in zip(run, spread, values, strict=True):
                 if (key := (stmt.target, copy := narrowed(whole, axes))) not in done:
@@ -207,6 +212,8 @@ class _Widener:
         spreader, value = Spreader(tiles, code), self.value_of(stmt)
         axes = tiles.axes_of(stmt.target, value).union(*(c.axes for c in tiles.conditions))
         lanes, stores = tiles.lanes(axes), []
+        if self.slides:
+            spreader.slide([value])
         for copy in tiles.copies(axes):
             result = build.splat(spreader.value(value, copy), lanes)
             target, is_reversed = spreader.element(

@@ -9,7 +9,7 @@ from hotloop.analysis.region import Region
 from hotloop.analysis.symbols import is_clamped_length, is_plain_sum
 from hotloop.analysis.temporaries import is_release, local_arrays
 from hotloop.ir import walk
-from hotloop.ir.nodes import Allocate, Assign, Body, Call, For, Function, Load, Stmt, Store, Var
+from hotloop.ir.nodes import Allocate, Assign, Body, Call, For, Function, If, Load, Stmt, Store, Var
 from hotloop.regions import hoisting
 from hotloop.schedule.groups import Group, distributed
 
@@ -106,8 +106,12 @@ class Chooser:
         local = local_arrays(body, self._read_elsewhere(body))
         pointers = {array.data for array in local}
         changing = set(walk.variables_set(body)) - pointers
+        counters = {inner.var for inner in walk.statements(body) if isinstance(inner, For)}
         for inner in walk.statements(body):
-            if isinstance(inner, Allocate):
+            if isinstance(inner, If) and not counters.intersection(walk.variables(inner.condition)):
+                if any(isinstance(s, Allocate) for s in walk.statements((inner,))):
+                    return False
+            elif isinstance(inner, Allocate):
                 if inner.array not in local or changing.intersection(
                     walk.variables(inner.size_bytes)
                 ):

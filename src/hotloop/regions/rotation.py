@@ -1,4 +1,5 @@
-"""Unrolls a loop that trades arrays by name (`a, b = b, a`) until each is back where it began.
+"""Unrolls a loop that trades arrays by name (`a, b = b, a`) until each is back where it began,
+or that picks them by `t % 2`.
 
 The arrays of the unrolled loop stay put, so its iterations can be analysed together.
 """
@@ -6,10 +7,11 @@ The arrays of the unrolled loop stay put, so its iterations can be analysed toge
 from collections import Counter
 from collections.abc import Collection, Mapping
 from dataclasses import replace
+from math import lcm
 
 from hotloop.analysis import scalars
 from hotloop.ir import build, walk
-from hotloop.ir.nodes import Array, Assign, Body, Call, Expr, For, Stmt, Var
+from hotloop.ir.nodes import Array, Assign, Body, Call, Const, Expr, For, Op, Stmt, Var
 from hotloop.ir.types import I64, POINTER
 
 MAX_PERIOD = 4
@@ -27,6 +29,16 @@ def without_rotations(body: Body, results: Collection[Var]) -> Body:
     return visit(body)
 
 
+def _phases(loop: For) -> int:
+    """The period with which `t % 2` and its like pick buffers or branches."""
+    period = 1
+    for expr in walk.all_expressions(loop.body) if isinstance(loop.start, Const) else ():
+        if isinstance(expr, Op) and expr.name == "mod" and walk.variables(expr) == [loop.var]:
+            divisor = build.integer_value(expr.args[1]) or 0
+            period = lcm(period, divisor if 0 < divisor <= MAX_PERIOD else 1)
+    return period
+
+
 def _is_trade(stmt: Stmt) -> bool:
     if isinstance(stmt, Call):
         return stmt.function in ("retain", "release")
@@ -38,7 +50,10 @@ def _is_trade(stmt: Stmt) -> bool:
 
 
 def _unrolled(loop: Stmt, reads: Counter[Var]) -> Body | None:
-    if not isinstance(loop, For) or not loop.body or not _is_trade(loop.body[-1]):
+    if not isinstance(loop, For) or not any(isinstance(s, For) for s in walk.statements(loop.body)):
+        return None
+    phases = _phases(loop)
+    if phases == 1 and not _is_trade(loop.body[-1]):
         return None
     length = len(loop.body)
     while length and _is_trade(loop.body[length - 1]):
@@ -49,15 +64,15 @@ def _unrolled(loop: Stmt, reads: Counter[Var]) -> Body | None:
     ):
         length += 1  # the release of a temporary
     work, trade = loop.body[:length], loop.body[length:]
-    turn = _permutation(trade)
+    turn = _permutation(trade) if trade else {}
     if turn is None or own & set(turn) or walk.escapes(work):
         return None
     turns: list[Mapping[Var, Var]] = [{var: var for var in turn}]
     while (following := {var: turns[-1][source] for var, source in turn.items()}) != turns[0]:
         turns.append(following)
+    turns *= lcm(len(turns), phases) // len(turns)
     size = sum(1 for _ in walk.statements(work)) * len(turns)
-    has_loops = any(isinstance(stmt, For) for stmt in work)
-    if not (1 < len(turns) <= MAX_PERIOD and size <= MAX_UNROLLED_STATEMENTS and has_loops):
+    if not (1 < len(turns) <= MAX_PERIOD and size <= MAX_UNROLLED_STATEMENTS):
         return None
 
     period, counter = len(turns), Var(f"{loop.var.name}/{len(turns)}", I64)

@@ -13,7 +13,7 @@ from math import inf, prod
 
 from hotloop.analysis.affine import Affine
 from hotloop.analysis.statements import Statement
-from hotloop.ir.nodes import Array, Var
+from hotloop.ir.nodes import Array, Load, Var
 from hotloop.model.problem import Problem
 from hotloop.plan import bands, placing, tree
 from hotloop.plan.tree import Band, Block, Loop, Plan, Slab, Step, Tile, Window
@@ -47,14 +47,17 @@ def time_slabs(
 ) -> tuple[Slab, ...]:
     """Skewed blocks for a time loop around those sweeps, if any work."""
     machine, trips = problem.machine, problem.trips(group.runs)
-    seed = max(
-        group.statements, key=lambda s: (prod(trips[axis] for axis in s.axes), len(s.accesses))
-    )
-    space = [axis for axis in group.free(seed) if axis != time]
-    elements = [a.reference for a in seed.accesses if a.writes and not isinstance(a.reference, Var)]
-    if not space or not elements:
+    outputs = [
+        (s, a.reference)
+        for s in group.statements
+        for a in s.accesses
+        if a.writes and isinstance(a.reference, Load)
+    ]
+    if not outputs:
         return ()
-    strides = {axis: problem.step_bytes(elements[0], axis) or 0 for axis in space}
+    seed, output = max(outputs, key=lambda pair: prod(trips[axis] for axis in pair[0].axes))
+    space = [axis for axis in group.free(seed) if axis != time]
+    strides = {axis: problem.step_bytes(output, axis) or 0 for axis in space}
     space = sorted((axis for axis in space if strides[axis]), key=strides.__getitem__, reverse=True)
     directions = [Direction(group.statements, seed, axis, (*group.bound, time)) for axis in space]
     arrays = {array for direction in directions for array in direction.dimensions}

@@ -73,6 +73,8 @@ def _transposed_through_buffer(roles: Roles, shape: Shape) -> Proposal | None:
     row, column, vector = shape.row, shape.column, shape.vector
     if roles.inner or row is None or vector is None or vector != column:
         return None
+    if roles.output_along(vector) is None:
+        return None
     source = next(s for s in roles.group.statements if s.number == roles.main.number)
     always = list(walk.subexpressions(*unconditional(source)))
     operands = [
