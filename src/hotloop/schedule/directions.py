@@ -20,10 +20,17 @@ class Direction:
         self._time = time
         pending = [s for s in statements if s is not seed]
         self._spread(seed)
-        while found := next(
-            ((s, p) for s in pending if (p := self._position(s, statements))), None
-        ):
-            statement, self.positions[statement.number] = found
+        while pending:
+            # What a statement writes places it better than the neighbours that it reads.
+            guesses = (
+                (s, self._position(s, statements, writes))
+                for writes in (True, False)
+                for s in pending
+            )
+            statement, position = next((guess for guess in guesses if guess[1]), (None, None))
+            if statement is None or position is None:
+                break
+            self.positions[statement.number] = position
             pending.remove(statement)
             self._spread(statement)
         self.is_complete = not pending
@@ -37,7 +44,7 @@ class Direction:
                     and subscript
                     and position.uses(statement.axes)
                 ):
-                    if subscript.terms == position.terms:
+                    if set(subscript.terms) >= set(position.terms):
                         self.dimensions.setdefault(access.reference.array, dimension)
 
     def _subscript(self, access: Access) -> Affine | None:
@@ -49,7 +56,9 @@ class Direction:
         subscript = None if dimension is None else access.subscripts[dimension]
         return None if subscript is None or subscript.uses(self._time) else subscript
 
-    def _position(self, statement: Statement, statements: Sequence[Statement]) -> Affine | None:
+    def _position(
+        self, statement: Statement, statements: Sequence[Statement], writes: bool
+    ) -> Affine | None:
         """That of a statement whose scalars it shares, or else of what it writes, or reads."""
         scalars = {a.reference for a in statement.accesses if isinstance(a.reference, Var)}
         for other in (s for s in statements if s.number in self.positions):
@@ -58,5 +67,5 @@ class Direction:
             shares = scalars & {access.reference for access in other.accesses}
             if (shares or position.uses(statement.axes)) and not position.uses(foreign):
                 return position
-        ordered = sorted(statement.accesses, key=lambda access: not access.writes)
+        ordered = (access for access in statement.accesses if access.writes == writes)
         return next(filter(None, map(self._subscript, ordered)), None)

@@ -116,6 +116,10 @@ class Roles:
     def is_contiguous(self, axis: Var) -> bool:
         return any(self.problem.is_contiguous(element, axis) for element in self.elements)
 
+    @property
+    def has_special_functions(self) -> bool:
+        return any(operation.kind == "special" for operation in self.work.operations)
+
     def is_scattered(self, axis: Var) -> bool:
         """Whether vectors along `axis` would have to gather or scatter something."""
         return any(uses(e, axis) and not self.problem.is_contiguous(e, axis) for e in self.elements)

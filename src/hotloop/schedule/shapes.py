@@ -14,7 +14,8 @@ from hotloop.schedule.roles import Roles, uses
 MAX_ROWS = 8  # each needs an address register
 MAX_TRANSPOSED_ROWS = 8
 LONG_AXIS = 128
-LIGHT_BODY, MEDIUM_BODY = 8, 24  # in operations; heavier bodies keep the core busy by themselves
+# In operations. Heavier bodies keep the core busy with fewer copies.
+LIGHT_BODY, MEDIUM_BODY, HEAVY_BODY = 8, 24, 80
 
 
 @dataclass(frozen=True)
@@ -62,7 +63,8 @@ def _rows(roles: Roles, column: Var) -> list[Var | None]:
         return [None]
     if roles.streams_output(column) and not roles.inputs_transposed(best, column):
         return [None]
-    return [best] if roles.inner and shares else [best, None]
+    is_tall_stencil = shares and len(roles.long_outer) == 2 and roles.weight >= MEDIUM_BODY
+    return [best] if (roles.inner and shares) or is_tall_stencil else [best, None]
 
 
 def _across(roles: Roles, row: Var | None, column: Var, lanes: int) -> Iterator[Shape]:
@@ -72,7 +74,9 @@ def _across(roles: Roles, row: Var | None, column: Var, lanes: int) -> Iterator[
     for rows, wanted in _sizes(roles, row, column, lanes, vectors):
         copies = min(wanted, steps.power_of_two_above(vectors))
         tiles = {column: steps.vectorised(roles.machine, copies, lanes, length, is_deep)}
-        if row and not is_deep and lanes > 1:  # only whole vectors can be transposed
+        # Only whole vectors can be transposed, shifted or streamed.
+        is_wide = length.most > LONG_AXIS and not roles.has_special_functions
+        if (row or is_wide) and not is_deep and lanes > 1:
             tiles[column] = tuple(dict.fromkeys((Step(copies, lanes), *tiles[column])))
         if row and is_deep:
             tiles[row] = steps.unrolled(rows, roles.lengths[row])
@@ -96,10 +100,12 @@ def _sizes(
     weight, exact = roles.weight, roles.lengths[column].exact
     if not roles.inner:
         if row is None:
-            return [(1, 4 if weight < LIGHT_BODY else 2 if weight < MEDIUM_BODY else 1)]
+            is_huge = roles.has_special_functions or weight > HEAVY_BODY
+            return [(1, 4 if weight < LIGHT_BODY else 1 if is_huge else 2)]
         if roles.inputs_transposed(row, column):
             return [(min(lanes, MAX_TRANSPOSED_ROWS), 1)]
-        return [(2, 2 if weight < MEDIUM_BODY else 1)]
+        has_room = roles.machine.vector_registers >= 32 and weight <= HEAVY_BODY
+        return [(2, 2) if weight < MEDIUM_BODY else (4 if has_room else 2, 1)]
     if row is None or weight > MEDIUM_BODY:
         return [(1, max(min(roles.in_flight // roles.accumulators, 64 // weight), 1))]
     widest = 4 if roles.machine.vector_registers >= 32 else 2
