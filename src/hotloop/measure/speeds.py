@@ -25,13 +25,14 @@ MEMORY_BYTES = 256 << 20, 1 << 30  # the least and the most that stand for "not 
 def measure() -> Rates:
     host = detected()
     threads = min(usable_cpus(), host.cores)
+    bandwidths = _bandwidths(host, threads)  # first: loads are slower just after peak arithmetic
     chain = Probe(probes.dependent_chain(), host).bound(STEPS // 8, 3, 5)
     return Rates(
         frequency_ghz=_calls_per_second([chain]) * STEPS / 8 * probes.CYCLES_PER_CHAIN_STEP / 1e9,
         threads=threads,
         flops_one_core=peak_flops_per_second("float64", 1),
         flops_all_cores=peak_flops_per_second("float64", threads),
-        bandwidths=_bandwidths(host, threads),
+        bandwidths=bandwidths,
     )
 
 
