@@ -2,7 +2,7 @@
 
 import numpy as np
 import pytest
-from differential import agree
+from differential import agree, sample
 
 import hotloop
 
@@ -46,3 +46,13 @@ def test_only_the_arm_that_is_taken_can_overflow():
             else:
                 with pytest.raises(OverflowError):
                     kernel(n, flag)
+
+
+def test_a_temporary_of_a_statement_that_runs_in_pieces(machine_shape):
+    def function(a, u, k):
+        for j in range(k, a.shape[1]):
+            for i in range(k, a.shape[0]):
+                x, limit = a[i, 0], u[j] + 1
+                a[i, j - 1] = -(limit if x > limit else x)
+
+    agree(function, np.flip(sample((6, 5), "f4")), sample(5, "f4"), 1)

@@ -10,6 +10,7 @@ from hotloop.ir import build
 from hotloop.ir.nodes import Body, Decline, Var
 from hotloop.lower.buffers import with_allocations
 from hotloop.lower.loops import Watch, generate
+from hotloop.lower.privates import with_own_temporaries
 from hotloop.lower.widen import widen
 from hotloop.machine.description import Machine
 from hotloop.plan import placing
@@ -33,6 +34,8 @@ def lower(
     typical: dict[Var, float] = dict(nest.sample(trip_counts))
     for statement in statements.values():
         typical = sizes.midpoints(statement.axes, statement.domain, typical)[0] | typical
+    lasting = {var for s in nest.statements for var, depth in s.scalars.items() if depth == 0}
+    body = with_own_temporaries(body, lasting)
     body = widen(body, typical, machine)
     body = with_allocations(body, plan, nest.temporaries)
     refused = substitution(fixed)(build.op("or", nest.refused, hazards.condition()))
