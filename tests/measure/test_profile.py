@@ -107,6 +107,18 @@ def test_regions_count_their_starts_through_calls_and_exits():
     assert profile["all"].share + profile.rows[-1].share == pytest.approx(1, abs=0.02)
 
 
+def test_a_region_in_a_time_loop_starts_once_a_step():
+    def relax(a, b, steps):
+        for _ in range(steps):
+            with hotloop.counter("there"):
+                b[1:-1] = a[:-2] + a[2:]
+            with hotloop.counter("back"):
+                a[1:-1] = b[:-2] - b[2:]
+
+    profile = hotloop.kernel(relax).profile(np.ones(1000), np.ones(1000), 10)
+    assert profile["there"].starts == profile["back"].starts == 10
+
+
 def test_a_recursive_function_counts_its_time_once():
     def fill(a, depth):
         with hotloop.counter("fill"):

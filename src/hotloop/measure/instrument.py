@@ -15,7 +15,9 @@ from hotloop.ir.nodes import (
     For,
     Forever,
     Function,
+    If,
     ParallelFor,
+    Raise,
     RunVariant,
     Stmt,
     Var,
@@ -75,14 +77,23 @@ class Instrumenter:
             return latest
 
         code: list[Stmt] = []
-        for name, run in groupby(body, next_region):
-            if name is None:
+        for name, group in groupby(body, next_region):
+            run = tuple(group)
+            if name is None or self._was_hoisted(run, name, body):
                 code += (new for stmt in run for new in self._statement(stmt, around))
             else:
                 inside = around._replace(regions=around.regions | {name}, is_covered=True)
                 counters = around.outermost(Counter("region", name=name))
-                code += self.timers.timed(self._body(tuple(run), inside), counters)
+                code += self.timers.timed(self._body(run, inside), counters)
         return tuple(code)
+
+    def _was_hoisted(self, run: Body, name: str, body: Body) -> bool:
+        """Whether the run is only the sizes and checks of a region that a loop in `body` has."""
+        if not all(isinstance(stmt, Assign | If | Raise) for stmt in walk.statements(run)):
+            return False
+        loops = (s for s in walk.statements(body) if isinstance(s, For | RunVariant))
+        inner = (stmt for loop in loops for stmt in walk.statements(self._as_written(loop)))
+        return any(stmt.at and name in stmt.at.counters for stmt in inner)
 
     def _as_written(self, stmt: Stmt) -> Body:
         def source(stmt: Stmt) -> Body:
