@@ -103,7 +103,9 @@ class Symbols:
                 left, right = map(self._attempt, expr.args)
                 if left is not None and right is not None:
                     return build.op(expr.name, left, right)
-        positional = isinstance(expr, Load) or (isinstance(expr, Op) and expr.name == "index")
+        # A view's subscript is its start plus a checked index.
+        names = ("index", "add", "sub") if is_position else ("index",)
+        positional = isinstance(expr, Load) or (isinstance(expr, Op) and expr.name in names)
         return walk.map_operands(expr, lambda operand: self.rewrite(operand, positional))
 
     def settled(self, expr: Expr) -> Expr:
