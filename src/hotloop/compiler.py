@@ -52,7 +52,7 @@ class Compilation:
             tuned.load(function, signature, math, machine) if choices is None else choices
         )
         self.program = frontend.translate(function, signature, captures, math)
-        found = Sites(loops_outside=bool(self.program.functions))
+        found = Sites(machine, loops_outside=bool(self.program.functions))
         self.functions = [
             found.outline(with_dots(each, self.dot_lanes), is_called_once=each is self.program.main)
             for each in (self.program.main, *self.program.functions)

@@ -1,6 +1,7 @@
 """Turns IR functions into the text of an LLVM module."""
 
 from collections.abc import Sequence
+from dataclasses import replace
 
 from hotloop.codegen import arithmetic, traits
 from hotloop.codegen.aliasing import Aliasing
@@ -78,6 +79,7 @@ class _Emitter:
         self.polls = polls
         self.depth = "0"
         self.loops = 0  # how many are around the current statement
+        self.on_decline = f"ret i32 {services.DECLINED}"
         self.labels: dict[str, str] = {}
 
     def entry(self, function: Function) -> None:
@@ -157,7 +159,7 @@ class _Emitter:
                 values = [evaluate(out, value) for value in stmt.values]
                 self.leave(f"br label %{out.failure(stmt.error, stmt.message, values)}")
             case Decline():
-                self.leave(f"ret i32 {services.DECLINED}")
+                self.leave(self.on_decline)
             case Allocate():
                 self.allocate(stmt)
             case Call():
@@ -354,6 +356,15 @@ class _Emitter:
 
     def run_variant(self, stmt: RunVariant) -> None:
         out = self.out
+        if stmt.shortcut:
+            declined, done = out.fresh("declined"), out.fresh("endshortcut")
+            outer, self.on_decline = self.on_decline, f"br label %{declined}"
+            self.arm(stmt.shortcut, done)
+            self.on_decline = outer
+            out.begin(declined)
+            self.arm((replace(stmt, shortcut=()),), done)
+            self.join(done, (stmt,), stmt.shortcut)
+            return
         key = [evaluate(out, expr) for expr in stmt.key]
         code = self.recall_variant(stmt, key) if self.loops else self.find_variant(stmt, key)
         frame = out.stack(8 * (len(stmt.args) + len(stmt.results)))

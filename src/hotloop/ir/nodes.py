@@ -208,7 +208,8 @@ class RunVariant(Node):
     """Runs the code that the runtime holds for `site` and `key`, compiling it on first use.
 
     A variant takes `args` and gives `results`, unless its guard fails: then `fallback` runs.
-    `iterations` is a rough `F64` measure of the work.
+    `iterations` is a rough `F64` measure of the work. A `shortcut` is tried first: it is a
+    variant's body for short calls, compiled in place.
     """
 
     site: int
@@ -217,6 +218,7 @@ class RunVariant(Node):
     args: tuple[Var, ...]
     results: tuple[Var, ...]
     fallback: Body
+    shortcut: Body = ()
 
 
 @dataclass(frozen=True)

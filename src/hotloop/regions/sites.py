@@ -10,13 +10,30 @@ from functools import partial
 from hotloop.analysis import scalars
 from hotloop.analysis.region import Region
 from hotloop.ir import build, walk
-from hotloop.ir.nodes import Allocate, Body, Expr, For, Forever, Function, RunVariant, Stmt
+from hotloop.ir.nodes import (
+    Allocate,
+    Body,
+    Decline,
+    Expr,
+    For,
+    Forever,
+    Function,
+    Op,
+    RunVariant,
+    Stmt,
+)
+from hotloop.ir.operations import SPECIAL
+from hotloop.lower.variant import lower
+from hotloop.machine.description import Machine
+from hotloop.plan.tree import Tile, nodes
 from hotloop.regions.choosing import Chooser
 from hotloop.regions.hoisting import with_invariants_hoisted
 from hotloop.regions.rotation import without_rotations
-from hotloop.signature import SiteShape
+from hotloop.schedule.search import schedule
+from hotloop.signature import SiteKey, SiteShape, size_class
 
 MIN_ITERATIONS = 24  # a region that is known to have fewer is not worth compiling twice
+MIN_SHORTCUT_ITERATIONS, MAX_SHORTCUT_ITERATIONS = 7, 512
 MIN_INNER_ITERATIONS = 17  # an inner region with fewer runs in place, sooner than a variant would
 
 
@@ -36,6 +53,7 @@ class Site:
 
 @dataclass
 class Sites:
+    machine: Machine
     sites: list[Site] = field(default_factory=list)
     loops_outside: bool = False
 
@@ -69,11 +87,40 @@ class Sites:
         fallback = region.body
         if not repeats:
             fallback = (self._run(Site(region, is_fallback=True), (), ()),)
-        call: Body = (self._run(Site(region, repeats=repeats), key, fallback),)
+        run = self._run(Site(region, repeats=repeats), key, fallback)
+        call: Body = (run,)
         if repeats:
-            call = build.when(build.op("ge", iterations, MIN_INNER_ITERATIONS), call, region.body)
+            run = replace(run, shortcut=self._shortcut(region))
+            least = MIN_SHORTCUT_ITERATIONS if run.shortcut else MIN_INNER_ITERATIONS
+            call = build.when(build.op("ge", iterations, least), (run,), region.body)
         needed = walk.variables(*key, iterations)
         return (*scalars.without_dead_assignments(region.general.prelude, needed), *call)
+
+    def _shortcut(self, region: Region) -> Body:
+        """A single inner loop is often over sooner than a variant can be called."""
+        loops = [stmt for stmt in walk.statements(region.body) if isinstance(stmt, For)]
+        if len(loops) > 1 or not region.is_regular or len(region.sizes.extents) != 1:
+            return ()
+        usual = [1] * (len(region.multipliers) - len(region.sizes.gaps)) + [0] * len(
+            region.sizes.gaps
+        )
+        nest = region.nest(usual)
+        work = (part for s in nest.statements for part in walk.all_expressions(s.body))
+        if region.temporaries or any(
+            isinstance(part, Op) and part.name in SPECIAL for part in work
+        ):
+            return ()
+        plan = schedule(
+            nest, SiteKey((size_class(MAX_SHORTCUT_ITERATIONS // 8),)), self.machine
+        ).plan
+        if not any(isinstance(node, Tile) for node in nodes(plan)):
+            return ()
+        differences = (
+            build.op("ne", m.expr(), v) for m, v in zip(region.multipliers, usual, strict=True)
+        )
+        is_long = build.op("gt", region.sizes.iterations, MAX_SHORTCUT_ITERATIONS)
+        unusual = build.when(build.any_of((is_long, *differences)), (Decline(),))
+        return (*unusual, *lower(nest, plan, {}, self.machine))
 
     def _run(self, site: Site, key: tuple[Expr, ...], fallback: Body) -> RunVariant:
         self.sites.append(site)
