@@ -39,8 +39,10 @@ def observe(options):
 
 
 def errors(records):
+    """Of several timings of a case, the best counts."""
     kernels = {name: hotloop.kernel(subject.function) for name, subject in SUBJECTS.items()}
-    for record in records:
+    slowest_first = sorted(records, key=lambda record: -record["observed"])
+    for record in {tuple(record["case"]): record for record in slowest_first}.values():
         name, _, threads = record["case"]
         report = kernels[name].explain(*arguments(record))
         yield record, report.what_if(threads=threads).planned.seconds / record["observed"] - 1

@@ -24,7 +24,7 @@ class Counts(NamedTuple):
 
 def of_one_iteration(problem: Problem, run: Run) -> Counts:
     operations = [op for op in problem.priceable(run).one_pass.work.operations if op.type.is_float]
-    kinds = [op.kind for op in operations]
+    kinds = ["divide" if op.name == "div" else op.kind for op in operations]
     roots = sum(op.name == "sqrt" for op in operations)
     adds, multiplies = (kinds.count(kind) + kinds.count("fma") for kind in ("add", "multiply"))
     divides, specials = kinds.count("divide"), kinds.count("special")

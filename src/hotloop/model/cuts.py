@@ -89,8 +89,9 @@ def band_layers(
         moving = {window: found for window, found in along.items() if found}
         if not moving:
             continue
-        main = max(moving, key=lambda window: spans[moving[window][-1]])
+        main = max(moving, key=lambda window: (len(moving[window]), spans[moving[window][-1]]))
         *others, axis = moving[main]
+        moving = {window: found for window, found in moving.items() if found[-1] not in others}
         whole = spans[axis] * abs(main.position.coefficient(axis))
         length = ceiling(whole / ceiling(whole / slab.largest))
         inside = {

@@ -3,14 +3,15 @@
 from collections import Counter
 from collections.abc import Iterator
 from functools import lru_cache
+from math import frexp
 from typing import Literal, NamedTuple
 
 from hotloop.analysis import scalars
 from hotloop.analysis.affine import parse
 from hotloop.analysis.sizes import UNKNOWN_TRIP_COUNT
 from hotloop.ir import walk
-from hotloop.ir.nodes import Assign, Body, Expr, For, Forever, Load, Op, Store, Var
 from hotloop.ir.operations import DOTS, SPECIAL
+from hotloop.ir.nodes import Assign, Body, Const, Expr, For, Forever, Load, Op, Store, Var
 from hotloop.ir.types import Type
 
 Kind = Literal["add", "multiply", "fma", "divide", "special", "other", "load", "store"]
@@ -156,6 +157,9 @@ def _temporaries(expr: Expr) -> int:
 
 
 def _kind(expr: Op) -> Kind:
+    if expr.name == "div" and isinstance(divisor := expr.args[1], Const):
+        if isinstance(divisor.value, float) and abs(frexp(divisor.value)[0]) == 0.5:
+            return "multiply"  # by a power of two's exact reciprocal
     if expr.type.is_float:
         return _FLOAT_KINDS.get(expr.name, "other")
     if expr.name in DOTS:

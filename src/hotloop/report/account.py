@@ -28,7 +28,7 @@ from hotloop.plan.tree import (
     Tile,
 )
 from hotloop.report.obstacles import Note, has_own_loops, line_of
-from hotloop.report.wording import listed, text_of
+from hotloop.report.wording import listed, plural, text_of
 from hotloop.schedule.groups import Group, fused
 
 
@@ -82,7 +82,7 @@ class _Reader:
         loops = [node for node in above if isinstance(node, (Loop, Tile))]
         tiles = [node for node in loops if isinstance(node, Tile)]
         order = tuple(node.axis for node in loops)
-        if order != run.axes:
+        if order != run.axes and len(order) == max(len(s.axes) for s in self.own(above[0])):
             yield Note("reordered", f"loops run as {', '.join(axis.name for axis in order)}", line)
         for loop, counter in zip(statement.loops, run.counters, strict=True):
             if len(axes := [a.name for a in counter.variables if a in run.axes]) > 1:
@@ -248,7 +248,8 @@ def _done(node: Plan) -> tuple[str, str] | None:
             is_skewed = any(len(window.position.terms) > 1 for window in windows)
             parts = [f"all statements on one block of up to {sizes} at a time"]
             parts += ["halos recomputed"] * any(w.before or w.after for w in windows)
-            parts += [f"{array.name} kept for one block only" for array in node.local_arrays]
+            local = node.local_arrays
+            parts += [f"{plural(len(local), 'temporary array')} kept for one block only"] * bool(local)
             if tree.starts_threads(node):
                 parts.append(
                     f"threads share {'diagonals' if node.order == 'wavefront' else 'blocks'}"

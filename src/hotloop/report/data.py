@@ -43,6 +43,7 @@ def document(report: Report) -> dict[str, Any]:
         "written": report.written,
         "planned": report.planned,
         "workspace_bytes": report.workspace_bytes,
+        "allocated_bytes": report.allocated_bytes,
         "nests": [_nest(nest) for nest in report.nests],
         "fused": fused,
     }

@@ -78,6 +78,7 @@ class Report:
                 partial(self.block_sizes, visit),
             )
             for visit in self.findings.visits
+            if not visit.nest or visit.nest.statements
         ]
         if len(alone) < 2:
             return alone
@@ -105,6 +106,13 @@ class Report:
     def workspace_bytes(self) -> int:
         """Scratch memory for all threads together. Nests take turns with it."""
         return int(greatest(nest.workspace_bytes for nest in self.nests))
+
+    @property
+    def allocated_bytes(self) -> float | None:
+        """Of the arrays that the kernel makes whole, its result included, each counted once."""
+        inner = (pair for region in self.regions for pair in region.allocations)
+        every = (*self.findings.allocations, *inner)
+        return estimates.add(size for stmt, size in every if stmt.place == "heap")
 
     @property
     def warnings(self) -> list[Note]:

@@ -273,9 +273,10 @@ class NestReport:
     def _kind(self, working_set: WorkingSet) -> str:
         if working_set.is_block:
             return "between blocks"
-        for stencil in self.stencils:
-            if working_set.axis in stencil.grid and stencil.is_local:
-                return _REUSE[len(stencil.grid) - 1 - stencil.grid.index(working_set.axis)]
+        users = [stencil for stencil in self.stencils if working_set.axis in stencil.run.axes]
+        stencil = max(users, key=lambda stencil: len(stencil.run.axes), default=None)
+        if stencil and working_set.axis in stencil.grid and stencil.is_local:
+            return _REUSE[len(stencil.grid) - 1 - stencil.grid.index(working_set.axis)]
         is_walked = any(working_set.axis in stream.axes for stream in working_set.distinct)
         return f"across {self.names(working_set.axis.name)}" if is_walked else "between sweeps"
 

@@ -7,7 +7,7 @@ from dataclasses import dataclass, field
 from functools import cached_property, partial
 
 from hotloop.compiler import Compilation
-from hotloop.ir.nodes import Var
+from hotloop.ir.nodes import Allocate, Var
 from hotloop.machine.description import Machine
 from hotloop.model.cost import Cost, price
 from hotloop.model.formula import greatest
@@ -63,13 +63,17 @@ class PricedRegion:
         return self._costs[key]
 
     @cached_property
+    def allocations(self) -> list[tuple[Allocate, float | None]]:
+        """What the generated code asks for, with each size."""
+        if self.visit.site is None:
+            return []
+        body = self.visit.variant.function().body if self.visit.variant else self.visit.body
+        return survey.allocations(self.visit, self.compilation, body).allocations
+
+    @property
     def scratch_bytes(self) -> float:
-        """For each thread, as the generated code asks for it."""
-        if self.visit.variant is None:
-            return 0
-        body = self.visit.variant.function().body
-        asked = survey.allocations(self.visit, self.compilation, body).allocations
-        return greatest(size or 0 for stmt, size in asked if stmt.place == "scratch")
+        """For each thread."""
+        return greatest(size or 0 for stmt, size in self.allocations if stmt.place == "scratch")
 
     def touched_bytes(self) -> dict[Var, float]:
         """By the address of each array."""
@@ -82,7 +86,7 @@ class PricedRegion:
     def nests(self) -> list[tuple[Var | None, list[Run]]]:
         """The source's loop nests, each with its outermost loop unless it is the only one. A loop
         that merely repeats several is not one itself. Stray statements join their neighbours."""
-        if not self.visit.nest or not self.visit.nest.statements:
+        if not self.visit.nest:
             return [(None, [])]
         found: list[tuple[Var | None, list[Run]]] = []
         stray: list[Run] = []

@@ -10,11 +10,11 @@ from hotloop.ir.nodes import Expr, Op
 from hotloop.ir.printer import expression
 
 UNKNOWN = "unknown"
-_NUMBERED = re.compile(r"\b(\w+)_\d+\b")
+_NUMBERED = re.compile(r"\b(\w+?)(?:_\d+|_view)+\b")
 
 
 class Names:
-    """Takes off the numbers that the compiler adds to tell variables of one name apart."""
+    """Takes off what the compiler adds to tell variables of one name apart."""
 
     def __init__(self, files: Iterable[str]) -> None:
         self.files = frozenset(files)
