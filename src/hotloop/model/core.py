@@ -34,8 +34,9 @@ from hotloop.plan.tree import (
 LOOP_START_CYCLES = 3
 BLOCK_CYCLES = 15
 STAGE_CYCLES = 40
-FORK_CYCLES = 3000  # to start the other threads and wait for the last
+FORK_CYCLES = 1500  # to start the other threads and wait for the last
 OVERLAPPED_CHAIN_CYCLES = 40  # how much of one loop's dependence chain the next loop hides
+UNHIDDEN_MERGING_SHARE = 0.6  # the next loop starts while partial sums are being added up
 
 MERGE = "merge"
 
@@ -84,7 +85,7 @@ class Core:
     def node(self, node: Plan, place: _Place, setting: Setting, times: float, trips: float) -> None:
         """The node runs so many `times`, in a loop of so many `trips`."""
         busy = self.busy[place.phase]
-        bound, tiles, held, fetched = setting
+        bound, tiles, held, fetched, aligned = setting
         match node:
             case Run():
                 statement = place.statements[node.statement]
@@ -103,8 +104,9 @@ class Core:
             case Tile():
                 busy["loop overhead"] += LOOP_START_CYCLES * times
                 for step, count in cuts.takings(node.steps, place.spans[node.axis]):
+                    wider = (*tiles, (node.axis, step))
                     inside = Setting(
-                        (*bound, node.axis), (*tiles, (node.axis, step)), held, fetched
+                        (*bound, node.axis), wider, held, fetched, node.aligned or aligned
                     )
                     self.node(node.child, place, inside, times * count, count)
                 if isinstance(node.child, Run) and node.steps[0].width > 1:
@@ -113,7 +115,7 @@ class Core:
             case Loop():
                 busy["loop overhead"] += LOOP_START_CYCLES * times
                 trips = place.spans[node.axis]
-                inside = Setting((*bound, node.axis), tiles, held, fetched)
+                inside = Setting((*bound, node.axis), tiles, held, fetched, aligned)
                 self.node(node.child, place, inside, times * trips, trips)
             case Sequence():
                 for child in node.children:
@@ -124,12 +126,12 @@ class Core:
                 one_pass = next(iter(place.statements.values())).one_pass
                 if not node.transient:
                     busy["loads and stores"] += one_pass.holding_cycles(node.element, tiles) * times
-                inside = Setting(bound, tiles, held | {node.element}, fetched)
+                inside = setting._replace(held=held | {node.element})
                 self.node(node.child, place, inside, times, trips)
             case Band():
                 self.band(node, place, setting, times)
             case Fetch():
-                inside = Setting(bound, tiles, held, (*fetched, node.element))
+                inside = setting._replace(fetched=(*fetched, node.element))
                 self.node(node.child, place, inside, times, trips)
             case Block():
                 span = place.spans[node.axis]
@@ -193,4 +195,4 @@ class Core:
         sums = sum(u.is_reduction and one_pass.is_carried(u.target, node.axis) for u in updates)
         copies = sums * prod(step.copies for _, step in setting.tiles)
         operations = 2 * log2(first.lanes) + 2 * first.copies + 1
-        return copies * operations / self.problem.machine.fma_units
+        return UNHIDDEN_MERGING_SHARE * copies * operations / self.problem.machine.fma_units

@@ -96,7 +96,9 @@ def price(problem: Problem, plan: Plan, bound: tuple[Var, ...] = ()) -> Cost:
                 lines = maximum(row_bytes / machine.caches[level].line_bytes, 1)
                 restart = FETCHED_RESTART_LINES if stream.array in memory.fetched else RESTART_LINES
                 loaded = loaded * choose(row_bytes, 1 + restart / lines, 1)
-            stored = size * stream.writes * machine.write_back_cost
+            stored = size * machine.write_back_cost if stream.writes else 0
+            if bypasses := memory.bypasses(stream):  # no line comes in to hide behind
+                stored = choose(bypasses, size * (moved is memory.moved[-1]), stored)
             loads[core.parts[stream.statement], stream.phase][level] += loaded + stored
 
     phases = {}

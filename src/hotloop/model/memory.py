@@ -105,6 +105,7 @@ class Memory:
         self.conditions = problem.conditions
         self.caches = problem.machine.caches
         self.working_sets: list[WorkingSet] = []  # innermost first
+        self.streamed: set[Load] = set()
         self.fetched: set[Array] = set()
         self.confined: dict[Stream, Footprint] = {}  # to one block of a band
         self.leaning: dict[Var, float] = {}
@@ -153,6 +154,8 @@ class Memory:
                 return self.once([s for s in streams if not s.elements <= place.held], place, spans)
             case Loop() | Tile():
                 axis = node.axis
+                if isinstance(node, Tile) and node.streams and node.aligned:
+                    self.streamed.add(node.aligned)
                 width = 1 if isinstance(node, Loop) else minimum(node.steps[0].width, spans[axis])
                 inside = _Place(
                     place.statements, (*place.bound, axis), place.narrowed | {axis}, *place[3:]
@@ -311,10 +314,13 @@ class Memory:
 
     def bypasses(self, stream: Stream) -> float:
         """One if the stream's stores go straight to memory."""
-        return 0 if stream.reads or stream.is_packed else self.conditions.streaming_stores
+        if stream.reads or stream.is_packed:
+            return 0
+        is_planned = self.streamed and not self.streamed.isdisjoint(stream.elements)
+        return 1 if is_planned else self.conditions.streaming_stores
 
     def occupied(self, distinct: Bytes) -> float:
-        if not self.conditions.streaming_stores:
+        if not self.conditions.streaming_stores and not self.streamed:
             return sum(distinct.values())
         return sum(size * (1 - self.bypasses(stream)) for stream, size in distinct.items())
 

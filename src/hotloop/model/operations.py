@@ -2,7 +2,6 @@
 
 from __future__ import annotations
 
-from collections.abc import Collection
 from math import ceil, inf, log2, prod
 from typing import TYPE_CHECKING, NamedTuple
 
@@ -33,6 +32,7 @@ class Setting(NamedTuple):
     tiles: Tiles = ()
     held: frozenset[Load] = frozenset()
     fetched: tuple[Load, ...] = ()
+    aligned: Load | None = None
 
 
 class Registers(NamedTuple):
@@ -77,7 +77,7 @@ class Pass:
         )
 
     def _count(self, setting: Setting) -> Throughput:
-        machine, (bound, tiles, held, fetched) = self.machine, setting
+        machine, (bound, tiles, held, fetched, aligned) = self.machine, setting
         innermost = bound[-1] if bound else None
         multiplies = arithmetic = divides = loads = stores = issued = 0.0
         shared: list[int] = []
@@ -97,9 +97,9 @@ class Pass:
             copies *= operation.repeats
             issued += copies
             if element is not None and kind == "load":
-                loads += copies * self._slots(kind, element, spanned)
+                loads += copies * self._slots(kind, element, spanned, aligned)
             elif element is not None:
-                stores += copies * self._slots(kind, element, spanned)
+                stores += copies * self._slots(kind, element, spanned, aligned)
             elif kind == "divide":
                 width_bytes = min(size_bytes, machine.vector_bytes)
                 cycles = width_bytes / machine.divide_bytes_per_cycle
@@ -180,7 +180,7 @@ class Pass:
             known = self._contiguous[element, axis] = self.problem.is_contiguous(element, axis)
         return known
 
-    def _slots(self, kind: str, element: Load, tiles: Collection[tuple[Var, Step]]) -> float:
+    def _slots(self, kind: str, element: Load, tiles: Tiles, aligned: Load | None = None) -> float:
         """How many plain loads or stores one access is worth."""
         machine = self.machine
         vector, lanes = next(((a, s.lanes) for a, s in tiles if s.lanes > 1), (None, 1))
@@ -188,7 +188,7 @@ class Pass:
             return 1
         if self._is_contiguous(element, vector):
             cost = STRADDLING_STORE_COST if kind == "store" else STRADDLING_LOAD_COST
-            return 1 + cost * self.problem.straddling_share(element, vector, lanes)
+            return 1 + cost * self.problem.straddling_share(element, vector, lanes, aligned)
         if kind == "store":
             return SCATTER_CYCLES_PER_LANE * lanes * machine.vector_stores_per_cycle
         across = next((s.copies for a, s in tiles if self._is_contiguous(element, a)), 0)

@@ -173,10 +173,19 @@ class Problem:
                 total += form.coefficient(axis) * known
         return abs(total) == element.array.element.bytes
 
-    def straddling_share(self, element: Load, axis: Var, lanes: int) -> float:
+    def straddling_share(self, element: Load, axis: Var, lanes: int, aligned: Load | None) -> float:
         """Of the vectors along a contiguous axis, those that lie across two cache lines."""
         vector_bytes, line_bytes = element.type.bytes * lanes, self.machine.caches[0].line_bytes
+        if element == aligned:
+            return 0
         start = self._first_byte(element, axis, vector_bytes)
+        if aligned is not None and start is not None:
+            skipped = self._first_byte(aligned, axis, aligned.type.bytes * lanes)
+            start = (
+                None
+                if skipped is None
+                else start - skipped * element.type.bytes // aligned.type.bytes
+            )
         if start is None:
             return max(vector_bytes - NUMPY_ALIGNMENT_BYTES, 0) / line_bytes
         return bool(start % vector_bytes) * vector_bytes / line_bytes

@@ -10,8 +10,8 @@ from hotloop.analysis import scalars
 from hotloop.analysis.affine import parse
 from hotloop.analysis.sizes import UNKNOWN_TRIP_COUNT
 from hotloop.ir import walk
-from hotloop.ir.operations import DOTS, SPECIAL
 from hotloop.ir.nodes import Assign, Body, Const, Expr, For, Forever, Load, Op, Store, Var
+from hotloop.ir.operations import DOTS, SPECIAL
 from hotloop.ir.types import Type
 
 Kind = Literal["add", "multiply", "fma", "divide", "special", "other", "load", "store"]

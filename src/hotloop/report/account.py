@@ -249,7 +249,9 @@ def _done(node: Plan) -> tuple[str, str] | None:
             parts = [f"all statements on one block of up to {sizes} at a time"]
             parts += ["halos recomputed"] * any(w.before or w.after for w in windows)
             local = node.local_arrays
-            parts += [f"{plural(len(local), 'temporary array')} kept for one block only"] * bool(local)
+            parts += [f"{plural(len(local), 'temporary array')} kept for one block only"] * bool(
+                local
+            )
             if tree.starts_threads(node):
                 parts.append(
                     f"threads share {'diagonals' if node.order == 'wavefront' else 'blocks'}"
@@ -257,6 +259,8 @@ def _done(node: Plan) -> tuple[str, str] | None:
             return "time-tiled" if is_skewed else "fused", ", ".join(parts)
         case Hold() if node.transient:
             return "contracted", f"{node.element.array.name} never leaves the registers"
+        case Tile(aligned=Load() as element, streams=True):
+            return "streamed", f"stores to {element.array.name} bypass the caches"
         case Fetch():
             return "prefetched", node.element.array.name
         case Run() | Sequence() | Loop() | Tile() | Hold():
