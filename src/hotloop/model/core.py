@@ -34,9 +34,9 @@ from hotloop.plan.tree import (
 LOOP_START_CYCLES = 3
 BLOCK_CYCLES = 15
 STAGE_CYCLES = 40
-FORK_CYCLES = 1500  # to start the other threads and wait for the last
+FORK_CYCLES = 1000  # to start the other threads and wait for the last
 OVERLAPPED_CHAIN_CYCLES = 40  # how much of one loop's dependence chain the next loop hides
-UNHIDDEN_MERGING_SHARE = 0.6  # the next loop starts while partial sums are being added up
+UNHIDDEN_MERGING_SHARE = 0.5  # the next loop starts while partial sums are being added up
 
 MERGE = "merge"
 

@@ -15,10 +15,12 @@ from hotloop.plan.tree import Plan
 
 # The core and the caches work at the same time, but not perfectly: this much of each lesser
 # time adds to the greatest.
-UNHIDDEN_SHARE = 0.3
+UNHIDDEN_SHARE = 0.4
 # A busy core asks memory for lines late, so this much more of the lesser of those two adds.
 STALLED_SHARE = 0.6
 RESTART_LINES = 6  # what a prefetcher loses at the start of each further row
+LEAST_MEMORY_WRITE_COST = 0.4  # reads and writes share the memory bus
+STREAMING_COST = 1.3  # of a store that bypasses the caches, beside a read from memory
 FETCHED_RESTART_LINES = 3  # where the plan asks for lines ahead
 
 
@@ -73,6 +75,12 @@ def reading_bytes_per_cycle(machine: Machine, threads: float) -> list[float]:
     return [1 / Times(core, path).cycles for path in paths]
 
 
+def write_cost(machine: Machine, level: int) -> float:
+    """Of a line that leaves that cache, beside one that comes in."""
+    is_last = level + 1 == len(machine.caches)
+    return maximum(machine.write_back_cost, is_last * LEAST_MEMORY_WRITE_COST)
+
+
 def _fill_rates(machine: Machine, threads: float) -> list[float]:
     *inner, last = (cache.fill_bytes_per_cycle * threads for cache in machine.caches)
     return [*inner, minimum(last, machine.memory_bytes_per_cycle)]
@@ -90,15 +98,16 @@ def price(problem: Problem, plan: Plan, bound: tuple[Var, ...] = ()) -> Cost:
     # Bytes by phase and cache, weighted by how slowly they come.
     loads: dict[tuple[int, str], list[float]] = defaultdict(lambda: [0.0] * len(machine.caches))
     for level, moved in enumerate(memory.moved):
+        is_last = level + 1 == len(machine.caches)
         for stream, size in moved.items():
             loaded = _loaded(memory, stream, size)
             if level and (row_bytes := memory.flow.row_bytes.get(stream, 0)):
                 lines = maximum(row_bytes / machine.caches[level].line_bytes, 1)
                 restart = FETCHED_RESTART_LINES if stream.array in memory.fetched else RESTART_LINES
                 loaded = loaded * choose(row_bytes, 1 + restart / lines, 1)
-            stored = size * machine.write_back_cost if stream.writes else 0
-            if bypasses := memory.bypasses(stream):  # no line comes in to hide behind
-                stored = choose(bypasses, size * (moved is memory.moved[-1]), stored)
+            stored = size * write_cost(machine, level) if stream.writes else 0
+            if bypasses := memory.bypasses(stream):
+                stored = choose(bypasses, size * is_last * STREAMING_COST, stored)
             loads[core.parts[stream.statement], stream.phase][level] += loaded + stored
 
     phases = {}

@@ -14,7 +14,7 @@ from hotloop.model.formula import greatest, maximum
 from hotloop.plan.tree import Run
 from hotloop.report import wording
 
-CALL_CYCLES = 150  # from Python into the kernel and back
+CALL_CYCLES = 180  # from Python into the kernel and back
 
 Figure: TypeAlias = float | None  # None where it depends on data
 Figures: TypeAlias = dict[str, Figure]
