@@ -139,7 +139,14 @@ def reader(b: Builder, value: Value, shape: Indices) -> Reader:
         if isinstance(index, Op) and index.name == "mul" and b.flags.get(index.args[1]) == size:
             index = index.args[0]
         is_within = index == ZERO or b.counters.get(index) == b.flags.get(flag, ZERO)
-        return index if is_within else build.mul(index, flag)
+        if is_within:
+            return index
+        if (trips := b.counters.get(index)) is not None:
+            # An axis of one in a loop of one may as well move, which keeps its rows joinable.
+            own = b.flags[flag]
+            flag = b.named(build.cast(op("eq", own, trips), I64), "moves")
+            b.flags[flag] = own
+        return build.mul(index, flag)
 
     return lambda at: element(array, tuple(map(scale, at[skipped:], flags, shape[skipped:])))
 

@@ -26,6 +26,7 @@ from hotloop.lower.threads import parallel_loop
 from hotloop.plan import legality, placing, tree
 from hotloop.plan.bands import reach
 from hotloop.plan.carrying import carried
+from hotloop.plan.joining import joinable_elements, pitch
 from hotloop.plan.tree import (
     COPY,
     Band,
@@ -76,6 +77,27 @@ class _Place:
     ends: _Ends | None = None
     scratch: list[Buffer] | None = None  # collects the buffers below the one that allocates
     depth: int = 0
+
+
+def _joined(rows: For) -> Body:
+    """Where the rows lie end to end, there is one of them, as long as all together."""
+    match rows.body:
+        case (TiledFor() as inner,) if rows.var not in walk.variables(inner.start, inner.stop):
+            elements = joinable_elements(inner.body, rows.var, inner.var)
+        case _:
+            elements = None
+    if not elements:
+        return (rows,)
+    height, width = build.sub(rows.stop, rows.start), build.sub(inner.stop, inner.start)
+    gaps = (build.op("eq", pitch(e, rows.var), build.mul(width, e.type.bytes)) for e in elements)
+    is_dense = build.all_of((build.op("gt", height, 0), *gaps))
+    row_stop, column_stop = (Var(f"{loop.var.name}$joined", I64) for loop in (rows, inner))
+    whole = build.add(inner.start, build.mul(height, width))
+    return (
+        Assign(row_stop, build.select(is_dense, build.add(rows.start, 1), rows.stop)),
+        Assign(column_stop, build.select(is_dense, whole, inner.stop)),
+        replace(rows, stop=row_stop, body=(replace(inner, stop=column_stop),)),
+    )
 
 
 def generate(
@@ -174,6 +196,8 @@ class _Generator:
             )
             if node.aligned:
                 loop = replace(loop, aligned=self.element(node.aligned), streams=node.streams)
+        elif isinstance(node.child, Tile) and node.child.joins and invariant is None:
+            return _joined(loop)
         return build.when(invariant or build.TRUE, (loop,))
 
     def sequence(self, node: Sequence, place: _Place) -> Body:

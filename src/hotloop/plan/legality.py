@@ -300,6 +300,8 @@ class _Checker:
         inside = replace(place, bound=(*place.bound, axis))
         if isinstance(node, Loop):
             found = _forward(axis, open_)
+            if isinstance(node.child, Tile) and node.child.joins:
+                found = independence(axis, statements, open_, place.held)
         else:
             is_vector = any(step.lanes > 1 for step in node.steps)
             if is_vector and place.in_vector:

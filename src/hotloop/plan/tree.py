@@ -68,7 +68,8 @@ class Tile:
     fits; the last is one copy that fits any remainder.
 
     It may begin with a short step that makes the vectors of one element `aligned`. If it `streams`,
-    that element's stores then bypass the caches.
+    that element's stores then bypass the caches. If it `joins`, it runs on through all the rows of
+    the loop around it whenever those lie end to end in memory.
     """
 
     axis: Var
@@ -76,6 +77,7 @@ class Tile:
     child: Plan
     aligned: Load | None = None
     streams: bool = False
+    joins: bool = False
 
 
 @dataclass(frozen=True)
@@ -250,7 +252,9 @@ def _heading(node: Plan) -> str:
             steps = (f"{s.copies}x{s.lanes}{' masked' * s.masked}" for s in node.steps)
             manner = "streaming to" if node.streams else "aligned on"
             aligned = f", {manner} {expression(node.aligned)}" if node.aligned else ""
-            return f"tile {node.axis.name}: {', '.join(steps)}{aligned}"
+            return (
+                f"tile {node.axis.name}: {', '.join(steps)}{aligned}{', joining rows' * node.joins}"
+            )
         case Block():
             return f"block {node.axis.name} up to {node.largest} in steps of {node.multiple}"
         case Parallel():

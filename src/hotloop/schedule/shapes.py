@@ -7,9 +7,11 @@ from dataclasses import dataclass, replace
 from math import ceil, prod
 
 from hotloop.ir.nodes import Var
+from hotloop.plan.joining import joinable_elements
 from hotloop.plan.tree import Step
 from hotloop.schedule import steps
 from hotloop.schedule.roles import Roles, uses
+from hotloop.schedule.steps import Length
 
 MAX_ROWS = 8  # each needs an address register
 MAX_TRANSPOSED_ROWS = 8
@@ -26,6 +28,7 @@ class Shape:
     column: Var | None
     vector: Var | None
     steps: dict[Var, tuple[Step, ...]]
+    joins: bool = False  # short rows are walked as one long one
 
     def width(self, axis: Var) -> int:
         return self.steps[axis][0].width if axis in self.steps else 1
@@ -33,6 +36,9 @@ class Shape:
 
 def shapes(roles: Roles) -> Iterator[Shape]:
     machine, lengths, axes = roles.machine, roles.lengths, roles.long_outer
+    if joined := _joined(roles):
+        yield joined
+        return
     columns = [axis for axis in reversed(axes) if roles.is_contiguous(axis)][:2]
     longest = sorted(axes, key=lambda axis: lengths[axis].typical)[-1:]
     full = machine.vector_bytes // roles.element_bytes
@@ -49,6 +55,28 @@ def shapes(roles: Roles) -> Iterator[Shape]:
             yield _along(roles, axis)
     if axes and roles.is_scattered(columns[0]):
         yield from _across(roles, _rows(roles, axes[-1])[0], axes[-1], 1)
+
+
+def _joined(roles: Roles) -> Shape | None:
+    """For elementwise work, or a total, on short rows."""
+    axes = roles.inner or roles.outer
+    if (
+        (roles.inner and roles.outer)
+        or len(axes) < 2
+        or any(s.axes != roles.main.axes for s in roles.steady)
+    ):
+        return None
+    row, column = axes[-2:]
+    lengths, machine = roles.lengths, roles.machine
+    if lengths[column].most > LONG_AXIS or lengths[column].least * lengths[row].least == 0:
+        return None
+    body = tuple(stmt for statement in roles.group.statements for stmt in statement.body)
+    if not joinable_elements(body, row, column) or not all(map(roles.reduces_along, roles.inner)):
+        return None
+    lanes, any_length = machine.vector_bytes // roles.element_bytes, Length(0, 0, 2 * LONG_AXIS)
+    copies = 1 if roles.weight >= MEDIUM_BODY else 4 if roles.inner else 2
+    tile = {column: steps.vectorised(machine, copies, lanes, any_length, False)}
+    return Shape(None, None if roles.inner else column, column, tile, joins=True)
 
 
 def _rows(roles: Roles, column: Var) -> list[Var | None]:

@@ -221,7 +221,7 @@ def _register_tile(roles: Roles, shape: Shape, blocking: _Blocking, inner: list[
         is_unseen = is_transient(element, roles.problem.nest, within.statements, within.bound)
         plan = Hold(element, plan, is_unseen and not roles.inner)
     for axis in filter(None, (row, column) if blocking.is_streaming else (column, row)):
-        plan = Tile(axis, shape.steps[axis], plan)
+        plan = Tile(axis, shape.steps[axis], plan, joins=shape.joins)
         if axis == shape.vector and roles.weight < 4 * MEDIUM_BODY:
             streams = row is None and roles.streams_output(axis)
             if streams or roles.machine.has_masks:
@@ -284,7 +284,9 @@ def _inner_loops(roles: Roles, shape: Shape, blocking: _Blocking, inner: list[Va
                 )
             for axis in reversed(inner):
                 plan = (
-                    Tile(axis, shape.steps[axis], plan) if axis in shape.steps else Loop(axis, plan)
+                    Tile(axis, shape.steps[axis], plan, joins=shape.joins)
+                    if axis in shape.steps
+                    else Loop(axis, plan)
                 )
                 if axis == inner[-1] and len(inner) > 1 and not roles.held:
                     plan = _with_outputs_held(roles, nest.inside(*inner[:-1]), plan)
