@@ -1,5 +1,7 @@
 """The plain loops that hotloop is given, as a user would write them."""
 
+import hotloop
+
 
 def product(a, b, c):
     for i in range(a.shape[0]):
@@ -44,3 +46,24 @@ def squared_distances(x, y, d):
             for k in range(x.shape[1]):
                 total += (x[i, k] - y[j, k]) ** 2
             d[i, j] = total
+
+
+def convolution(x, w, out):
+    for n in range(out.shape[0]):
+        for oy in range(out.shape[1]):
+            for ox in range(out.shape[2]):
+                for oc in range(out.shape[3]):
+                    total = 0.0
+                    for ky in range(w.shape[1]):
+                        for kx in range(w.shape[2]):
+                            iy, ix = oy + ky - 1, ox + kx - 1
+                            if 0 <= iy < x.shape[1] and 0 <= ix < x.shape[2]:
+                                for ic in range(w.shape[3]):
+                                    total += x[n, iy, ix, ic] * w[oc, ky, kx, ic]
+                    out[n, oy, ox, oc] = total
+
+
+def products_in_a_loop(repeats, a, b, c):
+    for _ in range(repeats):
+        for n in range(c.shape[0]):
+            hotloop.gemm(a[n], b[n], c[n], beta=1)

@@ -19,7 +19,7 @@ class Contender(NamedTuple):
     library: str
     statement: str
     names: dict
-    output: np.ndarray
+    output: np.ndarray | None  # None if the statement's value is the result, as a PyTorch image
 
 
 def calling(library, function, *args):
@@ -126,6 +126,9 @@ def _timer(contender):
 
 
 def _check(contender, timer, expected):
+    if contender.output is None:
+        result = eval(contender.statement, dict(contender.names)).permute(0, 2, 3, 1).numpy()
+        return _compare(contender.library, result, expected)
     contender.output[...] = 0
     timer.timeit(1)
     _compare(contender.library, contender.output, expected)
@@ -134,7 +137,7 @@ def _check(contender, timer, expected):
 def _compare(library, output, expected):
     # Rounding stays far below this, and one wrong or missing term goes above it.
     dtype = output.dtype
-    tolerance = 256 * np.finfo(dtype).eps * np.abs(expected).max() if dtype.kind == "f" else 0
+    tolerance = 256 * np.finfo(dtype).eps * np.abs(expected).max() if dtype.kind in "fc" else 0
     error = np.abs(output - expected).max()
     if not error <= tolerance:
         raise SystemExit(f"{library} is wrong by {error:.3g} (allowed: {tolerance:.3g})")

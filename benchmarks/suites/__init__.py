@@ -2,9 +2,11 @@
 
 from benchmarks.harness import Suite
 from benchmarks.suites import (
+    convolutions,
     distances,
     irregular,
     npbench,
+    operations,
     overheads,
     pipelines,
     products,
@@ -19,6 +21,17 @@ SUITES = {
     "small": Suite("one product, 2 to 64 a side", 2.2, products.small, threaded=False),
     "batched": Suite("thousands of products, 3 to 32 a side", 3, products.batched),
     "skinny": Suite("products with one or two sides of at most 32", 1.5, products.skinny),
+    "packed": Suite("gemm with a packed operand, up to 32 rows", 1.2, operations.packed),
+    "inloop": Suite(
+        "gemm inside a compiled loop, 4 to 64 a side", 1.1, operations.in_a_loop, False
+    ),
+    "integers": Suite("int32 and int64 products", 10, operations.integers),
+    "complex": Suite("complex products", 0.97, operations.complexes),
+    "scale": Suite("scale, beside Numba", 1.2, operations.scale_over_numba),
+    "scalenp": Suite("scale, beside NumPy", 3, operations.scale_over_numpy),
+    "conv3x3": Suite("Conv2d on ResNet's and VGG's 3x3 layers", 2.4, convolutions.three_by_three),
+    "convs": Suite("Conv2d: 1x1, 7x7, strided, depthwise, small", 1.1, convolutions.others),
+    "ownconv": Suite("a user's convolution loops", 0.8, convolutions.own_loops, worst=0.8),
     "pairwise": Suite("pairwise squared distances", 3, distances.pairwise),
     "special": Suite("exp, log and their kin", 1, special.elementwise, threaded=False),
     "stencils2d": Suite("time-stepped 2-D stencils beyond the last cache", 2, stencils.planes),

@@ -22,7 +22,7 @@ def large(options):
 
 def small(options):
     rng = np.random.default_rng(options.seed)
-    shapes = [_log_uniform(rng, 2, 64, 3) for _ in range(16 if options.quick else 60)]
+    shapes = [log_uniform(rng, 2, 64, 3) for _ in range(16 if options.quick else 60)]
     return _single_products(shapes, options, sample_seconds=0.004)
 
 
@@ -31,8 +31,8 @@ def skinny(options):
     rng = np.random.default_rng(options.seed)
     shapes = []
     for thin_axes in [(0,), (1,), (2,), (0, 1), (0, 2), (1, 2)] * (1 if options.quick else 4):
-        thin = _log_uniform(rng, 1, 32, 3)
-        long = _log_uniform(rng, *((256, 2048) if len(thin_axes) == 1 else (1024, 65536)), 3)
+        thin = log_uniform(rng, 1, 32, 3)
+        long = log_uniform(rng, *((256, 2048) if len(thin_axes) == 1 else (1024, 65536)), 3)
         shapes.append(tuple((thin if axis in thin_axes else long)[axis] for axis in range(3)))
     return _single_products(shapes, options)
 
@@ -41,39 +41,43 @@ def batched(options):
     rng = np.random.default_rng(options.seed)
     sides = (3, 8, 32) if options.quick else (3, 4, 5, 8, 12, 16, 23, 32)
     shapes = [(side,) * 3 for side in sides]
-    shapes += [_log_uniform(rng, 3, 32, 3) for _ in range(3 if options.quick else 8)]
-    kernel = hotloop.kernel(loops.batched_product)
+    shapes += [log_uniform(rng, 3, 32, 3) for _ in range(3 if options.quick else 8)]
+    kernel = _kernel(loops.batched_product, options)
     for shape in options.shapes or shapes:
         for dtype in options.dtypes:
             batch = 4000 if max(shape) <= 16 else 2000
-            a, b, c = arrays = _operands(rng, (batch,), shape, dtype)
+            a, b, c = arrays = operands(rng, (batch,), shape, dtype)
             contenders = [
                 calling(OURS, kernel, *arrays),
                 calling("NumPy", np.matmul, *arrays),
-                _torch(torch.bmm, *arrays),
+                with_torch(torch.bmm, *arrays),
                 calling("Numba", numba_loops.batched_ikj, *arrays),
                 calling("Numba", numba_loops.batched_ijk, *arrays),
             ]
             seconds = race(contenders, _exact_product(a, b), options)
-            yield Result(f"{batch} of {_label(shape)}", dtype, seconds, 2 * c.size * shape[2])
+            yield Result(f"{batch} of {label(shape)}", dtype, seconds, 2 * c.size * shape[2])
 
 
 def _single_products(shapes, options, sample_seconds=0.02):
     rng = np.random.default_rng(options.seed)
-    kernel = hotloop.kernel(loops.PRODUCTS[options.loop])
+    kernel = _kernel(loops.PRODUCTS.get(options.loop), options)
     for shape in options.shapes or shapes:
         for dtype in options.dtypes:
-            a, b, _ = arrays = _operands(rng, (), shape, dtype)
+            a, b, _ = arrays = operands(rng, (), shape, dtype)
             contenders = [
                 calling(OURS, kernel, *arrays),
                 calling("NumPy", np.matmul, *arrays),
-                _torch(torch.mm, *arrays),
+                with_torch(torch.mm, *arrays),
                 *(calling("Numba", loop, *arrays) for loop in _numba_products(shape, options)),
             ]
             if min(shape) <= 64:  # it is quicker to call, but clears its output first
                 contenders.append(calling("NumPy", np.ndarray.dot, *arrays))
             seconds = race(contenders, _exact_product(a, b), options, sample_seconds)
-            yield Result(_label(shape), dtype, seconds, 2 * math.prod(shape))
+            yield Result(label(shape), dtype, seconds, 2 * math.prod(shape))
+
+
+def _kernel(function, options):
+    return hotloop.gemm if options.loop == "gemm" else hotloop.kernel(function)
 
 
 def _numba_products(shape, options):
@@ -86,12 +90,12 @@ def _numba_products(shape, options):
     return [loop for pair in candidates for loop in pair[: 1 + threaded]]
 
 
-def _torch(function, a, b, c):
+def with_torch(function, a, b, c):
     tensors = {"a": torch.from_numpy(a), "b": torch.from_numpy(b), "c": torch.from_numpy(c)}
     return Contender("PyTorch", "f(a, b, out=c)", {"f": function, **tensors}, c)
 
 
-def _operands(rng, batch, shape, dtype):
+def operands(rng, batch, shape, dtype):
     m, n, k = shape
     return [rng.standard_normal((*batch, *sides), dtype) for sides in ((m, k), (k, n), (m, n))]
 
@@ -100,9 +104,9 @@ def _exact_product(a, b):
     return a.astype(np.float64) @ b.astype(np.float64)
 
 
-def _log_uniform(rng, least, most, count):
+def log_uniform(rng, least, most, count):
     return tuple(round(math.exp(x)) for x in rng.uniform(math.log(least), math.log(most), count))
 
 
-def _label(shape):
+def label(shape):
     return "x".join(map(str, shape))

@@ -1,29 +1,18 @@
 """`conv2d`, and `Conv2d` for filters that are used again. Images are NHWC and filters OHWI."""
 
-from typing import Any, NamedTuple
+from typing import Any
 
 import numpy as np
 
 from hotloop.hints import constant, unshared
 from hotloop.kernel import Kernel, kernel
-from hotloop.ops import direct
+from hotloop.ops import choosing, direct, winograd
+from hotloop.ops.filters import Filters, prepare
 from hotloop.ops.products import in_panels
-from hotloop.ops.windows import Window, placed, window_of
+from hotloop.ops.windows import Window, checked_bias, checked_output, window_of
 from hotloop.runtime.vectorcall import enable_vectorcall
 
-ALGORITHMS = ("auto", "direct", "winograd")
-
-
-class Filters(NamedTuple):
-    """What `prepare` makes for `convolve`. A layout that will not be used is None."""
-
-    shape: Any  # of the filters as they were given
-    window: Window
-    groups: int
-    bias: Any
-    depthwise: Any  # [dy, dx, output]
-    panels: Any  # [group, panel, dy, dx, input, output]
-    rest: Any  # the same, for one narrower panel
+__all__ = ["Conv2d", "Filters", "conv2d", "convolve", "prepare"]
 
 
 @kernel
@@ -87,51 +76,41 @@ class Conv2d(Kernel):
         return f"<hotloop.Conv2d with filters of shape {self._state[0].shape}>"
 
 
-def prepare(
-    w: Any,
-    bias: Any = None,
-    *,
-    stride: Any = 1,
-    padding: Any = 0,
-    dilation: Any = 1,
-    groups: int = 1,
-    algorithm: str = "auto",
-) -> Filters:
-    """Checks the options and copies the filters. This is ordinary Python."""
-    if algorithm not in ALGORITHMS:
-        raise ValueError(f"Conv2d: algorithm is {algorithm!r}; expected one of {ALGORITHMS}")
-    w = np.asarray(w)
-    window = window_of(w.shape, stride, padding, dilation)
-    bias = _aligned(_checked_bias(w, None if bias is None else np.asarray(bias), groups))
-    filters = Filters(w.shape, window, int(groups), bias, None, None, None)
-    if _is_depthwise(w.shape, groups):
-        return filters._replace(depthwise=_aligned(_depthwise_view(w)))
-    panels, rest = _panelled(_dense_view(w, groups)[:, 0])
-    return filters._replace(
-        panels=_aligned(np.moveaxis(panels, -3, 1)) if panels.size else None,
-        rest=_aligned(rest[:, None]) if rest.size or not panels.size else None,
-    )
-
-
 def convolve(x: Any, filters: Filters, activation: Any = None, out: Any = None) -> Any:
     """Applies prepared filters. Kernels may call it, with `filters` an argument or a capture."""
     window, groups = constant(filters.window), constant(filters.groups)
-    corner, out = _checked_output(x, filters.shape, filters.bias.dtype, window, groups, out)
+    corner, out = checked_output(x, filters.shape, filters.bias.dtype, window, groups, out)
     x, finish = unshared(x, out), _activation(activation)
     if filters.depthwise is not None:
         direct.depthwise(x, filters.depthwise, filters.bias, out, window, corner, finish)
-        return out
-    image, target = direct.as_rows(direct.padded(x, window, corner, out.shape), out, window)
-    image, target = direct.by_group(image, groups), direct.by_group(target, groups)
-    bias = direct.by_group(filters.bias, groups)
-    target_panels, target_rest = _panelled(target)
-    bias_panels, bias_rest = _panelled(bias[:, None])
-    if filters.panels is not None:
-        target_panels = np.swapaxes(target_panels, -3, -2)
-        direct.dense(image, filters.panels, bias_panels[:, :, 0], target_panels, window, finish)
-    if filters.rest is not None:
-        direct.dense(image, filters.rest, bias_rest, target_rest[..., None, :], window, finish)
+    elif not _by_winograd(x, filters, out, corner, finish):
+        _by_panels(x, filters, groups, out, window, corner, finish)
     return out
+
+
+def _by_winograd(x: Any, filters: Filters, out: Any, corner: Any, activation: Any) -> Any:
+    """False if the direct method is faster, or is needed for a number that is not finite."""
+    if not filters.transformed:
+        return False
+    costs = [choosing.cycles(price, out.shape) for price in filters.prices]
+    for n in tuple(range(len(filters.transformed))):
+        if not costs or costs[n] == min(costs):
+            plan = filters.transformed[n]
+            return winograd.convolve(x, plan, filters.bias, out, corner, activation)
+    return False
+
+
+def _by_panels(
+    x: Any, filters: Filters, groups: Any, out: Any, window: Window, corner: Any, activation: Any
+) -> None:
+    image, target = direct.grouped(x, out, window, corner, groups)
+    panels, rest = in_panels(target, out.dtype)
+    bias_panels, bias_rest = in_panels(direct.by_group(filters.bias, groups)[:, None], out.dtype)
+    if filters.panels is not None:
+        panels = np.swapaxes(panels, -3, -2)
+        direct.dense(image, filters.panels, bias_panels[:, :, 0], panels, window, activation)
+    if filters.rest is not None:
+        direct.dense(image, filters.rest, bias_rest, rest[..., None, :], window, activation)
 
 
 def _conv2d(
@@ -146,89 +125,16 @@ def _conv2d(
     out: Any,
 ) -> Any:
     window = window_of(np.shape(w), stride, padding, dilation)
-    bias = _checked_bias(w, bias, groups)
-    corner, out = _checked_output(x, w.shape, bias.dtype, window, groups, out)
+    bias = checked_bias(w, bias, groups)
+    corner, out = checked_output(x, w.shape, bias.dtype, window, groups, out)
     x, w, finish = unshared(x, out), unshared(w, out), _activation(activation)
-    if _is_depthwise(w.shape, groups):
-        direct.depthwise(x, _depthwise_view(w).copy(), bias, out, window, corner, finish)
+    if direct.is_depthwise(w.shape, groups):
+        direct.depthwise(x, direct.depthwise_view(w).copy(), bias, out, window, corner, finish)
         return out
-    image, target = direct.as_rows(direct.padded(x, window, corner, out.shape), out, window)
-    image, target = direct.by_group(image, groups), direct.by_group(target, groups)[..., None, :]
+    image, target = direct.grouped(x, out, window, corner, groups)
     bias = direct.by_group(bias, groups)[:, None]
-    direct.dense(image, _dense_view(w, groups), bias, target, window, finish)
+    direct.dense(image, direct.dense_view(w, groups), bias, target[..., None, :], window, finish)
     return out
-
-
-def _is_depthwise(w_shape: Any, groups: Any) -> Any:
-    return w_shape[3] == 1 and groups > 1
-
-
-def _depthwise_view(w: Any) -> Any:
-    return np.moveaxis(w[..., 0], 0, -1)
-
-
-def _dense_view(w: Any, groups: Any) -> Any:
-    """The filters as `direct.dense` takes them, in one panel."""
-    return np.moveaxis(direct.by_group(np.moveaxis(w, 0, -1), groups), -2, 0)[:, None]
-
-
-def _panelled(a: Any) -> Any:
-    return in_panels(a, a.dtype)
-
-
-def _aligned(a: Any) -> Any:
-    """A contiguous, native copy that starts on a cache line."""
-    memory = np.empty(a.nbytes + 64, np.uint8)
-    start = -memory.ctypes.data % 64
-    result = memory[start : start + a.nbytes].view(a.dtype.newbyteorder("=")).reshape(a.shape)
-    result[...] = a
-    return result
-
-
-def _checked_bias(w: Any, bias: Any, groups: Any) -> Any:
-    """Checks all that does not depend on the image. Gives a new bias, in the dtype of `w`."""
-    if w.dtype.kind != "f" or w.dtype.itemsize not in (4, 8):
-        raise TypeError(f"conv2d: w is {w.dtype}; expected float32 or float64")
-    if not isinstance(groups, (int, np.integer)):
-        raise TypeError(f"conv2d: groups is {groups!r}; expected an integer")
-    if groups < 1 or w.shape[0] % groups:
-        raise ValueError(
-            f"conv2d: groups is {groups}; expected a divisor of the outputs of w, which has "
-            f"shape {w.shape}"
-        )
-    if bias is None:
-        return np.zeros(w.shape[0], w.dtype.type)
-    if np.shape(bias) != w.shape[:1]:
-        raise ValueError(
-            f"conv2d: bias has shape {np.shape(bias)}; expected {w.shape[:1]} for w of {w.shape}"
-        )
-    if not np.can_cast(bias.dtype, w.dtype, "same_kind"):
-        raise TypeError(f"conv2d: bias is {bias.dtype}; expected {w.dtype}, like w")
-    return bias.astype(w.dtype.type)
-
-
-def _checked_output(x: Any, w_shape: Any, dtype: Any, window: Window, groups: Any, out: Any) -> Any:
-    """The padding above and to the left, and the array to write."""
-    channels = w_shape[3] * groups
-    if np.ndim(x) != 4 or x.shape[3] != channels:
-        raise ValueError(
-            f"conv2d: x has shape {np.shape(x)}; expected (N, H, W, {channels}) for w of "
-            f"{w_shape} and groups={groups}"
-        )
-    if x.dtype.type is not dtype.type:
-        raise TypeError(f"conv2d: x is {x.dtype}; expected {dtype}, like w")
-    (top, height), (left, width) = placed(window, x.shape, 0), placed(window, x.shape, 1)
-    shape = (x.shape[0], height, width, w_shape[0])
-    if out is None:
-        return (top, left), np.empty(shape, dtype)
-    if np.shape(out) != shape:
-        raise ValueError(
-            f"conv2d: out has shape {np.shape(out)}; expected {shape} for x of {x.shape} "
-            f"and w of {w_shape}"
-        )
-    if out.dtype.type is not dtype.type:
-        raise TypeError(f"conv2d: out is {out.dtype}; expected {dtype}, like x")
-    return (top, left), out
 
 
 def _activation(activation: Any) -> Any:

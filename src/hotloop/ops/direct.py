@@ -27,22 +27,31 @@ def padded(x: Any, window: Window, corner: Any, out_shape: Any) -> Any:
     return result.reshape(images, rows, columns, channels)
 
 
-def as_rows(image: Any, out: Any, window: Window) -> Any:
-    """Both as one long row of pixels where a 1 by 1 filter allows it, which fills the tiles."""
-    if not is_dense(out):
-        return image, out
-    images, height, width = image.shape[:3]
-    out_images, out_height, out_width = out.shape[:3]
-    if window.size == (1, 1) and window.stride == (1, 1) and image.shape[:3] == out.shape[:3]:
-        images, height, width = out_images, out_height, out_width = 1, 1, images * height * width
-    return (
-        image.reshape(images, height, width, image.shape[3]),
-        out.reshape(out_images, out_height, out_width, out.shape[3]),
-    )
+def grouped(x: Any, out: Any, window: Window, corner: Any, groups: Any) -> Any:
+    """The padded image and the output, as `[n, y, x, group, channel]`."""
+    image = padded(x, window, corner, out.shape)
+    if window.size == (1, 1) and window.stride == (1, 1) and is_dense(out):
+        pixels = out.shape[0] * out.shape[1] * out.shape[2]  # one long row fills the tiles best
+        image = image.reshape(1, 1, pixels, image.shape[3])
+        out = out.reshape(1, 1, pixels, out.shape[3])
+    return by_group(image, groups), by_group(out, groups)
 
 
 def by_group(a: Any, groups: Any) -> Any:
     return split_last(a, groups, a.shape[-1] // groups)
+
+
+def is_depthwise(w_shape: Any, groups: Any) -> Any:
+    return w_shape[3] == 1 and groups > 1
+
+
+def depthwise_view(w: Any) -> Any:
+    return np.moveaxis(w[..., 0], 0, -1)
+
+
+def dense_view(w: Any, groups: Any) -> Any:
+    """The filters as `dense` takes them, in one panel."""
+    return np.moveaxis(by_group(np.moveaxis(w, 0, -1), groups), -2, 0)[:, None]
 
 
 def dense(image: Any, w: Any, bias: Any, out: Any, window: Window, activation: Any) -> None:
@@ -73,8 +82,11 @@ def depthwise(
     """One input channel for each output channel, and `w[dy, dx, c]`."""
     (y_stride, x_stride), (y_dilation, x_dilation) = window.stride, window.dilation
     repeats = out.shape[3] // x.shape[3]
-    image = np.ascontiguousarray(x) if repeats == 1 else np.repeat(x, repeats, 3)
-    image = padded(image, window, corner, out.shape)
+    image, (top, left) = np.ascontiguousarray(x), corner
+    if repeats != 1:
+        image = np.repeat(x, repeats, 3)
+    if not np.isfinite(w).all():  # only then is a zero's term different from no term
+        image, top, left = padded(image, window, corner, out.shape), 0, 0
     for n in range(out.shape[0]):
         for y in range(out.shape[1]):
             for i in range(out.shape[2]):
@@ -82,7 +94,8 @@ def depthwise(
                     total = bias[c]
                     for dy in range(w.shape[0]):
                         for dx in range(w.shape[1]):
-                            row = y * y_stride + dy * y_dilation
-                            column = i * x_stride + dx * x_dilation
-                            total += image[n, row, column, c] * w[dy, dx, c]
+                            row = y * y_stride + dy * y_dilation - top
+                            column = i * x_stride + dx * x_dilation - left
+                            if 0 <= row < image.shape[1] and 0 <= column < image.shape[2]:
+                                total += image[n, row, column, c] * w[dy, dx, c]
                     out[n, y, i, c] = activation(total)

@@ -71,7 +71,7 @@ def _gemm(a: Any, b: Any, c: Any, alpha: Any, beta: Any) -> Any:
 
     left, target = unshared(a, c), c
     if is_packed:
-        right = Packed(unshared(b.panels, c), unshared(b.rest, c))
+        right = Packed(unshared(b[0], c), unshared(b[1], c))
     elif b.ndim == 1:
         right, target = unshared(b, c)[:, None], target[..., None]
     else:
@@ -94,12 +94,13 @@ def replace(total: Any, old: Any) -> Any:
 
 def multiply(a: Any, b: Any, c: Any, finish: Callable[[Any, Any], Any]) -> None:
     """`c = finish(a @ b, c)`, element by element, for arrays that are trusted to fit."""
-    if isinstance(b, Packed):
-        panels, rest = in_panels(c, b.rest.dtype)
+    if isinstance(b, tuple):
+        b_panels, b_rest = b
+        panels, rest = in_panels(c, b_rest.dtype)
         if panels.shape[-3]:
-            multiply(a[..., None, :, :], b.panels, panels, finish)
+            multiply(a[..., None, :, :], b_panels, panels, finish)
         if rest.shape[-1]:
-            multiply(a, b.rest, rest, finish)
+            multiply(a, b_rest, rest, finish)
     elif c.ndim > 2:
         for n in range(c.shape[0]):
             multiply(_member(a, n, c), _member(b, n, c), c[n], finish)
@@ -126,11 +127,10 @@ def _sum_type(first: Any, second: Any) -> Any:
 def _described(b: Any) -> Any:
     if not isinstance(b, tuple):
         return np.asarray(b).dtype, np.shape(b)
-    panels, rest = b
-    width = PANEL_BYTES // _sum_type(rest.dtype, rest.dtype).itemsize
-    if panels.shape != (*rest.shape[:-2], panels.shape[-3], rest.shape[-2], width):
+    if len(b) != 2 or np.ndim(b[1]) < 2 or np.ndim(b[0]) != np.ndim(b[1]) + 1:
         raise ValueError("gemm: b is a tuple, but not one that pack() made")
-    return rest.dtype, (*rest.shape[:-1], panels.shape[-3] * width + rest.shape[-1])
+    panels, rest = b
+    return rest.dtype, (*rest.shape[:-1], panels.shape[-3] * panels.shape[-1] + rest.shape[-1])
 
 
 def _product_shape(a: Any, b: Any) -> Any:

@@ -70,3 +70,49 @@ def placed(window: Window, x_shape: Any, axis: int) -> Any:
             f"{spans} once padded by {window.padding}"
         )
     return before, (before + length + after - span) // stride + 1
+
+
+def checked_bias(w: Any, bias: Any, groups: Any) -> Any:
+    """Checks all that does not depend on the image. Gives a new bias, in the dtype of `w`."""
+    if w.dtype.kind != "f" or w.dtype.itemsize not in (4, 8):
+        raise TypeError(f"conv2d: w is {w.dtype}; expected float32 or float64")
+    if not isinstance(groups, (int, np.integer)):
+        raise TypeError(f"conv2d: groups is {groups!r}; expected an integer")
+    if groups < 1 or w.shape[0] % groups:
+        raise ValueError(
+            f"conv2d: groups is {groups}; expected a divisor of the outputs of w, which has "
+            f"shape {w.shape}"
+        )
+    if bias is None:
+        return np.zeros(w.shape[0], w.dtype.type)
+    if np.shape(bias) != w.shape[:1]:
+        raise ValueError(
+            f"conv2d: bias has shape {np.shape(bias)}; expected {w.shape[:1]} for w of {w.shape}"
+        )
+    if not np.can_cast(bias.dtype, w.dtype, "same_kind"):
+        raise TypeError(f"conv2d: bias is {bias.dtype}; expected {w.dtype}, like w")
+    return bias.astype(w.dtype.type)
+
+
+def checked_output(x: Any, w_shape: Any, dtype: Any, window: Window, groups: Any, out: Any) -> Any:
+    """The padding above and to the left, and the array to write."""
+    channels = w_shape[3] * groups
+    if np.ndim(x) != 4 or x.shape[3] != channels:
+        raise ValueError(
+            f"conv2d: x has shape {np.shape(x)}; expected (N, H, W, {channels}) for w of "
+            f"{w_shape} and groups={groups}"
+        )
+    if x.dtype.type is not dtype.type:
+        raise TypeError(f"conv2d: x is {x.dtype}; expected {dtype}, like w")
+    (top, height), (left, width) = placed(window, x.shape, 0), placed(window, x.shape, 1)
+    shape = (x.shape[0], height, width, w_shape[0])
+    if out is None:
+        return (top, left), np.empty(shape, dtype)
+    if np.shape(out) != shape:
+        raise ValueError(
+            f"conv2d: out has shape {np.shape(out)}; expected {shape} for x of {x.shape} "
+            f"and w of {w_shape}"
+        )
+    if out.dtype.type is not dtype.type:
+        raise TypeError(f"conv2d: out is {out.dtype}; expected {dtype}, like x")
+    return (top, left), out

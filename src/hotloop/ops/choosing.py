@@ -1,0 +1,56 @@
+"""Predicts whether a 3 by 3 layer is faster by its definition or by Winograd's method.
+
+What depends on the filters and the machine is worked out once. The rest is a few operations on the
+image's size, which the kernel does at each call.
+"""
+
+from typing import Any, NamedTuple
+
+from hotloop.machine import Machine
+
+# For each vector at each point of a tile, on its way into the products or out of them.
+TRANSFORM_CYCLES = 6
+TRANSFORM_START_CYCLES = 1500
+UNHIDDEN_SHARE = 0.2  # of the lesser of arithmetic and waiting for filters
+FEWEST_TILES_AT_ONCE = 56  # to repay bringing the filters in
+
+
+class Price(NamedTuple):
+    """A method's cycles, for tiles of `rows` by `columns` outputs."""
+
+    rows: int
+    columns: int
+    multiplying: float  # each tile
+    transforming: float  # each tile
+    fetching: float  # the filters, once
+    starting: float
+
+
+def price_of(w: Any, rows: int, columns: int, machine: Machine, other_bytes: int) -> Price:
+    """Tiles of one output stand for the direct method. Between one call and the next, `other_bytes`
+    pass through the caches."""
+    outputs, _, _, inputs = w.shape
+    lanes, points = machine.vector_bytes // w.itemsize, (rows + 2) * (columns + 2)
+    input_vectors, output_vectors = -(-inputs // lanes), -(-outputs // lanes)
+    multiplying = points * inputs * output_vectors / machine.fma_units
+    filter_bytes = points * inputs * outputs * w.itemsize
+    missed = [cache for cache in machine.caches if filter_bytes + other_bytes > cache.size_bytes]
+    fetching = filter_bytes / missed[-1].fill_bytes_per_cycle if missed else 0.0
+    if rows == columns == 1:
+        return Price(1, 1, multiplying, 0.0, fetching, 0.0)
+    transforming = float(TRANSFORM_CYCLES * points * (input_vectors + output_vectors))
+    return Price(rows, columns, multiplying, transforming, fetching, float(TRANSFORM_START_CYCLES))
+
+
+def cycles(price: Price, out_shape: Any) -> Any:
+    tiles = out_shape[0] * -(-out_shape[1] // price.rows) * -(-out_shape[2] // price.columns)
+    longer = max(tiles * price.multiplying, price.fetching)
+    shorter = min(tiles * price.multiplying, price.fetching)
+    return longer + UNHIDDEN_SHARE * shorter + tiles * price.transforming + price.starting
+
+
+def tiles_at_once(w: Any, points: int, machine: Machine) -> int:
+    """So many that their values and products fill the second caches of two cores."""
+    tile_bytes: int = points * (w.shape[0] + w.shape[3]) * w.itemsize
+    room_bytes = machine.caches[1].size_bytes * min(machine.cores, 2)
+    return max(room_bytes // max(tile_bytes, 1), FEWEST_TILES_AT_ONCE)
