@@ -151,7 +151,9 @@ def graph(report: Report) -> Markup:
     written = list(dict.fromkeys(array.name for _, array in uses if array.access != "read"))
     read = list(dict.fromkeys(array.name for _, array in uses if array.name not in written))
     height = max(max(len(read), len(report.nests), len(written)) * ROW_HEIGHT + 20, svg.HEIGHT)
-    sides = BOX_HALF_WIDTH + 4, WIDTH - BOX_HALF_WIDTH - 4
+    gap = WIDTH / 2 - BOX_HALF_WIDTH - 4
+    middle = WIDTH / 2 + gap / 2 * (bool(read) - bool(written))
+    sides = middle - gap, middle + gap
 
     def spread(count: int) -> list[float]:
         return [height * (n + 0.5) / count for n in range(count)]
@@ -165,8 +167,8 @@ def graph(report: Report) -> Markup:
     parts = []
     for nest, array in uses:
         x, y = places[array.name]
-        inward = BOX_HALF_WIDTH if x < WIDTH / 2 else -BOX_HALF_WIDTH
-        at_array, at_nest = (x + inward, y), (WIDTH / 2 - inward, rows[nest])
+        inward = BOX_HALF_WIDTH if x < middle else -BOX_HALF_WIDTH
+        at_array, at_nest = (x + inward, y), (middle - inward, rows[nest])
         tip = tables.array_text(array)
         shift = 7 * (array.name in written)
         if array.access != "written":
@@ -176,7 +178,7 @@ def graph(report: Report) -> Markup:
     sizes = {array.name: array.touched_bytes for _, array in uses}
     parts += [_box(*places[name], name, volume(sizes[name]), "array") for name in places]
     for nest, y in rows.items():
-        parts.append(_box(WIDTH / 2, y, tables.place(nest), duration(nest.planned.seconds), "nest"))
+        parts.append(_box(middle, y, tables.place(nest), duration(nest.planned.seconds), "nest"))
     return svg.picture("Nests and arrays", parts, height=height)
 
 

@@ -195,7 +195,8 @@ class Sweep:
                         share = math.log(cache.size_bytes / low) / math.log(high / low)
                         size = small * (large / small) ** share
                         found.setdefault((cache.name, kind), Cliff(size, cache.name, kind))
-        return sorted(found.values())
+        alike = {(cliff.cache, round(cliff.size)): cliff for cliff in reversed(found.values())}
+        return sorted(alike.values())
 
     def __str__(self) -> str:
         lines = [f"{self.names[0]:>14} {'as written':>11} {'planned':>9}  limited by"]

@@ -167,7 +167,7 @@ def halo_text(halo: tuple[tuple[float, float], ...]) -> str:
 def _arrays(nest: NestReport) -> Table:
     levels = [cache.name for cache in nest.machine.caches]
     header = ["array", "access", "stencil", "halo", "touched"]
-    header += [f"{name} written / planned" for name in levels]
+    header += [f"{name} as written / planned" for name in levels]
     rows = []
     for array in nest.arrays:
         shape = ", ".join("?" if n is None else _count(n) for n in array.shape)
