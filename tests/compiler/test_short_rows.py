@@ -1,4 +1,4 @@
-"""Short rows that lie end to end are walked as one."""
+"""Short rows: walked as one where they lie end to end, or as fields of interleaved records."""
 
 import numpy as np
 import pytest
@@ -36,3 +36,40 @@ def test_any_layout_gives_numpys_result(machine_shape, guarded, function, dtype)
 def test_rows_are_joined(function):
     image = hotloop.ArraySpec((480, 640, 3), "f4")
     assert "_joined" in hotloop.kernel(function).source("loops", image, image)
+
+
+def swap_fields(points, out):
+    for i in range(points.shape[0]):
+        out[i, 0] = points[i, 2] - points[i, 1]
+        if points[i, 0] > 1:
+            out[i, 1] = points[i, 0]
+
+
+def all_fields(points, out):
+    for i in range(points.shape[0]):
+        x, y, z = points[i, 0], points[i, 1], points[i, 2]
+        out[i, 0] = y
+        out[i, 1] = z
+        out[i, 2] = x + out[i, 0]
+
+
+def as_complex(points, out):
+    out.view("c8")[:] += points.view("c8") * 2j
+
+
+def rows_by_index(points, out):
+    for i in range(out.shape[0]):
+        for j in range(out.shape[1]):
+            out[i, j] = points[int(points[i, 0]) - 1, j] * 2
+
+
+@pytest.mark.parametrize("function", [swap_fields, all_fields, as_complex, rows_by_index])
+def test_interleaved_fields(machine_shape, guarded, function):
+    kernel = hotloop.kernel(function)
+    for length in (0, 3, 15, 16, 17, 100, 333):
+        for fields in (4, 6) if function is as_complex else (3, 4, 9):
+            values = np.random.default_rng(0).integers(0, 4, (length, fields)).astype("f4")
+            ours, theirs = guarded(values + 1), values + 1
+            kernel(guarded(values), ours)
+            function(values, theirs)
+            np.testing.assert_array_equal(ours, theirs)

@@ -133,7 +133,7 @@ class _Normaliser:
                     self.symbols.admit_counter(stmt.var, start, stop)
                 loop = replace(stmt, start=start, stop=stop)
                 with self.clamps.inside(loop):
-                    result.append(replace(loop, body=self.body(stmt.body)))
+                    result += self.with_rows_found(replace(loop, body=self.body(stmt.body)))
             elif isinstance(stmt, If):
                 result += self.branch(stmt)
             else:
@@ -150,6 +150,28 @@ class _Normaliser:
             else stmt
             for stmt in result
         )
+
+    def with_rows_found(self, loop: For) -> Body:
+        """Checks a subscript that depends on data once, if it is the same throughout the loop."""
+        changing = set(walk.variables_set((loop,)))
+        plain = (stmt for stmt in loop.body if isinstance(stmt, (Assign, Store)))
+        rows: dict[Expr, Var] = {
+            check: Var(f"{loop.var.name}$row{number}", I64)
+            for number, check in enumerate(dict.fromkeys(walk.all_expressions(plain)))
+            if isinstance(check, Op)
+            and check.name == "index"
+            and not changing.intersection(walk.variables(check))
+            and (loads := [e for e in walk.subexpressions(check) if isinstance(e, Load)])
+            and not any(load.array.storage & self.symbols.written for load in loads)
+        }
+        if not rows or loop.var not in self.symbols.counters:
+            return (loop,)
+        finding = (Assign(var, check, at=loop.at) for check, var in rows.items())
+        body: Body = (
+            *finding,
+            replace(loop, body=walk.rewrite(loop.body, walk.substitution(rows))),
+        )
+        return build.when(build.op("lt", loop.start, loop.stop), body)
 
     def branch(self, stmt: If) -> Body:
         condition, was_sure = self.expr(stmt.condition), self.is_sure

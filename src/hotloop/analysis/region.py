@@ -10,6 +10,7 @@ from hotloop.analysis import affine, checks, dependences, scalars, sizes
 from hotloop.analysis.affine import Affine
 from hotloop.analysis.dependences import Dependence
 from hotloop.analysis.normalise import Normalised, normalise
+from hotloop.analysis.records import record_length, record_lengths, with_record_lengths
 from hotloop.analysis.statements import Statement, extract, split_at_pivots
 from hotloop.analysis.temporaries import Temporary, local_arrays, without_allocations
 from hotloop.analysis.words import with_word_loads
@@ -86,9 +87,20 @@ class Region:
         return all(isinstance(loop, For) and loop.var in self.sizes.counted for loop in loops)
 
     @cached_property
+    def _record_lengths(self) -> dict[Var, Array]:
+        return record_lengths(self.general.body, self.general.symbols)
+
+    @cached_property
+    def key_prelude(self) -> Body:
+        """Sets the variables of the trip counts and the multipliers."""
+        lengths = (Assign(var, record_length(array)) for var, array in self._record_lengths.items())
+        return (*self.general.prelude, *lengths)
+
+    @cached_property
     def multipliers(self) -> tuple[Affine, ...]:
         """The values that are compiled in when they are small."""
-        return (*map(Affine.of, self.general.symbols.multipliers), *self.sizes.gaps)
+        scales = (*self.general.symbols.multipliers, *self._record_lengths)
+        return (*map(Affine.of, scales), *self.sizes.gaps)
 
     def nest(self, values: Sequence[int | None]) -> Nest:
         """The analysis for calls on which the multipliers have these values."""
@@ -116,6 +128,7 @@ class Region:
         for clamp in form.clamps:
             hazards.forbid(c.substituted(known) for c in clamp)
         body = walk.rewrite(form.body, affine.substitution(known))
+        body = with_record_lengths(body, self._record_lengths, known)
         body = checks.remove_checks(body, form.symbols, hazards, typical)
         body = scalars.without_dead_assignments(body, form.live_out)
         statements, found = _with_true_reductions(

@@ -4,6 +4,7 @@ from __future__ import annotations
 
 from collections.abc import Collection, Iterable, Iterator, Mapping
 from dataclasses import dataclass, field
+from functools import partial
 from itertools import count, product
 from typing import NamedTuple
 
@@ -11,6 +12,7 @@ from hotloop.analysis.affine import Affine, parse
 from hotloop.ir import build, walk
 from hotloop.ir.nodes import Assign, Const, Expr, Load, Op, Stmt, Var
 from hotloop.ir.types import I64
+from hotloop.lower import interleaving
 from hotloop.lower.sliding import slid
 from hotloop.plan.tree import Step
 
@@ -227,8 +229,10 @@ class Spreader:
         step = self.step_elements(load, axis) if axis else 1
         if axis and step not in (1, -1) and all(self.linear(i, copy) for i in load.indices):
             rearranged = self.transposed(load, copy, axis, guards)
-            if rearranged is None and step == 2 and mask == build.TRUE:
-                rearranged = self.every_other(load, copy, lanes)
+            if rearranged is None and step and interleaving.is_interleaved(load, step, lanes):
+                first = Load(load.array, self.first_lane(load, copy))
+                name = partial(self.name, load.array.name)
+                rearranged = interleaving.load(first, step, lanes, mask, name)
             if rearranged is not None:
                 return rearranged
         element, is_reversed = self.element(load, copy, lanes, mask)
@@ -252,17 +256,6 @@ class Spreader:
             for copy in tiles.copies(self.axes(load))
         ]
         self._slid = slid(whole, lambda load: self.name(load.array.name, load))
-
-    def every_other(self, load: Load, copy: Copy, lanes: int) -> Expr | None:
-        """Two loads that end with the last element wanted."""
-        unit = build.const(load.array.element.bytes)
-        if unit not in load.array.strides:
-            return None
-        position, indices = load.array.strides.index(unit), list(self.first_lane(load, copy))
-        low = self.name(load.array.name, Load(load.array, tuple(indices), lanes))
-        indices[position] = build.add(indices[position], lanes - 1)
-        high = self.name(load.array.name, Load(load.array, tuple(indices), lanes))
-        return build.shuffle(low, high, (2 * lane + (2 * lane >= lanes) for lane in range(lanes)))
 
     def transposed(self, load: Load, copy: Copy, axis: Var, guards: list[Condition]) -> Expr | None:
         """Where the copies along an unrolled axis are neighbours in memory, loads them as rows and

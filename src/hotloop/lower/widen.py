@@ -10,6 +10,8 @@ from __future__ import annotations
 from collections import Counter
 from collections.abc import Mapping
 from dataclasses import dataclass, replace
+from functools import partial
+from itertools import takewhile
 
 from hotloop.analysis import scalars
 from hotloop.analysis.affine import Affine, parse
@@ -31,6 +33,7 @@ from hotloop.ir.nodes import (
 )
 from hotloop.ir.operations import COMPARISONS
 from hotloop.ir.types import I64
+from hotloop.lower import interleaving
 from hotloop.lower.bounds import end
 from hotloop.lower.loops import TiledFor
 from hotloop.lower.reductions import fused_update, starting_value
@@ -120,14 +123,17 @@ class _Widener:
     def __init__(self, whole: Body, typical: Mapping[Var, float], machine: Machine) -> None:
         self.reads = _reads(whole)
         self.typical = typical
-        self.has_fma = machine.has_fma
+        self.has_fma, self.has_masks = machine.has_fma, machine.has_masks
         # Narrower vectors straddle lines less often, and AVX2 cannot shift one in a single step.
         self.slides = machine.vector_bytes >= machine.caches[0].line_bytes
         self.partials: dict[Var, _Partials] = {}
 
     def body(self, body: Body, tiles: Tiles) -> Body:
         code: list[Stmt] = []
-        for stmt in _with_assignments_grouped(body):
+        grouped, done = _with_assignments_grouped(body), 0
+        for position, stmt in enumerate(grouped):
+            if position < done:
+                continue
             if isinstance(stmt, list):
                 self.assignments(stmt, tiles, code)
             elif isinstance(stmt, For):
@@ -137,7 +143,10 @@ class _Widener:
             elif not tiles.extents:
                 code.append(walk.map_bodies(stmt, lambda inner: self.body(inner, tiles)))
             elif isinstance(stmt, Store):
-                self.store(stmt, tiles, code)
+                following = takewhile(lambda s: isinstance(s, Store), grouped[position:])
+                done = position + self.stores(
+                    [s for s in following if isinstance(s, Store)], tiles, code
+                )
             elif isinstance(stmt, If):
                 self.branch(stmt, tiles, code)
             elif isinstance(stmt, Prefetch):
@@ -207,6 +216,35 @@ class _Widener:
         return target, result if mask == build.TRUE else build.select(
             build.splat(mask, lanes), result, target
         )
+
+    def stores(self, run: list[Store], tiles: Tiles, code: list[Stmt]) -> int:
+        """Does the first store, and any that fill the gaps that it leaves. Says how many it did."""
+        spreader, target = Spreader(tiles, code), run[0].target
+        axis = tiles.vector_axis(tiles.axes_of(target))
+        step = spreader.step_elements(target, axis) if axis else None
+        lanes = tiles.lanes(tiles.axes_of(target))
+        if not step or not interleaving.is_interleaved(target, step, lanes):
+            self.store(run[0], tiles, code)
+            return 1
+        fields = list(
+            takewhile(
+                lambda n: interleaving.is_field(target, run[n], n), range(min(step, len(run)))
+            )
+        )
+        if len(fields) < step and not self.has_masks:
+            self.store(run[0], tiles, code)
+            return 1
+        values = [self.value_of(run[n]) for n in fields]
+        axes = tiles.axes_of(target, *values).union(*(c.axes for c in tiles.conditions))
+        name, pieces = partial(spreader.name, "mixed"), []
+        for copy in tiles.copies(axes):
+            vectors = [name(build.splat(spreader.value(value, copy), lanes)) for value in values]
+            first = Load(target.array, spreader.first_lane(target, copy))
+            pieces += interleaving.stores(
+                first, step, vectors, tiles.mask(tiles.conditions, copy), name
+            )
+        code += [Store(*piece, at=run[0].at) for piece in pieces]
+        return len(fields)
 
     def store(self, stmt: Store, tiles: Tiles, code: list[Stmt]) -> None:
         spreader, value = Spreader(tiles, code), self.value_of(stmt)

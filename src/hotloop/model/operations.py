@@ -10,7 +10,7 @@ from hotloop.ir.nodes import Body, Expr, Load, Var
 from hotloop.model.formula import greatest, maximum
 from hotloop.model.streams import is_packed
 from hotloop.model.work import Chain, Operation, Recurrence, work_of
-from hotloop.plan.tree import Step
+from hotloop.plan.tree import MAX_INTERLEAVED_STEP, Step
 
 if TYPE_CHECKING:
     from hotloop.model.problem import Problem
@@ -189,13 +189,15 @@ class Pass:
         if self._is_contiguous(element, vector):
             cost = STRADDLING_STORE_COST if kind == "store" else STRADDLING_LOAD_COST
             return 1 + cost * self.problem.straddling_share(element, vector, lanes, aligned)
+        step = self.problem.known_step(element, vector)
+        is_whole = kind == "load" or machine.has_masks or step == 2
+        if step and 0 < step <= min(MAX_INTERLEAVED_STEP, lanes) and is_whole:
+            return 2 * step
         if kind == "store":
             return SCATTER_CYCLES_PER_LANE * lanes * machine.vector_stores_per_cycle
         across = next((s.copies for a, s in tiles if self._is_contiguous(element, a)), 0)
         if 1 < across <= lanes and across.bit_count() == 1:
             return lanes / across + 2 * log2(lanes)
-        if self.problem.step_bytes(element, vector) == 2 * element.type.bytes:
-            return 4
         return GATHER_CYCLES_PER_LANE * lanes * machine.vector_loads_per_cycle
 
 

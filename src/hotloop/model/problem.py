@@ -164,14 +164,19 @@ class Problem:
 
     def is_contiguous(self, element: Load, axis: Var) -> bool:
         """Whether the code generator can tell that neighbours along `axis` are adjacent."""
+        return self.known_step(element, axis) in (1, -1)
+
+    def known_step(self, element: Load, axis: Var) -> int | None:
+        """How many elements the address moves along `axis`, if the code generator can tell."""
         total = 0
         for index, stride in zip(element.indices, element.array.strides, strict=True):
             form, known = parse(index), integer_value(stride)
             if form is not None and form.coefficient(axis):
                 if known is None:
-                    return False
+                    return None
                 total += form.coefficient(axis) * known
-        return abs(total) == element.array.element.bytes
+        elements, rest = divmod(total, element.array.element.bytes)
+        return None if rest else elements
 
     def straddling_share(self, element: Load, axis: Var, lanes: int, aligned: Load | None) -> float:
         """Of the vectors along a contiguous axis, those that lie across two cache lines."""

@@ -20,6 +20,7 @@ from hotloop.ir.printer import expression
 
 MAX_REDUCTION_CHUNKS = 256
 TASKS_PER_THREAD = 4  # so that a slow core or an uneven block does not hold up the rest
+MAX_INTERLEAVED_STEP = 4  # elements this far apart are loaded whole and shuffled, not gathered
 COPY = -1  # the number of the statement that fills a stage's buffer
 
 

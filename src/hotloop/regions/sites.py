@@ -94,7 +94,7 @@ class Sites:
             least = MIN_SHORTCUT_ITERATIONS if run.shortcut else MIN_INNER_ITERATIONS
             call = build.when(build.op("ge", iterations, least), (run,), region.body)
         needed = walk.variables(*key, iterations)
-        return (*scalars.without_dead_assignments(region.general.prelude, needed), *call)
+        return (*scalars.without_dead_assignments(region.key_prelude, needed), *call)
 
     def _shortcut(self, region: Region) -> Body:
         """A single inner loop is often over sooner than a variant can be called."""
@@ -104,6 +104,8 @@ class Sites:
         usual = [1] * (len(region.multipliers) - len(region.sizes.gaps)) + [0] * len(
             region.sizes.gaps
         )
+        if region.key_prelude != region.general.prelude:
+            return ()  # a record's length has no usual value
         nest = region.nest(usual)
         work = (part for s in nest.statements for part in walk.all_expressions(s.body))
         if region.temporaries or any(
