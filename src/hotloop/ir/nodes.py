@@ -58,6 +58,7 @@ class Array(NamedTuple):
     storage: frozenset[str]
     swapped: bool = False  # stored in the other byte order
     self_overlapping: bool = False
+    span_bytes: tuple[int, int] | None = None  # where in its storage it should lie; only a hint
 
 
 class Load(NamedTuple):

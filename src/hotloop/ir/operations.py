@@ -44,7 +44,7 @@ OTHER = frozenset(
         "shuffle",  # (a, b, constant lanes of a followed by b); one lane gives a scalar
         "any",  # (vector of bool): one bool
         "pack",  # (two or four narrow integers): the int32 word that holds them, the first lowest
-        "widen_pair",  # (two bytes as a 16-bit integer of their signedness): them as int16 in a word
+        "widen_pair",  # (two bytes as a 16-bit integer of their signedness): a word of two int16
     }
 )
 ALL = ARITHMETIC | BITWISE | EXTREMES | FLOAT | SPECIAL | COMPARISONS | OTHER | set(DOTS)

@@ -9,7 +9,20 @@ from hotloop.analysis.region import Region
 from hotloop.analysis.symbols import is_clamped_length, is_plain_sum
 from hotloop.analysis.temporaries import is_release, local_arrays
 from hotloop.ir import walk
-from hotloop.ir.nodes import Allocate, Assign, Body, Call, For, Function, If, Load, Stmt, Store, Var
+from hotloop.ir.nodes import (
+    Allocate,
+    Array,
+    Assign,
+    Body,
+    Call,
+    For,
+    Function,
+    If,
+    Load,
+    Stmt,
+    Store,
+    Var,
+)
 from hotloop.regions import hoisting
 from hotloop.schedule.groups import Group, distributed
 
@@ -137,10 +150,17 @@ def _has_aliases_across_nests(body: Body) -> bool:
     for one, other in permutations(nests, 2):
         for written in walk.arrays_written(one):
             # An array that was only once in that memory, as in `x = m @ x`, passes the guard.
-            if any(a != written and a.storage == written.storage for a in walk.arrays(other)):
+            if any(a != written and _look_aliased(a, written) for a in walk.arrays(other)):
                 return True
     loops = (inner for stmt in body for inner in walk.bodies(stmt))
     return any(_has_aliases_across_nests(inner) for inner in loops if any(map(walk.bodies, inner)))
+
+
+def _look_aliased(a: Array, b: Array) -> bool:
+    if a.span_bytes and b.span_bytes:
+        if a.span_bytes[1] <= b.span_bytes[0] or b.span_bytes[1] <= a.span_bytes[0]:
+            return False
+    return a.storage == b.storage
 
 
 def _can_thread(region: Region) -> bool:

@@ -162,7 +162,7 @@ def _step(found: _Sum, iterations: list[tuple[Expr, Expr]]) -> Body:
     """Does several iterations at once. Each is a value of the counter, and whether it counts."""
     counter, update = found.levels[0].loop.var, found.update
     rules = [walk.substitution({counter: position}) for position, _ in iterations]
-    words = []
+    words: list[Expr] = []
     for factor, type in zip(found.factors, DOTS[found.name], strict=True):
         items, zero = [build.cast(rule(factor), type) for rule in rules], build.const(0, type)
         if not words:

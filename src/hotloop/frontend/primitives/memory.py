@@ -85,6 +85,7 @@ def _ndarray(
     outside = op("gt", low + reach, size_bytes) if 0 <= low <= low + reach < 2**63 else build.TRUE
     b.check(outside, "ValueError", "strides is incompatible with shape and size of buffer")
     base = memory.base._replace(swapped=False, self_overlapping=overlaps)
+    base = base._replace(span_bytes=(low, low + reach))
     return views.restride(b, replace(memory, base=base), extents, steps, dtype, skipped_bytes=start)
 
 
