@@ -1,0 +1,154 @@
+"""Collects a network's steps, and plans where in the arena each array lives."""
+
+from collections.abc import Callable, Sequence
+from dataclasses import dataclass
+from math import prod
+from typing import Any, NamedTuple
+
+import numpy as np
+from numpy.typing import NDArray
+
+from hotloop.errors import HotloopError
+from hotloop.network.steps import Shape, Slot, Step, dense_strides
+
+ARENA, CONSTANTS, FIRST_ARGUMENT = 0, 1, 2
+ALIGNMENT_BYTES = 64
+SLACK_BYTES = 4  # a convolution reads whole words, so it may pass the end of its input
+MAX_ARENA_BYTES = 1 << 32
+
+
+class NetworkError(HotloopError, ValueError):
+    """A network's parts do not fit together, or are of a kind that cannot be run."""
+
+
+class Border(NamedTuple):
+    """So many elements before and after each axis, all holding `fill`."""
+
+    widths: tuple[tuple[int, int], ...]
+    fill: float
+
+    def around(self, inside: Slot) -> Slot:
+        return inside.window([-before for before, _ in self.widths], self.grown(inside.shape))
+
+    def grown(self, shape: Shape) -> Shape:
+        return tuple(n + sum(pair) for n, pair in zip(shape, self.widths, strict=True))
+
+    @property
+    def is_empty(self) -> bool:
+        return not any(map(any, self.widths))
+
+
+class Program(NamedTuple):
+    """`fills` are set once, in a new arena: no step writes to a border."""
+
+    steps: tuple[Step, ...]
+    arena_bytes: int
+    fills: tuple[tuple[Slot, float], ...]
+    constants: NDArray[np.uint8]
+    inputs: tuple[Slot, ...]
+    outputs: tuple[Slot, ...]
+
+
+@dataclass
+class _Buffer:
+    whole: Slot
+    border: Border | None
+    first_step: int | None = None
+    last_step: int = 0
+    offset: int = 0
+
+    @property
+    def size_bytes(self) -> int:
+        return _aligned(prod(self.whole.shape) * self.whole.item_bytes + SLACK_BYTES)
+
+    def can_share_with(self, other: "_Buffer") -> bool:
+        return self.last_step < (other.first_step or 0) or other.last_step < (self.first_step or 0)
+
+
+class Builder:
+    """Until `finish`, each array of the arena is a memory of its own, with a negative number."""
+
+    def __init__(self) -> None:
+        self.layer = ""  # the name that new steps get
+        self._steps: list[Step] = []
+        self._buffers: list[_Buffer] = []
+        self._constants = bytearray()
+        self._arguments: list[Slot] = []
+
+    def argument(self, shape: Shape, dtype: str) -> Slot:
+        """An array that each call passes: the inputs first, then the outputs."""
+        self._arguments.append(_dense(FIRST_ARGUMENT + len(self._arguments), dtype, 0, shape))
+        return self._arguments[-1]
+
+    def constant(self, values: NDArray[Any]) -> Slot:
+        slot = _dense(CONSTANTS, values.dtype.name, len(self._constants), values.shape)
+        self._constants += values.tobytes().ljust(_aligned(values.nbytes), b"\0")
+        return slot
+
+    def array(self, shape: Shape, dtype: str, border: Border | None = None) -> Slot:
+        border = None if border is None or border.is_empty else border
+        whole = _dense(~len(self._buffers), dtype, 0, border.grown(shape) if border else shape)
+        self._buffers.append(_Buffer(whole, border))
+        _check_size(self._buffers[-1].size_bytes)
+        return whole.window([before for before, _ in border.widths], shape) if border else whole
+
+    def add(self, function: Callable[..., None], *arguments: Any) -> None:
+        for slot in arguments:
+            if isinstance(slot, Slot) and slot.memory < 0:
+                buffer, now = self._buffers[~slot.memory], len(self._steps)
+                buffer.last_step = now
+                buffer.first_step = now if buffer.first_step is None else buffer.first_step
+        self._steps.append(Step(self.layer, function, arguments))
+
+    def finish(self, input_count: int) -> Program:
+        arena_bytes = _place(self._buffers)
+        _check_size(arena_bytes)
+        steps = (s._replace(arguments=tuple(map(self._placed, s.arguments))) for s in self._steps)
+        fills = ((self._placed(b.whole), b.border.fill) for b in self._buffers if b.border)
+        constants = aligned_bytes(len(self._constants))
+        constants[: len(self._constants)] = np.frombuffer(self._constants, np.uint8)
+        inputs, outputs = self._arguments[:input_count], self._arguments[input_count:]
+        return Program((*steps,), arena_bytes, (*fills,), constants, (*inputs,), (*outputs,))
+
+    def _placed(self, slot: Any) -> Any:
+        if not isinstance(slot, Slot) or slot.memory >= 0:
+            return slot
+        return slot._replace(memory=ARENA, offset=slot.offset + self._buffers[~slot.memory].offset)
+
+
+def aligned_bytes(count: int) -> NDArray[np.uint8]:
+    """At least that many zeros, starting at a cache line."""
+    memory = np.zeros(count + 2 * ALIGNMENT_BYTES, np.uint8)
+    return memory[-memory.ctypes.data % ALIGNMENT_BYTES :]
+
+
+def _dense(memory: int, dtype: str, offset: int, shape: Shape) -> Slot:
+    return Slot(memory, dtype, offset, shape, dense_strides(shape, dtype))
+
+
+def _aligned(size_bytes: int) -> int:
+    return -(-size_bytes // ALIGNMENT_BYTES) * ALIGNMENT_BYTES
+
+
+def _check_size(size_bytes: int) -> None:
+    if size_bytes > MAX_ARENA_BYTES:
+        raise NetworkError(f"it needs {size_bytes:,} bytes, and the limit is {MAX_ARENA_BYTES:,}")
+
+
+def _place(buffers: Sequence[_Buffer]) -> int:
+    """Largest first, each in the lowest gap that is free while it lives. One with a border shares
+    memory only with its like, so that the border survives."""
+    kinds: dict[object, list[_Buffer]] = {}
+    for buffer in sorted(buffers, key=lambda buffer: -buffer.size_bytes):
+        kind = buffer.border and (buffer.border, buffer.whole.shape, buffer.whole.dtype)
+        kinds.setdefault(kind, []).append(buffer)
+    end = 0
+    for alike in kinds.values():
+        for count, buffer in enumerate(alike):
+            buffer.offset = end
+            rivals = (other for other in alike[:count] if not buffer.can_share_with(other))
+            for other in sorted(rivals, key=lambda other: other.offset):
+                if other.offset < buffer.offset + buffer.size_bytes:
+                    buffer.offset = max(buffer.offset, other.offset + other.size_bytes)
+        end = max(buffer.offset + buffer.size_bytes for buffer in alike)
+    return end

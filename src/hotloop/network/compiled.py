@@ -1,0 +1,95 @@
+"""A program as one kernel, with the arenas that its calls work in."""
+
+from __future__ import annotations
+
+import contextlib
+import functools
+from collections.abc import Callable, Iterator
+from math import prod
+from typing import TYPE_CHECKING, Any
+
+import numpy as np
+from numpy.typing import NDArray
+
+from hotloop.kernel import Kernel
+from hotloop.network.builder import Program, aligned_bytes
+from hotloop.network.steps import function_of, view
+from hotloop.runtime.compiled import Compiled
+from hotloop.signature import SiteKey
+
+if TYPE_CHECKING:
+    from hotloop.compiler import Compilation
+
+
+class Network:
+    """`kernel(arena, constants, *inputs, *outputs)` runs every step. Its arrays are all flat."""
+
+    def __init__(self, program: Program, title: str, progress: bool | None = False) -> None:
+        """Compiles at once. A `progress` of None shows a bar in a terminal."""
+        self.program = program
+        self.kernel = Kernel(function_of(program.steps))
+        self.idle_arenas: list[NDArray[np.uint8]] = []  # calls at the same time each take one
+        dispatcher, arguments = self.kernel._dispatcher, self.blank_arguments()
+        with contextlib.ExitStack() as stack:
+            bar = functools.partial(_progress_bar, title, len(program.steps), progress)
+            dispatcher.build = functools.partial(_Watched, lambda: stack.enter_context(bar()))
+            self.kernel(*arguments)
+        dispatcher.build = Compiled
+        self.idle_arenas.append(arguments[0])
+
+    def new_arena(self) -> NDArray[np.uint8]:
+        arena = aligned_bytes(self.program.arena_bytes)
+        for slot, fill in self.program.fills:
+            view([arena], slot)[...] = fill
+        return arena
+
+    def blank_arguments(self) -> list[NDArray[Any]]:
+        slots = (*self.program.inputs, *self.program.outputs)
+        arrays = (np.zeros(prod(slot.shape), slot.dtype) for slot in slots)
+        return [self.new_arena(), self.program.constants, *arrays]
+
+    def run(self, *flat_arrays: NDArray[Any]) -> None:
+        try:
+            arena = self.idle_arenas.pop()
+        except IndexError:
+            arena = self.new_arena()
+        self.kernel(arena, self.program.constants, *flat_arrays)
+        self.idle_arenas.append(arena)
+
+
+def flat(array: NDArray[Any]) -> NDArray[Any]:
+    """Always of the type that the kernel was compiled for: writable, in native byte order."""
+    values = array.ravel()
+    is_usual = values.flags.writeable and values.dtype.isnative
+    return values if is_usual else values.astype(values.dtype.type)
+
+
+class _Watched(Compiled):
+    """Starts the bar only if the disk cache lacks something."""
+
+    def __init__(self, start_bar: Callable[[], Callable[[], None]], *args: Any) -> None:
+        self._start_bar = start_bar
+        self._advance: Callable[[], None] = lambda: None
+        super().__init__(*args)
+
+    @functools.cached_property
+    def compilation(self) -> Compilation:
+        self._advance = self._start_bar()
+        return super().compilation
+
+    def _variant_code(self, site: int, key: SiteKey) -> int:
+        address = super()._variant_code(site, key)
+        self._advance()
+        return address
+
+
+@contextlib.contextmanager
+def _progress_bar(title: str, total: int, shown: bool | None) -> Iterator[Callable[[], None]]:
+    from rich.console import Console
+    from rich.progress import Progress
+
+    console = Console(stderr=True)
+    shown = console.is_terminal if shown is None else shown
+    with Progress(console=console, transient=console.is_terminal, disable=not shown) as bar:
+        task = bar.add_task(f"Compiling {title}".replace("[", r"\["), total=total)
+        yield lambda: bar.advance(task)

@@ -1,0 +1,107 @@
+"""TensorFlow Lite's fixed-point arithmetic, bit for bit.
+
+The functions on integers take int64 values. They serve in kernels, and on NumPy arrays at load.
+"""
+
+import math
+from functools import cache
+from typing import Any, NamedTuple
+
+import numpy as np
+
+from hotloop import machine
+from hotloop.machine.description import Target
+from hotloop.machine.dots import dot_lanes
+from hotloop.network.builder import NetworkError
+
+ACTIVATIONS = {
+    None: (-math.inf, math.inf),
+    "relu": (0.0, math.inf),
+    "relu6": (0.0, 6.0),
+    "relu_n1_to_1": (-1.0, 1.0),
+}
+MAX_LEFT_SHIFT = 30
+
+
+class Quantisation(NamedTuple):
+    """An integer `q` stands for `scale * (q - zero_point)`."""
+
+    scale: float
+    zero_point: int
+
+    def limits(self, activation: str | None) -> tuple[int, int]:
+        """The int8 values that an activation lets through."""
+        with np.errstate(over="ignore"):
+            steps = np.array(ACTIVATIONS[activation], np.float32) / np.float32(self.scale)
+        low, high = np.clip(nearest(steps.astype(np.float64)) + self.zero_point, -128, 127)
+        return int(low), int(high)
+
+
+class Storage(NamedTuple):
+    """How the arena holds int8 values, to suit the dot instruction: as `value + offset`."""
+
+    dtype: str
+    offset: int
+    filter_dtype: str
+    word_items: int
+
+
+def storage() -> Storage:
+    return _storage_for(machine.current().target)
+
+
+@cache
+def _storage_for(target: Target) -> Storage:
+    available = dot_lanes(target)
+    if "dot_u8_i8" in available:
+        return Storage("uint8", 128, "int8", 4)
+    if "dot_i16_i16" in available:
+        return Storage("int16", 0, "int16", 2)
+    return Storage("int8", 0, "int8", 4 if "dot_i8_i8" in available else 1)
+
+
+class Factor(NamedTuple):
+    """The number `multiplier * 2**(shift - 31)`."""
+
+    multiplier: Any
+    shift: Any
+
+
+def factors_of(reals: Any) -> Factor:
+    fraction, shift = np.frexp(np.asarray(reals, np.float64))
+    if not np.all(np.isfinite(fraction) & (shift < MAX_LEFT_SHIFT)):
+        raise NetworkError(f"its scales give a factor of {np.max(reals):.3g}, which is too large")
+    multiplier = np.floor(fraction * 2.0**31 + 0.5).astype(np.int64)
+    carries = multiplier == 2**31
+    multiplier, shift = multiplier >> carries, shift.astype(np.int64) + carries
+    return Factor(multiplier * (shift >= -31), shift * (shift >= -31))
+
+
+def factor_of(real: float) -> Factor:
+    return Factor(*map(int, factors_of(real)))
+
+
+def nearest(value: Any) -> Any:
+    """Rounds a float64, with ties away from zero."""
+    return np.trunc(value + np.copysign(0.49999999999999994, value))
+
+
+def high_product(a: Any, b: Any) -> Any:
+    """The product of two 31-bit fractions, with ties rounded up."""
+    return (a * b + 2**30) >> 31
+
+
+def shifted_right(value: Any, count: Any) -> Any:
+    """Divides by a power of two, with ties away from zero."""
+    half = (np.int64(1) << count) >> 1
+    return (value + half - np.minimum(half, 1) * (value < 0)) >> count
+
+
+def scaled(value: Any, multiplier: Any, shift: Any) -> Any:
+    """`value` times a `Factor`, rounded twice."""
+    raised = np.int64(np.int32(value << np.maximum(shift, 0)))
+    return shifted_right(high_product(raised, multiplier), np.maximum(-shift, 0))
+
+
+def clamped(value: Any, low: Any, high: Any) -> Any:
+    return np.minimum(np.maximum(value, low), high)

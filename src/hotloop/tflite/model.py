@@ -1,0 +1,96 @@
+"""A loaded model, and what can be asked of it."""
+
+from __future__ import annotations
+
+import os
+from math import prod
+from pathlib import Path
+from typing import TYPE_CHECKING, Any, NamedTuple
+
+import numpy as np
+
+from hotloop.network.builder import NetworkError
+from hotloop.network.compiled import Network, flat
+from hotloop.tflite.flatbuffer import ModelError
+from hotloop.tflite.graph import Tensor
+from hotloop.tflite.translation import layer_name, translate
+
+if TYPE_CHECKING:
+    from hotloop.tflite.profile import ModelProfile
+
+
+class Port(NamedTuple):
+    """An input or an output. An 8-bit value `q` stands for `scale * (q - zero_point)`."""
+
+    shape: tuple[int, ...]
+    dtype: np.dtype[Any]
+    scale: float | None
+    zero_point: int | None
+
+
+def load(source: str | os.PathLike[str] | bytes, *, progress: bool | None = None) -> Model:
+    """Reads and compiles a float32 or int8 model, from a path or from the file's bytes.
+
+    While it compiles, a progress bar shows by default in a terminal.
+    """
+    if isinstance(source, bytes | bytearray | memoryview):
+        return Model(bytes(source), "the model", progress)
+    return Model(Path(source).read_bytes(), Path(source).name, progress)
+
+
+class Model:
+    """`model(x)` runs it. Several inputs are several arguments, and several outputs a tuple."""
+
+    def __init__(self, data: bytes, name: str, progress: bool | None = None) -> None:
+        try:
+            graph, program = translate(data)
+            self.inputs = tuple(map(_port, graph.inputs))
+            self.outputs = tuple(map(_port, graph.outputs))
+        except (ModelError, NetworkError) as error:
+            raise ModelError(f"cannot load {name}: {error}") from None
+        self.name = name
+        self.layers = {layer_name(op): op.output.shape for op in graph.operators}
+        self.network = Network(program, name, progress)
+        self._data = data
+
+    def __call__(self, *inputs: Any) -> Any:
+        flat_inputs = self._checked(inputs)
+        results = [np.empty(port.shape, port.dtype) for port in self.outputs]
+        self.network.run(*flat_inputs, *[result.ravel() for result in results])
+        return results[0] if len(results) == 1 else tuple(results)
+
+    def profile(self, *inputs: Any) -> ModelProfile:
+        """Runs the model repeatedly, and tells where the time goes, layer by layer."""
+        from hotloop.tflite.profile import profile
+
+        results = [np.empty(prod(port.shape), port.dtype) for port in self.outputs]
+        return profile(self, [*self._checked(inputs), *results])
+
+    def _checked(self, inputs: tuple[Any, ...]) -> list[Any]:
+        if len(inputs) != len(self.inputs):
+            raise TypeError(f"{self.name} was given {len(inputs)} inputs; expected {len(self.inputs)}")
+        arrays = []
+        for given, port in zip(inputs, self.inputs, strict=True):
+            array = np.asarray(given)
+            if array.shape != port.shape:
+                raise ValueError(f"{self.name}: an input has shape {array.shape}; expected {port.shape}")
+            if array.dtype.type is not port.dtype.type:
+                raise TypeError(f"{self.name}: an input is {array.dtype}; expected {port.dtype}")
+            arrays.append(flat(array))
+        return arrays
+
+    def __reduce__(self) -> tuple[Any, ...]:
+        return Model, (self._data, self.name)
+
+    def __repr__(self) -> str:
+        inputs, outputs = (
+            ", ".join(f"{port.dtype}{list(port.shape)}" for port in ports)
+            for ports in (self.inputs, self.outputs)
+        )
+        return f"<hotloop model {self.name}: {inputs} -> {outputs}, {len(self.layers)} operators>"
+
+
+def _port(tensor: Tensor) -> Port:
+    is_scaled = tensor.dtype != "float32" and len(tensor.scales)
+    scale, zero_point = tensor.quantisation if is_scaled else (None, None)
+    return Port(tensor.shape, np.dtype(tensor.dtype), scale, zero_point)
