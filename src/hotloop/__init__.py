@@ -10,9 +10,11 @@ from hotloop.runtime.threads import get_num_threads, set_num_threads
 from hotloop.signature import ArraySpec
 
 if TYPE_CHECKING:
+    from hotloop import tflite
     from hotloop.measure.difference import Difference, compare
     from hotloop.ops.convolutions import Conv2d, conv2d
     from hotloop.ops.products import gemm, pack
+    from hotloop.ops.quantised import Quantisation
     from hotloop.ops.scaling import scale
 
 __all__ = [
@@ -23,6 +25,7 @@ __all__ = [
     "HotloopError",
     "Kernel",
     "Machine",
+    "Quantisation",
     "compare",
     "conv2d",
     "counter",
@@ -32,12 +35,14 @@ __all__ = [
     "pack",
     "scale",
     "set_num_threads",
+    "tflite",
 ]
 
 # Imported on first use, to keep `import hotloop` quick.
 _LAZY = {
     "Conv2d": "ops.convolutions",
     "Difference": "measure.difference",
+    "Quantisation": "ops.quantised",
     "compare": "measure.difference",
     "conv2d": "ops.convolutions",
     "gemm": "ops.products",
@@ -47,9 +52,12 @@ _LAZY = {
 
 
 def __getattr__(name: str) -> Any:
+    from importlib import import_module
+
+    if name == "tflite":
+        return import_module("hotloop.tflite")
     if name not in _LAZY:
         raise AttributeError(f"module 'hotloop' has no attribute {name!r}")
-    from importlib import import_module
 
     globals()[name] = getattr(import_module(f"hotloop.{_LAZY[name]}"), name)
     return globals()[name]

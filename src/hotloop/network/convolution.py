@@ -83,7 +83,9 @@ def convolve_depthwise(
                     total = starts[c]
                     for ky in range(filters.shape[0]):
                         for kx in taps:
-                            pixel = rows[n, y * walk.y + ky * walk.ky, x * walk.x + kx * walk.kx + c]
+                            pixel = rows[
+                                n, y * walk.y + ky * walk.ky, x * walk.x + kx * walk.kx + c
+                            ]
                             total += wide(pixel) * wide(filters[ky, kx, c])
                     out[n, y, x, c] = out.dtype.type(finish(total, c, *extras))
 
@@ -140,7 +142,7 @@ def _pixels_at_once(layer: Convolution, width: int, is_depthwise: bool) -> int:
     def cost(pixels: int) -> float:
         run = ((pixels - 1) * layer.stride[1] + taps) * inputs
         words = 0 if is_depthwise else height * ceil(run / storage().word_items)
-        return ceil(pixels * outputs / lanes) * (words + FINISH_WORDS) / pixels
+        return float(ceil(pixels * outputs / lanes) * (words + FINISH_WORDS) / pixels)
 
     return min((n for n in (1, 2, 4) if n == 1 or (can_merge and width % n == 0)), key=cost)
 

@@ -68,7 +68,7 @@ def requantising(
     quick_starts = starts.copy()
     for channel in np.flatnonzero(~is_quick):
         own = Factor(multiplier[channel], shift[channel])
-        step = _single_step(*sums[:, channel], own, zero, limits)
+        step = _single_step(sums[0, channel], sums[1, channel], own, zero, limits)
         if step is None:
             table = np.array(factor, np.int32)
             return Finish(starts.astype(np.int32), rounded_twice, table, (zero, *limits))

@@ -20,7 +20,6 @@ ACTIVATIONS = {
     "relu6": (0.0, 6.0),
     "relu_n1_to_1": (-1.0, 1.0),
 }
-MAX_LEFT_SHIFT = 30
 
 
 class Quantisation(NamedTuple):
@@ -68,9 +67,9 @@ class Factor(NamedTuple):
 
 
 def factors_of(reals: Any) -> Factor:
-    fraction, shift = np.frexp(np.asarray(reals, np.float64))
-    if not np.all(np.isfinite(fraction) & (shift < MAX_LEFT_SHIFT)):
-        raise NetworkError(f"its scales give a factor of {np.max(reals):.3g}, which is too large")
+    fraction, shift = np.frexp(reals)
+    if not np.all(np.isfinite(fraction) & (shift < 30)):
+        raise NetworkError("the scales multiply a sum by 2**29 or more, which is too much")
     multiplier = np.floor(fraction * 2.0**31 + 0.5).astype(np.int64)
     carries = multiplier == 2**31
     multiplier, shift = multiplier >> carries, shift.astype(np.int64) + carries

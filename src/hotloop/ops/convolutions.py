@@ -6,8 +6,8 @@ import numpy as np
 
 from hotloop.hints import constant, unshared
 from hotloop.kernel import Kernel, kernel
-from hotloop.ops import choosing, direct, winograd
-from hotloop.ops.filters import Filters, prepare
+from hotloop.ops import choosing, direct, quantised, winograd
+from hotloop.ops.filters import Filters, aligned, prepare
 from hotloop.ops.products import in_panels
 from hotloop.ops.windows import Window, checked_bias, checked_output, window_of
 from hotloop.runtime.vectorcall import enable_vectorcall
@@ -26,14 +26,20 @@ def conv2d(
     dilation: Any = 1,
     groups: Any = 1,
     activation: Any = None,
+    quantisation: Any = None,
     out: Any = None,
 ) -> Any:
     """Slides the filters `w[output, dy, dx, input]` over the images `x[n, y, x, channel]`.
 
     `stride` and `dilation` are integers or pairs. `padding` adds zeros: an integer, a pair,
     `((top, bottom), (left, right))`, "same" or "valid". `activation` is None, "relu", "relu6" or a
-    function of one number.
+    function of one number. int8 arrays need a `quantisation`, and are padded with its zero point.
     """
+    if quantisation is not None or w.dtype == np.int8:
+        window = window_of(np.shape(w), stride, padding, dilation)
+        return _int8_conv2d(
+            x, quantised.prepare(w, bias, window, groups, activation, quantisation), out
+        )
     return _conv2d(x, w, bias, stride, padding, dilation, groups, activation, out)
 
 
@@ -56,7 +62,16 @@ class Conv2d(Kernel):
         groups: int = 1,
         activation: Any = None,
         algorithm: str = "auto",
+        quantisation: Any = None,
     ) -> None:
+        if quantisation is not None or np.asarray(w).dtype == np.int8:
+            if algorithm not in ("auto", "direct"):
+                raise ValueError(f'Conv2d: algorithm is {algorithm!r}; int8 has only "direct"')
+            w, bias = np.asarray(w), None if bias is None else np.asarray(bias)
+            window = window_of(w.shape, stride, padding, dilation)
+            filters = quantised.prepare(w, bias, window, groups, activation, quantisation)
+            self.__setstate__((filters._replace(words=aligned(filters.words)), None))
+            return
         options = {"stride": stride, "padding": padding, "dilation": dilation, "groups": groups}
         _activation(activation)
         self.__setstate__((prepare(w, bias, algorithm=algorithm, **options), activation))
@@ -67,7 +82,11 @@ class Conv2d(Kernel):
         def layer(x: Any, out: Any = None) -> Any:
             return convolve(x, filters, activation, out)
 
-        Kernel.__init__(self, layer)
+        def int8_layer(x: Any, out: Any = None) -> Any:
+            fixed = filters._replace(shape=constant(filters.shape), groups=constant(filters.groups))
+            return _int8_conv2d(x, fixed._replace(window=constant(filters.window)), out)
+
+        Kernel.__init__(self, int8_layer if isinstance(filters, quantised.Filters) else layer)
 
     def __reduce__(self) -> tuple[Any, ...]:
         return Conv2d.__new__, (Conv2d,), self._state
@@ -134,6 +153,13 @@ def _conv2d(
     image, target = direct.grouped(x, out, window, corner, groups)
     bias = direct.by_group(bias, groups)[:, None]
     direct.dense(image, direct.dense_view(w, groups), bias, target[..., None, :], window, finish)
+    return out
+
+
+def _int8_conv2d(x: Any, filters: Any, out: Any) -> Any:
+    int8 = np.dtype(np.int8)
+    corner, out = checked_output(x, filters.shape, int8, filters.window, filters.groups, out)
+    quantised.convolve(x, filters, corner, out)
     return out
 
 

@@ -49,7 +49,7 @@ def prepare(
         raise ValueError(f"Conv2d: algorithm is {algorithm!r}; expected one of {ALGORITHMS}")
     w = np.asarray(w)
     window = window_of(w.shape, stride, padding, dilation)
-    bias = _aligned(checked_bias(w, None if bias is None else np.asarray(bias), groups))
+    bias = aligned(checked_bias(w, None if bias is None else np.asarray(bias), groups))
     filters = Filters(w.shape, window, int(groups), bias)
     suits_winograd = window[:3] == ((3, 3), (1, 1), (1, 1)) and groups == 1
     if algorithm == "winograd" and not suits_winograd:
@@ -58,11 +58,11 @@ def prepare(
             f'{groups}; "winograd" needs 3 by 3 filters, and 1 for the others'
         )
     if direct.is_depthwise(w.shape, groups):
-        return filters._replace(depthwise=_aligned(direct.depthwise_view(w)))
+        return filters._replace(depthwise=aligned(direct.depthwise_view(w)))
     panels, rest = in_panels(direct.dense_view(w, groups)[:, 0], w.dtype)
     filters = filters._replace(
-        panels=_aligned(np.moveaxis(panels, -3, 1)) if panels.size else None,
-        rest=_aligned(rest[:, None]) if rest.size or not panels.size else None,
+        panels=aligned(np.moveaxis(panels, -3, 1)) if panels.size else None,
+        rest=aligned(rest[:, None]) if rest.size or not panels.size else None,
     )
     if algorithm == "direct" or not suits_winograd or not w.size or not np.isfinite(w).all():
         return filters
@@ -97,7 +97,7 @@ def _transformed(w: Any, rows: int, columns: int) -> Transformed:
     return Transformed(tuple(range(rows)), tuple(range(columns)), packed, tiles)
 
 
-def _aligned(a: Any) -> Any:
+def aligned(a: Any) -> Any:
     """A contiguous, native copy that starts on a cache line."""
     memory = np.empty(a.nbytes + 64, np.uint8)
     start = -memory.ctypes.data % 64

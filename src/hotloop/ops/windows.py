@@ -24,6 +24,20 @@ def window_of(w_shape: Any, stride: Any, padding: Any, dilation: Any) -> Window:
     return Window(w_shape[1:3], strides, dilations, _padding(padding))
 
 
+def check_outputs(w_shape: Any, bias: Any, groups: Any) -> None:
+    if not isinstance(groups, (int, np.integer)):
+        raise TypeError(f"conv2d: groups is {groups!r}; expected an integer")
+    if groups < 1 or w_shape[0] % groups:
+        raise ValueError(
+            f"conv2d: groups is {groups}; expected a divisor of the outputs of w, which has "
+            f"shape {w_shape}"
+        )
+    if bias is not None and np.shape(bias) != w_shape[:1]:
+        raise ValueError(
+            f"conv2d: bias has shape {np.shape(bias)}; expected {w_shape[:1]} for w of {w_shape}"
+        )
+
+
 def _pair(name: str, value: Any, least: int) -> Any:
     pair = value if isinstance(value, tuple) else (value, value)
     if len(pair) != 2 or not (_is_integer(pair[0]) and _is_integer(pair[1])):
@@ -76,19 +90,9 @@ def checked_bias(w: Any, bias: Any, groups: Any) -> Any:
     """Checks all that does not depend on the image. Gives a new bias, in the dtype of `w`."""
     if w.dtype.kind != "f" or w.dtype.itemsize not in (4, 8):
         raise TypeError(f"conv2d: w is {w.dtype}; expected float32 or float64")
-    if not isinstance(groups, (int, np.integer)):
-        raise TypeError(f"conv2d: groups is {groups!r}; expected an integer")
-    if groups < 1 or w.shape[0] % groups:
-        raise ValueError(
-            f"conv2d: groups is {groups}; expected a divisor of the outputs of w, which has "
-            f"shape {w.shape}"
-        )
+    check_outputs(w.shape, bias, groups)
     if bias is None:
         return np.zeros(w.shape[0], w.dtype.type)
-    if np.shape(bias) != w.shape[:1]:
-        raise ValueError(
-            f"conv2d: bias has shape {np.shape(bias)}; expected {w.shape[:1]} for w of {w.shape}"
-        )
     if not np.can_cast(bias.dtype, w.dtype, "same_kind"):
         raise TypeError(f"conv2d: bias is {bias.dtype}; expected {w.dtype}, like w")
     return bias.astype(w.dtype.type)
