@@ -1,4 +1,4 @@
-"""Run a script, and show where each kernel's time went."""
+"""Run a script or a TensorFlow Lite model, and show where the time went."""
 
 import argparse
 import runpy
@@ -7,20 +7,37 @@ import traceback
 from collections.abc import Callable
 from pathlib import Path
 
+import numpy as np
+
+from hotloop.cli.errors import UsageError
 from hotloop.cli.sources import by_suffix
 from hotloop.kernel import Kernel
 
 
 def add_arguments(parser: argparse.ArgumentParser) -> None:
-    parser.add_argument("file", type=Path, metavar="SCRIPT.py")
+    parser.add_argument("file", type=Path, metavar="SCRIPT.py|MODEL.tflite")
     parser.add_argument("args", nargs=argparse.REMAINDER, metavar="ARGS", help="for the script")
 
 
 def run(options: argparse.Namespace) -> int:
-    runner = by_suffix(_RUNNERS, options.file)
+    return by_suffix(_RUNNERS, options.file)(options.file, options.args)
+
+
+def _model(path: Path, args: list[str]) -> int:
+    """On random inputs: no layer's time depends on the values."""
+    from hotloop import tflite
+
+    if args:
+        raise UsageError(f"a model takes no arguments: {' '.join(args)}")
+    model, rng = tflite.load(path), np.random.default_rng(0)
+    print(model.profile(*(rng.integers(0, 128, p.shape).astype(p.dtype) for p in model.inputs)))
+    return 0
+
+
+def _watched_script(path: Path, args: list[str]) -> int:
     watched = Kernel._watched = {}
     try:
-        return runner(options.file, options.args)
+        return _script(path, args)
     finally:
         Kernel._watched = None
         profiles = [each for profiler in watched.values() if (each := profiler.take()).calls]
@@ -43,4 +60,4 @@ def _script(path: Path, args: list[str]) -> int:
     return 0
 
 
-_RUNNERS: dict[str, Callable[[Path, list[str]], int]] = {".py": _script}
+_RUNNERS: dict[str, Callable[[Path, list[str]], int]] = {".py": _watched_script, ".tflite": _model}

@@ -42,7 +42,9 @@ def binary(op: Operator, values: Values) -> None:
 
 
 def _of_floats(a: Any, b: Any, name: str, limits: Any) -> Any:
-    return activated(a + b if name == "ADD" else a - b if name == "SUB" else a * b, 0, None, *limits)
+    return activated(
+        a + b if name == "ADD" else a - b if name == "SUB" else a * b, 0, None, *limits
+    )
 
 
 def _integer_form(op: Operator) -> tuple[Callable[..., Any], tuple[Any, ...]]:

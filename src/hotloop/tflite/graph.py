@@ -79,7 +79,9 @@ class Operator(NamedTuple):
 
     def gives(self, shape: Shape) -> None:
         if self.output.shape != shape:
-            raise ModelError(f"it gives shape {shape}, but {self.output.label} has {self.output.shape}")
+            raise ModelError(
+                f"it gives shape {shape}, but {self.output.label} has {self.output.shape}"
+            )
 
 
 class Graph(NamedTuple):

@@ -68,12 +68,16 @@ class Model:
 
     def _checked(self, inputs: tuple[Any, ...]) -> list[Any]:
         if len(inputs) != len(self.inputs):
-            raise TypeError(f"{self.name} was given {len(inputs)} inputs; expected {len(self.inputs)}")
+            raise TypeError(
+                f"{self.name} was given {len(inputs)} inputs; expected {len(self.inputs)}"
+            )
         arrays = []
         for given, port in zip(inputs, self.inputs, strict=True):
             array = np.asarray(given)
             if array.shape != port.shape:
-                raise ValueError(f"{self.name}: an input has shape {array.shape}; expected {port.shape}")
+                raise ValueError(
+                    f"{self.name}: an input has shape {array.shape}; expected {port.shape}"
+                )
             if array.dtype.type is not port.dtype.type:
                 raise TypeError(f"{self.name}: an input is {array.dtype}; expected {port.dtype}")
             arrays.append(flat(array))

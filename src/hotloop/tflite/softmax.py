@@ -61,9 +61,9 @@ def softmax_of_bytes(x: Any, out: Any, powers: Any, low: int) -> None:
 
 
 def _reciprocal(fraction: Any) -> Any:
-    """`1 / (1 + fraction)` with 31 bits below the point, by Newton's method from 48/17 - 32/17 d."""
+    """`1 / (1 + fraction)` with 31 bits below the point, by Newton's method."""
     half = (fraction + 2**31) >> 1
-    estimate = 1515870810 + high_product(half, -1010580540)
+    estimate = 1515870810 + high_product(half, -1010580540)  # 48/17 and -32/17
     for _ in (0, 1, 2):
         estimate += 4 * high_product(estimate, 2**29 - high_product(half, estimate))
     return min(2 * estimate, 2**31 - 1)

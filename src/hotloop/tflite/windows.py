@@ -50,7 +50,9 @@ def window_of(op: Operator) -> Window:
     if op.name == "MAX_POOL_2D":
         fill = stored(image, -128) if image.dtype == "int8" else float(np.finfo(np.float32).min)
     if padding not in (SAME, VALID) or not all(0 < n < 2**15 for n in taps + stride + dilation):
-        raise ModelError(f"it has padding {padding}, size {taps}, stride {stride}, dilation {dilation}")
+        raise ModelError(
+            f"it has padding {padding}, size {taps}, stride {stride}, dilation {dilation}"
+        )
     outputs, widths = [], []
     for length, count, step, gap in zip(image.shape[1:3], taps, stride, dilation, strict=True):
         valid = (length - (count - 1) * gap - 1) // step + 1, (0, 0)
@@ -68,7 +70,9 @@ def convolution(op: Operator, values: Values) -> None:
     filters = filters.transpose(3, 1, 2, 0) if is_depthwise else filters
     groups, left_over = divmod(channels, filters.shape[3])
     if left_over or len(filters) % groups or (is_depthwise and groups != channels):
-        raise ModelError(f"filters of shape {op.input(1).shape} do not fit an input of {image.shape}")
+        raise ModelError(
+            f"filters of shape {op.input(1).shape} do not fit an input of {image.shape}"
+        )
     op.gives((image.shape[0], *window.outputs, len(filters)))
     layer = _layer(op, filters, 3 * is_depthwise, op.activation(3 + is_depthwise))
     layer = layer._replace(stride=window.stride, dilation=window.dilation, groups=groups)
@@ -140,7 +144,9 @@ def pool(op: Operator, values: Values) -> None:
     for axis in (0, 1):
         starts = np.arange(window.outputs[axis]) * window.stride[axis]
         starts -= window.border.widths[axis + 1][0]
-        counts.append(np.minimum(starts + window.taps[axis], image.shape[axis + 1]) - np.maximum(starts, 0))
+        counts.append(
+            np.minimum(starts + window.taps[axis], image.shape[axis + 1]) - np.maximum(starts, 0)
+        )
     table = values.builder.constant(np.outer(*counts).astype(np.float32 if is_float else np.int32))
     values.builder.add(average_pool, *arrays, *geometry, table, stored(image, 0))
 
