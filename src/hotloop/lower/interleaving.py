@@ -7,7 +7,7 @@ from collections.abc import Callable, Sequence
 
 from hotloop.analysis.affine import canonical
 from hotloop.ir import build, walk
-from hotloop.ir.nodes import Array, Expr, Load, Store
+from hotloop.ir.nodes import Expr, Load, Store
 from hotloop.plan.tree import MAX_INTERLEAVED_STEP
 
 Namer = Callable[[Expr], Expr]
@@ -23,23 +23,28 @@ def is_field(first: Load, store: Store, distance: int) -> bool:
     if distance == 0:
         return True
     expected = canonical(_moved(first, distance, 1, None))
-    return canonical(store.target) == expected and first.array not in _arrays_read(store.value)
-
-
-def _arrays_read(value: Expr) -> list[Array]:
-    return [part.array for part in walk.subexpressions(value) if isinstance(part, Load)]
+    loads = (part for part in walk.subexpressions(store.value) if isinstance(part, Load))
+    reads_others = any(load.array == first.array and load != store.target for load in loads)
+    return canonical(store.target) == expected and not reads_others
 
 
 def load(first: Load, step: int, lanes: int, mask: Expr, name: Namer) -> Expr:
-    """The last piece ends with the last element wanted."""
-    places = [lane * step for lane in range(lanes)]
-    starts = [min(piece * lanes, places[-1] + 1 - lanes) for piece in range(step)]
+    """Fields of whole records share their loads. Otherwise the last piece ends with the last
+    element wanted."""
+    field, fields = build.integer_value(first.indices[-1]), range(step)
+    is_record = first.array.strides[-1] == build.const(first.array.element.bytes)
+    if is_record and first.array.shape[-1:] == (build.const(step),) and field in fields:
+        first, length = first._replace(indices=(*first.indices[:-1], build.ZERO)), step * lanes
+    else:
+        field, fields, length = 0, range(1), step * (lanes - 1) + 1
+    places = [lane * step + (field or 0) for lane in range(lanes)]
+    starts = [min(piece * lanes, length - lanes) for piece in range(step)]
     result: Expr | None = None
     for start in starts:
         live = (
             None
             if mask == build.TRUE
-            else _spread(mask, [start + n for n in range(lanes)], step, [0])
+            else _spread(mask, [start + n for n in range(lanes)], step, fields)
         )
         piece = name(_moved(first, start, lanes, live))
         inside = [0 <= place - start < lanes for place in places]
