@@ -92,7 +92,7 @@ def _contenders(w: Any, allows_direct: bool, other_bytes: int) -> list[Price]:
 def _transformed(w: Any, rows: int, columns: int) -> Transformed:
     with np.errstate(over="ignore"):  # a call that meets an infinity takes the direct method
         matrices = winograd.transformed_filters(w, rows, columns).astype(w.dtype)
-    packed = Packed(*map(_aligned, in_panels(matrices, w.dtype)))
+    packed = Packed(*map(aligned, in_panels(matrices, w.dtype)))
     tiles = choosing.tiles_at_once(w, len(matrices), machine.current())
     return Transformed(tuple(range(rows)), tuple(range(columns)), packed, tiles)
 
