@@ -116,6 +116,9 @@ class Core:
                 busy["loop overhead"] += LOOP_START_CYCLES * times
                 trips = place.spans[node.axis]
                 inside = Setting((*bound, node.axis), tiles, held, fetched, aligned)
+                if isinstance(tile := node.child, Tile) and tile.joins:
+                    spans = {**place.spans, tile.axis: place.spans[tile.axis] * trips}
+                    place, trips = place._replace(spans=spans), 1
                 self.node(node.child, place, inside, times * trips, trips)
             case Sequence():
                 for child in node.children:

@@ -3,12 +3,13 @@
 from __future__ import annotations
 
 from math import ceil, inf, log2, prod
+from operator import add
 from typing import TYPE_CHECKING, NamedTuple
 
 from hotloop.analysis.affine import parse
 from hotloop.ir.nodes import Body, Expr, Load, Var
 from hotloop.model.formula import greatest, maximum
-from hotloop.model.streams import is_packed
+from hotloop.model.streams import Stream, is_packed
 from hotloop.model.work import Chain, Operation, Recurrence, work_of
 from hotloop.plan.tree import MAX_INTERLEAVED_STEP, Step
 
@@ -52,10 +53,12 @@ class Throughput(NamedTuple):
 
 
 class Pass:
-    def __init__(self, problem: Problem, body: Body) -> None:
+    def __init__(self, problem: Problem, body: Body, streams: list[Stream]) -> None:
         self.problem = problem
         self.machine = problem.machine
         self.work = work_of(body)
+        read_only = (s for s in streams if len(s.offsets) > 1 and not s.writes)
+        self.stencils = {element: stream for stream in read_only for element in stream.elements}
         self._known: dict[Setting, Throughput] = {}
         self._contiguous: dict[tuple[Load, Var], bool] = {}
 
@@ -94,20 +97,22 @@ class Pass:
             copies *= ceil(size_bytes / machine.vector_bytes)
             if kind == "load" and len(spanned) < len(tiles):
                 shared.append(copies)
-            copies *= operation.repeats
-            issued += copies
+            count: float = copies * operation.repeats
             if element is not None and kind == "load":
-                loads += copies * self._slots(kind, element, spanned, aligned)
+                count *= self._unshared(element, spanned)
+            issued += count
+            if element is not None and kind == "load":
+                loads += count * self._slots(kind, element, spanned, aligned)
             elif element is not None:
-                stores += copies * self._slots(kind, element, spanned, aligned)
+                stores += count * self._slots(kind, element, spanned, aligned)
             elif kind == "divide":
                 width_bytes = min(size_bytes, machine.vector_bytes)
                 cycles = width_bytes / machine.divide_bytes_per_cycle
-                divides += copies * maximum(cycles, FASTEST_DIVIDE_CYCLES)
+                divides += count * maximum(cycles, FASTEST_DIVIDE_CYCLES)
             else:
                 weight = SPECIAL_FUNCTION_OPERATIONS if kind == "special" else 1
-                arithmetic += copies * (weight + (kind == "fma" and not machine.has_fma))
-                multiplies += copies * weight * (kind in ("multiply", "fma", "special"))
+                arithmetic += count * (weight + (kind == "fma" and not machine.has_fma))
+                multiplies += count * weight * (kind in ("multiply", "fma", "special"))
         carried = [
             u for u in self.work.updates if innermost and self.is_carried(u.target, innermost)
         ]
@@ -133,6 +138,19 @@ class Pass:
             max(chains, default=0),
             registers,
         )
+
+    def _unshared(self, element: Load, tiles: Tiles) -> float:
+        """The share of a stencil's loads that remain when neighbouring rows load theirs once."""
+        stream = self.stencils.get(element)
+        if stream is None:
+            return 1
+        points, wanted = stream.offsets, len(stream.offsets)
+        for axis, (copies, lanes, *_) in tiles:
+            step = [dict(slopes).get(axis, 0) * lanes for slopes in stream.slopes]
+            shifts = [[n * each for each in step] for n in range(copies)]
+            points = {tuple(map(add, point, shift)) for point in points for shift in shifts}
+            wanted *= copies
+        return len(points) / wanted
 
     def _latency(self, chain: Chain) -> float:
         machine = self.machine

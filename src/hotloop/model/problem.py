@@ -47,7 +47,7 @@ class Priceable:
     def __init__(self, problem: Problem, statement: Statement, streams: list[Stream]) -> None:
         self.statement = statement
         self.streams = streams
-        self.one_pass = Pass(problem, statement.body)
+        self.one_pass = Pass(problem, statement.body, streams)
         self.unevenness: float = 1  # its iterations, over the product of its usual trip counts
 
 

@@ -261,6 +261,8 @@ def _done(node: Plan) -> tuple[str, str] | None:
             return "contracted", f"{node.element.array.name} never leaves the registers"
         case Tile(aligned=Load() as element, streams=True):
             return "streamed", f"stores to {element.array.name} bypass the caches"
+        case Tile(joins=True):
+            return "joined", f"vectors along {node.axis.name} run on from row to row"
         case Fetch():
             return "prefetched", node.element.array.name
         case Run() | Sequence() | Loop() | Tile() | Hold():
