@@ -32,11 +32,12 @@ from hotloop.plan.tree import (
 )
 
 LOOP_START_CYCLES = 3
+ADDRESS_CYCLES = 0.9  # to find the start of a row
 BLOCK_CYCLES = 15
 STAGE_CYCLES = 40
-FORK_CYCLES = 1000  # to start the other threads and wait for the last
+FORK_CYCLES = 3000  # to start the other threads and wait for the last
 OVERLAPPED_CHAIN_CYCLES = 40  # how much of one loop's dependence chain the next loop hides
-UNHIDDEN_MERGING_SHARE = 0.5  # the next loop starts while partial sums are being added up
+UNHIDDEN_MERGING_SHARE = 0.4  # the next loop starts while partial sums are being added up
 
 MERGE = "merge"
 
@@ -111,12 +112,15 @@ class Core:
                     self.node(node.child, place, inside, times * count, count)
                 if isinstance(node.child, Run) and node.steps[0].width > 1:
                     statement = place.statements[node.child.statement]
+                    if node.steps[0].lanes > 1 and not held and node.child.statement != COPY:
+                        addresses = self.registers[node.child.statement].integer
+                        busy["loop overhead"] += ADDRESS_CYCLES * addresses * times
                     busy["merging partial sums"] += self.merging(node, statement, setting) * times
             case Loop():
                 busy["loop overhead"] += LOOP_START_CYCLES * times
                 trips = place.spans[node.axis]
                 inside = Setting((*bound, node.axis), tiles, held, fetched, aligned)
-                if isinstance(tile := node.child, Tile) and tile.joins:
+                if isinstance(tile := node.child, Tile) and self.joins(node, tile, place):
                     spans = {**place.spans, tile.axis: place.spans[tile.axis] * trips}
                     place, trips = place._replace(spans=spans), 1
                 self.node(node.child, place, inside, times * trips, trips)
@@ -186,6 +190,16 @@ class Core:
         self.busy[place.phase]["loop overhead"] += BLOCK_CYCLES * times
         inside = place._replace(spans=spans, shares=shares, speedup=place.speedup * band.speedup)
         self.node(node.child, inside, setting, times, 1)
+
+    def joins(self, loop: Loop, tile: Tile, place: _Place) -> bool:
+        """Whether the rows lie end to end, so that one run of vectors takes them all."""
+        statements = (place.statements[run.statement] for run in tree.runs(tile))
+        elements = (e for each in statements for stream in each.streams for e in stream.elements)
+        step = self.problem.step_bytes
+        return tile.joins and all(
+            step(element, loop.axis) == (step(element, tile.axis) or 0) * place.spans[tile.axis]
+            for element in elements
+        )
 
     def fork(self, place: _Place, times: float) -> None:
         if times:

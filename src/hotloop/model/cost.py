@@ -15,12 +15,12 @@ from hotloop.plan.tree import Plan
 
 # The core and the caches work at the same time, but not perfectly: this much of each lesser
 # time adds to the greatest.
-UNHIDDEN_SHARE = 0.4
+UNHIDDEN_SHARE = 0.33
 # A busy core asks memory for lines late, so this much more of the lesser of those two adds.
-STALLED_SHARE = 0.6
+STALLED_SHARE = 0.55
 RESTART_LINES = 6  # what a prefetcher loses at the start of each further row
-LEAST_MEMORY_WRITE_COST = 0.4  # reads and writes share the memory bus
-STREAMING_COST = 1.3  # of a store that bypasses the caches, beside a read from memory
+LEAST_MEMORY_WRITE_COST = 0.7  # reads and writes share the memory bus
+STREAMING_COST = 1.2  # of a store that bypasses the caches, beside a read from memory
 FETCHED_RESTART_LINES = 3  # where the plan asks for lines ahead
 
 

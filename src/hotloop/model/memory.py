@@ -44,8 +44,8 @@ from hotloop.plan.tree import (
 # Working sets, as shares of a cache, at which reuse starts to fail and at which none is left.
 # Outer caches fade more slowly, since pages land in their sets at random.
 FIRST_CACHE_FADE = 0.85, 1.15
-MIDDLE_CACHE_FADE = 0.6, 1.35
-LAST_CACHE_FADE = 0.72, 1.35
+MIDDLE_CACHE_FADE = 0.6, 1.25
+LAST_CACHE_FADE = 0.72, 1.5
 CROWDING_FADE = 1.0, 1.25
 PAGE_BYTES = 4096
 TRACKED_STREAMS = 24  # rows that the hardware prefetches at once
