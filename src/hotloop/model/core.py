@@ -37,7 +37,7 @@ BLOCK_CYCLES = 15
 STAGE_CYCLES = 40
 FORK_CYCLES = 3000  # to start the other threads and wait for the last
 OVERLAPPED_CHAIN_CYCLES = 40  # how much of one loop's dependence chain the next loop hides
-UNHIDDEN_MERGING_SHARE = 0.4  # the next loop starts while partial sums are being added up
+UNHIDDEN_MERGING_SHARE = 0.5  # the next loop starts while partial sums are being added up
 
 MERGE = "merge"
 
