@@ -2,6 +2,7 @@
 
 import math
 import runpy
+import warnings
 
 import numpy as np
 import pytest
@@ -182,3 +183,89 @@ def test_an_update_under_a_mask_allocates_nothing():
     agree(damp, sample((40, 50)), sample((40, 50), seed=1))
     agree(damp, sample((40, 50)), sample((40, 1)))
     assert "allocate" not in hotloop.kernel(damp).source("loops", sample(99), sample(99))
+
+
+@pytest.mark.parametrize("dtype", ["f8", "c16"])
+def test_factorisations_of_several_blocks(dtype):
+    def factorise(definite, a, b):
+        return np.linalg.cholesky(definite), np.linalg.solve(a, b), np.linalg.det(a / len(a))
+
+    compiled = hotloop.kernel(factorise)
+    for size in (32, 33, 64, 65, 128, 149):
+        x = sample((size, size), dtype)
+        definite = x @ x.conj().T / 64 + size * np.eye(size)
+        shuffled = definite[np.random.default_rng(size).permutation(size)]
+        args = definite, shuffled, sample((size, 37), dtype)
+        got, want = compiled(*args), factorise(*args)
+        assert_close(got[:2], want[:2])
+        assert got[2] == pytest.approx(want[2], rel=1e-11)
+    definite[-1, -1] = -1
+    with pytest.raises(np.linalg.LinAlgError, match="positive definite"):
+        compiled(*args)
+    definite[-1, -1], shuffled[:, 100] = 1e6, 0
+    with pytest.raises(np.linalg.LinAlgError, match="Singular"):
+        compiled(*args)
+
+
+@pytest.mark.parametrize("dtype", ["f8", "i4", "c16"])
+def test_products_with_a_transpose(dtype):
+    def square(a):
+        return a @ a.T, np.dot(a.T, a), a[1:] @ a[:-1].T
+
+    compiled, covariance = hotloop.kernel(square), hotloop.kernel(lambda a: np.cov(a))
+    for shape in ((101, 7), (131, 97)):
+        a = sample(shape, dtype)
+        for got, want in zip(compiled(a), square(a), strict=True):
+            np.testing.assert_array_equal(got, want, strict=True)
+        assert_close([covariance(a)], [np.cov(a)])
+
+
+def test_selection_by_masks_with_long_runs():
+    def select(a, mask):
+        return a[mask], np.nonzero(mask), a.T[mask.T], a[1][mask[1]], a[a > 7]
+
+    compiled, rng = hotloop.kernel(select), np.random.default_rng(0)
+    for width in (0, 5, 32, 77, 301):
+        a = sample((3, width))
+        for share in (0, 0.02, 0.5, 0.98, 1):
+            mask = rng.random(a.shape) < share
+            for flags in (mask, (mask * np.uint8(6)).view(bool), (mask * np.uint8(128)).view(bool)):
+                assert_same(compiled(a, flags), select(a, mask))
+
+
+@pytest.mark.parametrize("dtype", ["f8", "f4", "i1", "?"])
+def test_reductions_of_a_selection(dtype):
+    def describe(a, mask):
+        chosen = a[mask]
+        a[...] = 0  # the selection is a copy
+        if len(chosen) == 0:
+            return chosen.size, np.sum(chosen), chosen.mean()
+        return chosen.sum(), np.mean(chosen), chosen.min(), np.amax(chosen), chosen.std()
+
+    compiled = hotloop.kernel(describe)
+    a, mask = sample((5, 41), dtype), sample((5, 41), "?", 1)
+    if a.dtype.kind == "f":
+        a[~mask] = np.nan
+    for flags in (mask, mask & False):
+        with warnings.catch_warnings(action="ignore"):
+            assert_same(compiled(a.copy(), flags), describe(a.copy(), flags), ulps=8)
+
+
+def test_a_reduced_selection_raises_and_changes_as_an_array_does():
+    def changed(a):
+        chosen = a[a > 0]
+        chosen[0] = 100
+        return chosen.sum()
+
+    def own_len(a):
+        def len(x):
+            return x[0]
+
+        return len(a[a > 0])
+
+    a = sample(50)
+    agree(changed, a)
+    agree(own_len, a)
+    agree(lambda a: a[a > 99].max(), a)
+    agree(lambda a, mask: a[mask].sum(), a, a[1:] > 0)
+    agree(lambda a: (a[a.real > 0].sum(), a[a.real > 0].var()), sample(50, "c16"), ulps=8)

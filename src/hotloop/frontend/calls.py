@@ -21,6 +21,7 @@ from hotloop.frontend import (
     optionals,
     registry,
     statements,
+    summaries,
     texts,
 )
 from hotloop.frontend.builder import Builder, DeadEnd
@@ -56,6 +57,8 @@ def call(b: Builder, function: Value, args: tuple[Value, ...], keywords: Variabl
         return call(b, function.function, (function.receiver, *args), keywords)
     if isinstance(function, Closure):
         return _call_closure(b, function, args, keywords)
+    if args and isinstance(args[0], summaries.Summary) and not isinstance(function, str):
+        return call(b, summaries.REDUCE, (args[0], summaries.reduction_name(function)), {})
     receiver = getattr(function, "__self__", None)
     if isinstance(receiver, (str, tuple)):
         return _call_method(b, function, receiver, args, keywords)

@@ -16,6 +16,7 @@ from hotloop.frontend import (
     optionals,
     scalars,
     subscripts,
+    summaries,
     texts,
 )
 from hotloop.frontend.builder import Block, Builder, DeadEnd
@@ -289,6 +290,18 @@ def subscripted(b: Builder, node: ast.Subscript, *earlier: Value) -> list[Value]
     return [*values, optionals.all_required(b, key)]
 
 
+def _subscript(b: Builder, node: ast.Subscript) -> Value:
+    container, key = subscripted(b, node)
+    if isinstance(container, ARRAYS) and isinstance(key, ARRAYS) and key.dtype.kind == "b":
+        if len(key.shape) == len(container.shape) > 0:
+            if wanted := summaries.reductions_of(b, node):
+                arrays.check_mask(b, key, container)
+                container = arrays.with_errors_raised(b, container)
+                mask = arrays.with_shape_of(key, container)
+                return b.call(summaries.SUMMARISE, container, mask, wanted)
+    return subscripts.get(b, container, key)
+
+
 def _field(b: Builder, node: ast.FormattedValue) -> Value:
     value = evaluate_optional(b, node.value)
     spec = evaluate(b, node.format_spec) if node.format_spec else ""
@@ -365,7 +378,7 @@ _RULES: dict[type, Callable[[Builder, Any], Value]] = {
     ast.Constant: lambda b, node: node.value,
     ast.Name: lambda b, node: names.read(b, node.id),
     ast.Attribute: lambda b, node: names.attribute(b, evaluate(b, node.value), node.attr),
-    ast.Subscript: lambda b, node: subscripts.get(b, *subscripted(b, node)),
+    ast.Subscript: _subscript,
     ast.JoinedStr: lambda b, node: texts.joined(evaluate_all(b, node.values)),
     ast.FormattedValue: _field,
     ast.Tuple: lambda b, node: tuple(evaluate_all(b, node.elts, optional=True)),

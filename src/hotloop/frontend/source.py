@@ -5,7 +5,7 @@ import dis
 import linecache
 import os
 from collections.abc import Iterator
-from functools import lru_cache
+from functools import cached_property, lru_cache
 from types import CodeType, FunctionType
 
 from hotloop.captures import code_objects
@@ -33,6 +33,11 @@ class Source:
         self.liveness = Liveness(self.body)
         self.has_walrus = self.liveness.has_walrus
         self._inner: dict[ast.AST, Source] = {}
+
+    @cached_property
+    def parents(self) -> dict[ast.AST, ast.AST]:
+        everything = ast.walk(self.node)
+        return {child: node for node in everything for child in ast.iter_child_nodes(node)}
 
     def inner(self, node: Definition) -> "Source":
         if node not in self._inner:

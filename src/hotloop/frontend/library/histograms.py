@@ -7,7 +7,14 @@ import numpy as np
 from hotloop.frontend.library.lanes import as_vector
 from hotloop.frontend.library.reductions import require_order
 from hotloop.frontend.library.searching import insertion_point
-from hotloop.frontend.primitives.intrinsics import constant, element, refuse, reusable, stored
+from hotloop.frontend.primitives.intrinsics import (
+    constant,
+    element,
+    refuse,
+    reusable,
+    set_element,
+    stored,
+)
 from hotloop.frontend.registry import implements
 
 
@@ -74,18 +81,15 @@ def tally(values: Any, weights: Any, edges: Any, is_even: Any, totals: Any) -> N
     scale = len(totals) / (np.float64(last) - np.float64(first))
     for n in range(len(values)):
         value = element(values, (n,))
-        if first <= value and value <= last:
-            if is_even:
-                # An estimate, which rounding may have put beside the right bin.
-                estimate = ((np.float64(value) - first) * scale).astype(np.int64)
-                found = min(max(estimate, 0), top)
-                while found > 0 and value < element(edges, (found,)):
-                    found -= 1
-                while found < top and value >= element(edges, (found + 1,)):
-                    found += 1
-            else:
-                found = min(insertion_point(edges, value, "right") - 1, top)
-            totals[found] += 1 if weights is None else element(weights, (n,))
+        # With even edges this is the right bin, unless rounding has put it beside that one.
+        estimate = ((np.float64(value) - first) * scale).astype(np.int64).astype(np.uint64)
+        found = min(estimate, top.astype(np.uint64)).astype(np.int64)
+        if not (is_even and element(edges, (found,)) <= value < element(edges, (found + 1,))):
+            if not first <= value <= last:
+                continue
+            found = min(insertion_point(edges, value, "right") - 1, top)
+        weight = 1 if weights is None else element(weights, (n,))
+        set_element(totals, (found,), element(totals, (found,)) + weight)
 
 
 def bin_numbers(values: Any, bins: Any, limits: Any) -> Any:

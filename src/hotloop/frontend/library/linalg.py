@@ -4,17 +4,19 @@ from typing import Any
 
 import numpy as np
 
-from hotloop.frontend.library.products import conjugated
+from hotloop.frontend.library.factorising import eliminate, factorise_symmetric, solve_in_place
 from hotloop.frontend.library.statistics import squared_size
 from hotloop.frontend.primitives.intrinsics import (
     axes,
     constant,
     element,
     for_each,
+    from_function,
     part,
+    planar,
     refuse,
     set_element,
-    stretched,
+    stored,
 )
 from hotloop.frontend.registry import implements
 
@@ -66,7 +68,13 @@ def square_matrices(a: Any) -> Any:
 
 
 def working_copy(a: Any, dtype: Any) -> Any:
-    return a.astype(np.result_type(dtype, np.float64)).copy()
+    work = planar(a.shape, np.result_type(dtype, np.float64))
+    work[...] = a
+    return work
+
+
+def result_copy(work: Any, dtype: Any) -> Any:
+    return stored(from_function(work.shape, dtype, lambda at: element(work, at)))
 
 
 @implements(np.linalg.cholesky)
@@ -74,71 +82,7 @@ def cholesky(a: Any) -> Any:
     a = square_matrices(a)
     work = working_copy(np.tril(a), inexact_type(a))
     for_each(a.shape[:-2], lambda at: factorise_symmetric(part(work, at)))
-    return np.asarray(work, inexact_type(a))
-
-
-def factorise_symmetric(a: Any) -> None:
-    for j in range(len(a)):
-        for i in range(j, len(a)):
-            total = element(a, (i, j))
-            for k in range(j):
-                total -= element(a, (i, k)) * conjugated(element(a, (j, k)))
-            set_element(a, (i, j), total)
-        square = element(a, (j, j)).real
-        if square <= 0:
-            raise np.linalg.LinAlgError("Matrix is not positive definite")
-        root = np.sqrt(square)
-        set_element(a, (j, j), root)
-        for i in range(j + 1, len(a)):
-            set_element(a, (i, j), element(a, (i, j)) / root)
-
-
-def eliminate(work: Any) -> Any:
-    """Makes the leading square upper triangular, by Gauss's method with partial pivoting.
-
-    Gives the sign of the permutation of rows, or 0 if the matrix is singular.
-    """
-    size, width = work.shape
-    sign = 1
-    for k in range(size):
-        best, largest = k, -1.0
-        for i in range(k, size):
-            candidate = element(work, (i, k))
-            magnitude = abs(candidate.real) + abs(candidate.imag)
-            if magnitude > largest or magnitude != magnitude:
-                best, largest = i, magnitude
-        if largest == 0:
-            return 0
-        if best != k:
-            sign = -sign
-            for j in range(k, width):
-                held = element(work, (k, j))
-                set_element(work, (k, j), element(work, (best, j)))
-                set_element(work, (best, j), held)
-        for i in range(k + 1, size):
-            set_element(work, (i, k), element(work, (i, k)) / element(work, (k, k)))
-        subtract_row(work, k, (k + 1, size), k + 1)
-    return sign
-
-
-def subtract_row(work: Any, k: Any, rows: Any, first_column: Any) -> None:
-    """Takes row `k` from each of a range of rows, as many times as its column `k` says."""
-    for i in range(*rows):
-        for j in range(first_column, work.shape[1]):
-            scaled = element(work, (i, k)) * element(work, (k, j))
-            set_element(work, (i, j), element(work, (i, j)) - scaled)
-
-
-def solve_in_place(work: Any) -> None:
-    """The columns beyond the leading square are the right-hand sides."""
-    size, width = work.shape
-    if eliminate(work) == 0:
-        raise np.linalg.LinAlgError("Singular matrix")
-    for k in range(size - 1, -1, -1):
-        pivot = element(work, (k, k))
-        for j in range(size, width):
-            set_element(work, (k, j), element(work, (k, j)) / pivot)
-        subtract_row(work, k, (0, k), size)
+    return work if inexact_type(a) == np.float64 else result_copy(work, inexact_type(a))
 
 
 @implements(np.linalg.solve)
@@ -148,10 +92,11 @@ def solve(a: Any, b: Any) -> Any:
     if b.ndim == 0 or sides.shape[-2] != size:
         raise ValueError("solve: the right-hand side does not have one row for each equation")
     batch, dtype = np.broadcast_shapes(a.shape[:-2], sides.shape[:-2]), inexact_type(a, b)
-    parts = [stretched(x, batch + x.shape[-2:]) for x in (a, sides)]
-    work = np.concatenate(parts, -1, dtype=np.result_type(dtype, np.float64))
+    work = planar((*batch, size, size + sides.shape[-1]), np.result_type(dtype, np.float64))
+    work[..., :size] = a
+    work[..., size:] = sides
     for_each(batch, lambda at: solve_in_place(part(work, at)))
-    return (work[..., size] if b.ndim == 1 else work[..., size:]).astype(dtype)
+    return result_copy(work[..., size] if b.ndim == 1 else work[..., size:], dtype)
 
 
 @implements(np.linalg.inv)
@@ -168,7 +113,8 @@ def det(a: Any) -> Any:
     def one_matrix(at: Any) -> None:
         matrix = part(work, at)
         sign = eliminate(matrix)
-        set_element(result, at, sign * np.prod(np.diagonal(matrix)) if sign else 0)
+        diagonal = from_function(a.shape[-1:], work.dtype, lambda on: element(matrix, on * 2))
+        set_element(result, at, sign * np.prod(diagonal) if sign else 0)
 
     for_each(result.shape, one_matrix)
     return result[()]

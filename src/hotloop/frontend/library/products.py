@@ -6,6 +6,7 @@ import numpy as np
 
 from hotloop.frontend.library.lanes import as_vector, at_least, position
 from hotloop.frontend.primitives.intrinsics import (
+    are_transposes,
     axes,
     constant,
     deliver,
@@ -13,11 +14,14 @@ from hotloop.frontend.primitives.intrinsics import (
     from_function,
     reduce_axes,
     reusable,
+    set_element,
     stored,
     stretched,
     when_compiling,
 )
 from hotloop.frontend.registry import implements
+
+SYMMETRIC_FROM_ROWS = 96  # below this, register tiles cover little less of half a square
 
 
 def contract(a: Any, b: Any, shape: Any, a_index: Any, b_index: Any) -> Any:
@@ -36,6 +40,24 @@ def contract(a: Any, b: Any, shape: Any, a_index: Any, b_index: Any) -> Any:
     return from_function(shape, dtype, value, costly=True)
 
 
+def symmetric_product(a: Any, b: Any) -> Any:
+    """`a @ b` where `b` is the conjugate transpose of `a`: half is computed, and half copied."""
+    size, depth = a.shape
+    if size < SYMMETRIC_FROM_ROWS:
+        return contract(a, b, (size, size), lambda at, k: (at[0], k), lambda at, k: (k, at[1]))
+    result = np.empty((size, size), a.dtype)
+    for i in range(size):
+        for j in range(i + 1):
+            total = a.dtype.type(0)
+            for k in range(depth):
+                total += element(a, (i, k)) * element(b, (k, j))
+            set_element(result, (i, j), total)
+    for i in range(size):
+        for j in range(i + 1, size):
+            set_element(result, (i, j), conjugated(element(result, (j, i))))
+    return result
+
+
 def operands(a: Any, b: Any) -> Any:
     """Stores a side if each of its elements is used more than once."""
     left = stored(a) if np.ndim(b) > 1 else reusable(a)
@@ -47,7 +69,7 @@ def matmul(a: Any, b: Any, out: Any = None) -> Any:
     a, b = operands(a, b)
     if a.ndim == 0 or b.ndim == 0:
         raise ValueError("matmul: Input operand does not have enough dimensions")
-    if a.ndim == 1 or b.ndim == 1:
+    if a.ndim == 1 or b.ndim == 1 or are_transposes(a, b):
         return np.dot(a, b, out)
     batch = np.broadcast_shapes(a.shape[:-2], b.shape[:-2])
     result = contract(
@@ -65,6 +87,8 @@ def dot(a: Any, b: Any, out: Any = None) -> Any:
     a, b = operands(a, b)
     if a.ndim == 0 or b.ndim == 0:
         return deliver(a * b, out)
+    if are_transposes(a, b) and a.dtype.kind != "c":
+        return deliver(symmetric_product(a, b), out)
     split = a.ndim - 1
     result = contract(
         a,

@@ -99,6 +99,10 @@ def extreme(
         return reduced(a, axis, keepdims, a.dtype.type(initial), step, where)
     if where is not None or count_along(a, axis) == 0:
         raise ValueError("zero-size array to a reduction operation which has no identity")
+    return reduce_axes(a, axis, keepdims, neutral_extreme(a, step), step)
+
+
+def neutral_extreme(a: Any, step: Any) -> Any:
     is_minimum = step is np.minimum or step is np.fmin
     if a.dtype.kind == "f" and (step is np.fmin or step is np.fmax):
         start = np.nan
@@ -108,7 +112,7 @@ def extreme(
         start = is_minimum
     else:
         start = np.iinfo(a.dtype).max if is_minimum else np.iinfo(a.dtype).min
-    return reduce_axes(a, axis, keepdims, a.dtype.type(start), step)
+    return a.dtype.type(start)
 
 
 @implements(np.min, np.amin, np.ndarray.min)

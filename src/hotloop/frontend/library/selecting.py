@@ -8,33 +8,77 @@ from hotloop.frontend.library.lanes import as_tuple, as_vector, one_axis, replac
 from hotloop.frontend.primitives.indexing import GET_MASKED, SET_MASKED, unravelled
 from hotloop.frontend.primitives.intrinsics import (
     apart,
+    as_words,
     assign_where,
     deliver,
+    dense_copy,
     element,
     fold,
     from_function,
+    layout,
+    part,
     refuse,
     reusable,
     set_element,
     stored,
+    strided,
 )
 from hotloop.frontend.registry import implements
+
+WORD_FLAGS = 8
+RUN_WORDS = 4
+LOW_BITS = np.uint64(0x7F7F7F7F7F7F7F7F)
+ALL_TRUE = np.uint64(0x0101010101010101)
+
+
+def count_flags(flags: Any) -> Any:
+    """Of a contiguous array, in which any byte but zero is true."""
+    words, count, n = as_words(flags), np.int64(0), np.int64(0)
+    while n < len(words):
+        word = element(words, (n,))
+        count += np.bitwise_count((word | ((word & LOW_BITS) + LOW_BITS)) & ~LOW_BITS)
+        n += 1
+    rest, n = strided(flags, (flags.size,), (1,)), n * WORD_FLAGS
+    while n < len(rest):
+        count, n = count + element(rest, (n,)), n + 1
+    return count
 
 
 def compacted(mask: Any, dtype: Any, count: Any, values_at: Any) -> Any:
     """`count` vectors of `values_at(at)` where the mask is true.
 
     Every element is stored and the next may overwrite it, so there is no branch to mispredict.
+    Only whole runs are tested: one that is all false is skipped, one that is all true is copied.
     """
-    size = np.count_nonzero(mask)
+    flags = stored(mask) if layout(mask) == "C" else dense_copy(mask)
+    size, width = count_flags(flags), np.int64(flags.shape[-1])
     results = [np.empty(size + 1, dtype) for _ in range(count)]
 
-    def keep(n: Any, at: Any) -> Any:
+    def keep(n: Any, at: Any) -> None:
         for result, value in zip(results, values_at(at), strict=True):
-            set_element(result, (min(n, size),), value)
-        return n + element(mask, at)
+            set_element(result, (n,), value)
 
-    fold(mask.shape, np.int64(0), keep)
+    def keep_row(n: Any, at: Any) -> Any:
+        row, j = part(flags, at), np.int64(0)
+        words = as_words(row)
+        while j < width:
+            stop = min(j + RUN_WORDS * WORD_FLAGS, width)
+            if stop - j == RUN_WORDS * WORD_FLAGS:
+                some, every = np.uint64(0), ALL_TRUE
+                for word in [element(words, ((j >> 3) + w,)) for w in range(RUN_WORDS)]:
+                    some, every = some | word, every & word
+                if some == 0:
+                    j = stop
+                elif every == ALL_TRUE and n + (stop - j) <= size:
+                    while j < stop:
+                        keep(n, (*at, j))
+                        n, j = n + 1, j + 1
+            while j < stop:
+                keep(min(n, size), (*at, j))
+                n, j = n + element(row, (j,)), j + 1
+        return n
+
+    fold(flags.shape[:-1], np.int64(0), keep_row)
     return tuple([result[:size] for result in results])
 
 

@@ -5,8 +5,15 @@ from typing import Any
 import numpy as np
 
 from hotloop.frontend.library.lanes import at_least, replaced
-from hotloop.frontend.library.products import conjugated
-from hotloop.frontend.library.reductions import count_along, extreme, mean_type, per_item
+from hotloop.frontend.library.products import conjugated, symmetric_product
+from hotloop.frontend.library.reductions import (
+    count_along,
+    extreme,
+    mean_type,
+    neutral_extreme,
+    per_item,
+    require_order,
+)
 from hotloop.frontend.primitives.intrinsics import (
     axes,
     constant,
@@ -16,6 +23,7 @@ from hotloop.frontend.primitives.intrinsics import (
     stored,
 )
 from hotloop.frontend.registry import implements
+from hotloop.frontend.summaries import REDUCE, SUMMARISE, Summary
 
 
 def squared_size(x: Any) -> Any:
@@ -47,6 +55,33 @@ def std(
     keepdims: Any = False,
 ) -> Any:
     return deliver(np.sqrt(np.var(a, axis, dtype, None, ddof, keepdims)), out)
+
+
+@implements(SUMMARISE)
+def summarise(a: Any, mask: Any, wanted: Any) -> Any:
+    a, mask = reusable(a), reusable(mask)
+    size = int(np.count_nonzero(mask))
+    total = np.sum(a, where=mask) if "sum" in wanted else None
+    least = masked_extreme(a, mask, np.minimum) if "min" in wanted else None
+    most = masked_extreme(a, mask, np.maximum) if "max" in wanted else None
+    mean = variance = None
+    if "mean" in wanted or "var" in wanted or "std" in wanted:
+        mean = per_item(np.sum(a, None, mean_type(a, None), where=mask), size)
+    if "var" in wanted or "std" in wanted:
+        variance = per_item(np.sum(squared_size(a - mean), where=mask), size)
+    return Summary(size, total, mean, least, most, variance)
+
+
+def masked_extreme(a: Any, mask: Any, step: Any) -> Any:
+    require_order(a)
+    return extreme(a, None, False, step, neutral_extreme(a, step), mask)
+
+
+@implements(REDUCE)
+def reduce_summary(summary: Any, name: Any) -> Any:
+    if name in ("min", "max") and summary.size == 0:
+        raise ValueError("zero-size array to a reduction operation which has no identity")
+    return np.sqrt(summary[-1]) if name == "std" else summary[Summary._fields.index(name)]
 
 
 @implements(np.ptp)
@@ -106,7 +141,8 @@ def cov(
     rows = rows.astype(np.result_type(rows, np.float64) if dtype is None else dtype)
     centred = stored(rows - np.mean(rows, 1, keepdims=True))
     freedom = rows.shape[1] - ((0 if bias else 1) if ddof is None else ddof)
-    result = np.dot(centred, conjugated(centred.T)) * np.true_divide(1, max(freedom, 0))
+    products = symmetric_product(centred, stored(conjugated(centred.T)))
+    result = products * np.true_divide(1, max(freedom, 0))
     result = stored(result.astype(rows.dtype))
     if y is None and np.ndim(m) < 2:
         return result.reshape(())

@@ -71,12 +71,36 @@ def apart(b: Builder, value: Value, target: View) -> Value:
 
 
 @intrinsic
-def dense_copy(b: Builder, a: View) -> View:
+def dense_copy(b: Builder, a: Value) -> View:
     """A copy in C order that keeps the byte order, so that it can stand in for the array."""
     new = views.allocate(b, a.shape, a.dtype, b.label)
-    new = replace(new, base=new.base._replace(swapped=a.base.swapped))
+    new = views.in_byte_order_of(a, new)
     arrays.assign(b, new, a)
     return new
+
+
+@intrinsic
+def planar(b: Builder, shape: Value, dtype: Value) -> View:
+    """An empty array in which a complex row is all its real halves, then all its imaginary ones.
+
+    Loops along a row then need no shuffles. It can be subscripted, but not viewed in other ways.
+    """
+    *outer, width = wanted = sizes(b, shape)
+    view = views.allocate(b, wanted, dtype, b.label)
+    if dtype.kind != "c":
+        return view
+    half_bytes = build.const(dtype.itemsize // 2)
+    plane_bytes = b.dimension(build.mul(width, half_bytes), "plane")
+    strides = (*view.base.strides[: len(outer)], half_bytes, plane_bytes)
+    return replace(view, base=view.base._replace(strides=strides), order="")
+
+
+@intrinsic
+def are_transposes(b: Builder, x: Value, y: Value) -> bool:
+    """Whether two matrices are known to be the same memory with the axes swapped."""
+    if not (isinstance(x, View) and isinstance(y, View) and len(x.shape) == len(y.shape) == 2):
+        return False
+    return (x.base, x.offsets, x.shape, x.axes) == (y.base, y.offsets, y.shape[::-1], y.axes[::-1])
 
 
 @intrinsic
@@ -90,6 +114,13 @@ def strided(b: Builder, a: View, shape: Value, strides: Value, order: str = "") 
     """A view with trusted strides in bytes."""
     steps = tuple(casts.index(b, step) for step in strides)
     return views.restride(b, a, sizes(b, shape), steps, a.dtype, order)
+
+
+@intrinsic
+def as_words(b: Builder, flags: View) -> View:
+    """An array of bytes that is trusted to be contiguous, as a vector of eight at a time."""
+    length = views.extent(b, build.op("shr", build.fold("mul", list(flags.shape)), 3))
+    return views.restride(b, flags, (length,), (build.const(8),), np.dtype(np.uint64))
 
 
 @intrinsic
