@@ -46,5 +46,9 @@ class CompileError(HotloopError):
         return "\n".join(lines)
 
 
+class ExportError(HotloopError, ValueError):
+    """An option of `export` makes no sense."""
+
+
 class InternalError(HotloopError):
     """The compiler broke one of its own rules. This is a bug in hotloop."""

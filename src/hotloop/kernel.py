@@ -5,13 +5,14 @@ from __future__ import annotations
 import functools
 import os
 import sys
-from collections.abc import Callable
+from collections.abc import Callable, Iterable
 from types import FunctionType, MethodType
 from typing import TYPE_CHECKING, Any, ClassVar, Literal, TypeAlias, get_args, overload
 
 from hotloop.runtime.vectorcall import NativeCallable, enable_vectorcall
 
 if TYPE_CHECKING:
+    from hotloop.export import Exported
     from hotloop.machine import Machine
     from hotloop.measure.difference import Difference
     from hotloop.measure.profile import Profile
@@ -102,6 +103,23 @@ class Kernel(NativeCallable):
         self._dispatcher.forget()
         self._profiler = None
         return tuning
+
+    def export(
+        self,
+        directory: str | os.PathLike[str],
+        /,
+        *args: Any,
+        target: str | None = None,
+        cpu: str | None = None,
+        name: str | None = None,
+        constants: Iterable[str] = (),
+        **kwargs: Any,
+    ) -> Exported:
+        """Writes an object file and a C header for arguments like these, and a shared library if
+        a linker for `target` is installed. The arguments named in `constants` are compiled in."""
+        from hotloop.export import export
+
+        return export(self, directory, args, kwargs, target, cpu, name, constants)
 
     def _twin(self) -> Kernel:
         """The same function with code of its own, for a measuring tool to change."""

@@ -148,14 +148,23 @@ class ConstantNeeded(Exception):
         self.path = path  # the argument or capture, then indices into tuples
 
 
-class ArraySpec:
-    """Stands for a C-contiguous array that overlaps no other, wherever nothing is run."""
+Size: TypeAlias = int | str | None
 
-    def __init__(self, shape: int | Iterable[int], dtype: Any = "float64") -> None:
+
+class ArraySpec:
+    """Stands for a C-contiguous array that overlaps no other, wherever nothing is run.
+
+    For `export`, a size may be left open: as None, or as a name that equal sizes share.
+    """
+
+    def __init__(self, shape: Size | Iterable[Size], dtype: Any = "float64") -> None:
         import numpy as np
 
-        extents = shape if isinstance(shape, Iterable) else (shape,)
-        self.shape = tuple(map(operator.index, extents))
+        extents = [shape] if isinstance(shape, str) or not isinstance(shape, Iterable) else [*shape]
+        self.open_axes = {n: x for n, x in enumerate(extents) if x is None or isinstance(x, str)}
+        self.shape = tuple(
+            0 if x is None or isinstance(x, str) else operator.index(x) for x in extents
+        )
         if any(extent < 0 for extent in self.shape):
             raise ValueError(f"negative dimensions are not allowed: {self.shape}")
         self.dtype: np.dtype[Any] = np.dtype(dtype)
@@ -165,4 +174,5 @@ class ArraySpec:
         )
 
     def __repr__(self) -> str:
-        return f"ArraySpec({self.shape}, {str(self.dtype)!r})"
+        shape = tuple(self.open_axes.get(n, size) for n, size in enumerate(self.shape))
+        return f"ArraySpec({shape}, {str(self.dtype)!r})"

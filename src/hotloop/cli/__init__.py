@@ -6,11 +6,11 @@ import sys
 from collections.abc import Sequence
 from typing import NoReturn
 
-from hotloop.cli import cache, explain, machine, profile
+from hotloop.cli import cache, explain, export, machine, profile
 from hotloop.cli.errors import UsageError
 from hotloop.errors import HotloopError
 
-COMMANDS = {"machine": machine, "explain": explain, "profile": profile, "cache": cache}
+COMMANDS = {"machine": machine, "explain": explain, "export": export, "profile": profile, "cache": cache}
 
 
 class _Parser(argparse.ArgumentParser):
@@ -35,7 +35,7 @@ def main(argv: Sequence[str] | None = None) -> int:
 
 
 def _run(words: list[str]) -> int:
-    parser = _Parser(prog="hotloop", description="Explains and measures compiled loops.")
+    parser = _Parser(prog="hotloop", description="Explains, measures and exports compiled loops.")
     subparsers = parser.add_subparsers(metavar="COMMAND", required=True)
     for name, command in COMMANDS.items():
         subparser = subparsers.add_parser(name, help=command.__doc__, description=command.__doc__)

@@ -9,7 +9,7 @@ from typing import Any
 import numpy as np
 
 from hotloop.cli.errors import UsageError
-from hotloop.signature import ArraySpec
+from hotloop.signature import ArraySpec, Size
 
 _SHORT = {"f": "float", "i": "int", "u": "uint", "c": "complex"}
 _NAMES = "f32 f64 i8 i16 i32 i64 u8 u16 u32 u64 c64 c128".split()
@@ -19,7 +19,7 @@ FORMS = (
 )
 
 
-def arguments(function: Callable[..., Any], specs: Iterable[str]) -> inspect.BoundArguments:
+def arguments(function: Callable[..., Any], specs: Iterable[str], allows_open: bool = False) -> inspect.BoundArguments:
     signature = inspect.signature(function)
     parameters, values = signature.parameters, {}
     for spec in specs:
@@ -31,7 +31,7 @@ def arguments(function: Callable[..., Any], specs: Iterable[str]) -> inspect.Bou
             raise UsageError(f"{name} is not a parameter of {function.__name__}: it has {names}")
         if name in values:
             raise UsageError(f"{name} is given twice: give each parameter once")
-        values[name] = value(name, text)
+        values[name] = value(name, text, allows_open)
     missing = [n for n, p in parameters.items() if n not in values and p.default is p.empty]
     if missing:
         raise UsageError(f"no value for {', '.join(missing)}: add {missing[0]}=VALUE with {FORMS}")
@@ -40,23 +40,24 @@ def arguments(function: Callable[..., Any], specs: Iterable[str]) -> inspect.Bou
     return bound
 
 
-def value(name: str, text: str) -> Any:
+def value(name: str, text: str, allows_open: bool = False) -> Any:
     try:
-        return _value(ast.parse(text, mode="eval").body)
+        return _value(ast.parse(text, mode="eval").body, allows_open)
     except UsageError as error:
         raise UsageError(f"{name}={text}: {error}") from None
     except (SyntaxError, ValueError, TypeError, OverflowError, RecursionError, MemoryError):
         raise UsageError(f"{name}={text!r:.80}: the value must be {FORMS}") from None
 
 
-def _value(node: ast.expr) -> Any:
+def _value(node: ast.expr, allows_open: bool = False) -> Any:
     match node:
         case ast.Subscript(value=ast.Name(id=dtype), slice=sizes):
-            return _array(_dtype(dtype), sizes.elts if isinstance(sizes, ast.Tuple) else [sizes])
+            listed = sizes.elts if isinstance(sizes, ast.Tuple) else [sizes]
+            return _array(_dtype(dtype), listed, allows_open)
         case ast.Call(func=ast.Name(id=dtype), args=[number], keywords=[]):
             return _dtype(dtype).type(_number(_value(number)))
         case ast.Tuple():
-            return tuple(map(_value, node.elts))
+            return tuple(_value(item, allows_open) for item in node.elts)
         case ast.List():
             array = np.array(ast.literal_eval(node))
             if array.dtype.kind not in "biufc":
@@ -83,14 +84,18 @@ def _dtype(name: str) -> np.dtype[Any]:
     return spellings[name]
 
 
-def _array(dtype: np.dtype[Any], sizes: list[ast.expr]) -> ArraySpec:
-    shape = []
+def _array(dtype: np.dtype[Any], sizes: list[ast.expr], allows_open: bool) -> ArraySpec:
+    shape: list[Size] = []
     for size in sizes:
+        if allows_open and (isinstance(size, ast.Name) or ast.unparse(size) == ":"):
+            shape.append(getattr(size, "id", None))
+            continue
         if not (isinstance(size, ast.Constant) and type(size.value) is int):
             raise UsageError(
                 f"a size must be a whole number of at least 0, not {ast.unparse(size)}"
             )
         shape.append(size.value)
-    if len(shape) > 32 or math.prod(max(n, 1) for n in shape) * dtype.itemsize >= 2**63:
+    elements = math.prod(max(n, 1) for n in shape if isinstance(n, int))
+    if len(shape) > 32 or elements * dtype.itemsize >= 2**63:
         raise UsageError("an array must have at most 32 axes and fewer than 2**63 bytes")
     return ArraySpec(shape, dtype)

@@ -20,9 +20,11 @@ host and is passed on untouched. Statuses are below.
                                                            `hotloop_attention` is not zero
     i64  clock(ptr context)                                nanoseconds; only in profiled builds
     void count(ptr context, i64 counter, i64 nanoseconds)  only in profiled builds
+    void use_slots(ptr context, i64 first, i64 stop)       only in exports (`export/slots.py`)
+    void need(ptr context, i64 first, i64 stop, i64 bytes) only in exports (`export/sizing.py`)
 """
 
 OK, FAILED, DECLINED = 0, 1, 2
 
 # The services that a `Call` may name; the others have nodes of their own.
-CALLABLE = frozenset({"retain", "release", "threads", "clock", "count"})
+CALLABLE = frozenset({"retain", "release", "threads", "clock", "count", "use_slots", "need"})

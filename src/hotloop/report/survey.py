@@ -91,19 +91,19 @@ def inputs_of(compilation: Compilation, args: Sequence[Any]) -> Inputs:
 def survey(compilation: Compilation, inputs: Inputs, variants: Variants) -> Findings:
     """`variants` keeps the plans from one survey for the next."""
     written = {array.data for array in walk.arrays_written(compilation.program.main.body)}
-    surveyor = _Surveyor(compilation, Evaluator(inputs.values, inputs.arrays, written), variants)
-    surveyor.body(compilation.functions[0].body, _Place(1))
+    surveyor = Surveyor(compilation, Evaluator(inputs.values, inputs.arrays, written), variants)
+    surveyor.body(compilation.functions[0].body, Place(1))
     return surveyor.found
 
 
 def allocations(visit: Visit, compilation: Compilation, body: Body) -> Findings:
     """What the lowered code of a visit asks for."""
-    surveyor = _Surveyor(compilation, Evaluator(dict(visit.values), {}, ()), {})
-    surveyor.body(body, _Place(1, wants_visits=False))
+    surveyor = Surveyor(compilation, Evaluator(dict(visit.values), {}, ()), {})
+    surveyor.body(body, Place(1, wants_visits=False))
     return surveyor.found
 
 
-class _Place(NamedTuple):
+class Place(NamedTuple):
     calls: float | None
     around: tuple[For | Forever, ...] = ()
     is_certain: bool = True
@@ -111,7 +111,7 @@ class _Place(NamedTuple):
     is_trial: bool = False
 
 
-class _Surveyor:
+class Surveyor:
     def __init__(self, compilation: Compilation, value: Evaluator, variants: Variants) -> None:
         self.compilation = compilation
         self.value = value
@@ -119,7 +119,7 @@ class _Surveyor:
         self.found = Findings()
         self.early: dict[str, list[dict[Var, float]]] = {}  # values at exits that may be taken
 
-    def body(self, body: Body, place: _Place) -> Exit | Raise | None:
+    def body(self, body: Body, place: Place) -> Exit | Raise | None:
         """Returns the statement that is sure to cut it short, if any."""
         for stmt in body:
             if isinstance(stmt, Raise) and place.is_certain and not place.is_trial:
@@ -128,7 +128,7 @@ class _Surveyor:
                 return end
         return None
 
-    def statement(self, stmt: Stmt, place: _Place) -> Exit | Raise | None:
+    def statement(self, stmt: Stmt, place: Place) -> Exit | Raise | None:
         values = self.value.values
         match stmt:
             case Assign() if (value := self.value(stmt.value)) is not None:
@@ -163,13 +163,13 @@ class _Surveyor:
         functions = self.compilation.functions
         return isinstance(stmt, Call) and any(f.name == stmt.function for f in functions)
 
-    def scope(self, scope: Scope, place: _Place) -> Exit | Raise | None:
+    def scope(self, scope: Scope, place: Place) -> Exit | Raise | None:
         end = self.body(scope.body, place)
         others = self.early.pop(scope.label, [])
         self.value.values = _agreed([self.value.values, *others])
         return None if others or (isinstance(end, Exit) and end.label == scope.label) else end
 
-    def branch(self, stmt: If, place: _Place) -> Exit | Raise | None:
+    def branch(self, stmt: If, place: Place) -> Exit | Raise | None:
         taken = self.value(stmt.condition)
         if taken is not None:
             return self.body(stmt.otherwise if taken == 0 else stmt.then, place)
@@ -186,7 +186,7 @@ class _Surveyor:
         self.value.values = _agreed(outcomes or [before])
         return None
 
-    def loop(self, loop: For | Forever, place: _Place) -> None:
+    def loop(self, loop: For | Forever, place: Place) -> None:
         """Its middle iteration stands for all of them."""
         start, stop = [self.value(end) for end in walk.expressions(loop)] or [None, None]
         trips = None if start is None or stop is None else maximum(stop - start, 0)
@@ -207,7 +207,7 @@ class _Surveyor:
             self.body(loop.body, inside)
         self.value.values = steady
 
-    def steady(self, loop: For | Forever, place: _Place) -> dict[Var, float]:
+    def steady(self, loop: For | Forever, place: Place) -> dict[Var, float]:
         """The values that every iteration starts with, such as the shapes of arrays it swaps."""
         steady = self.value.values
         changing = set(walk.variables_set(loop.body))
@@ -219,7 +219,7 @@ class _Surveyor:
                 break
         return steady
 
-    def unscheduled(self, loop: For | Forever, own: Body, is_counted: bool, place: _Place) -> Visit:
+    def unscheduled(self, loop: For | Forever, own: Body, is_counted: bool, place: Place) -> Visit:
         """The statements of a loop that is no site, without the loops among them."""
         obstacle = obstacles.outside_sites(loop, is_counted)
         visit = Visit((loop,), place.calls, is_counted, obstacle=obstacle, around=place.around)
@@ -229,7 +229,7 @@ class _Surveyor:
         nest = region.nest([None] * len(region.multipliers))
         return self.sized(visit, nest)
 
-    def site(self, call: RunVariant, place: _Place) -> Visit:
+    def site(self, call: RunVariant, place: Place) -> Visit:
         site = self.compilation.sites[call.site]
         key = [self.value(expr) for expr in call.key]
         numbers = [ASSUMED_TRIP_COUNT if value is None else int(value) for value in key]
@@ -247,7 +247,7 @@ class _Surveyor:
     def sized(self, visit: Visit, nest: Nest) -> Visit:
         before = self.value.values
         self.value.values = dict(before)
-        self.body(nest.prelude, _Place(None, wants_visits=False, is_trial=True))
+        self.body(nest.prelude, Place(None, wants_visits=False, is_trial=True))
         known, self.value.values = self.value.values, before
         counts = [
             extent.value(known) if known.keys() >= set(extent.variables) else ASSUMED_TRIP_COUNT

@@ -40,6 +40,8 @@ def accepted(value: Any, allows_specs: bool = False) -> Any:
     if isinstance(value, ArraySpec):
         if not allows_specs:
             raise UnsupportedValue("an ArraySpec, which has no data to run on: pass an array")
+        if value.open_axes:
+            raise UnsupportedValue("an ArraySpec with an open size, which only `export` takes")
         _check_dtype(value.dtype, "an array")
         return value
     if isinstance(value, tuple):

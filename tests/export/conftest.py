@@ -1,0 +1,16 @@
+import pytest
+
+import hotloop
+from callers import Loaded
+
+
+@pytest.fixture
+def load(tmp_path, find_program):
+    """Exports a function or a kernel for this machine, and loads its shared library."""
+    find_program("cc")
+
+    def export_and_load(function, *args, **options):
+        kernel = function if hasattr(function, "export") else hotloop.kernel(function)
+        return Loaded(kernel.export(tmp_path, *args, **options))
+
+    return export_and_load
