@@ -31,7 +31,9 @@ class Loaded:
     def __init__(self, exported):
         self.exported, self.library = exported, ctypes.CDLL(str(exported.library))
         text = exported.header.read_text()
-        self.statuses = {int(n): name for name, n in re.findall(r"#define HOTLOOP_(\w+) +(\d+)", text)}
+        self.statuses = {
+            int(n): name for name, n in re.findall(r"#define HOTLOOP_(\w+) +(\d+)", text)
+        }
 
     def workspace_bytes(self, **values):
         return self._call("_workspace_bytes", ctypes.c_size_t, values)
@@ -111,7 +113,17 @@ def run_program(calls, folder, compiler, emulator=()):
     source, program = folder / "driver.c", folder / "driver"
     source.write_text("\n".join([*lines, "return 0;", "}", ""]))
     objects = [each.object for each in exports]
-    run(compiler, "-std=c99", *STRICT, *["-static"] * bool(emulator), "-o", program, source, *objects, "-lm")
+    run(
+        compiler,
+        "-std=c99",
+        *STRICT,
+        *["-static"] * bool(emulator),
+        "-o",
+        program,
+        source,
+        *objects,
+        "-lm",
+    )
     given = b"".join(array.tobytes() for array in arrays)
     done = subprocess.run([*emulator, program], input=given, capture_output=True, timeout=120)
     assert (done.returncode, len(done.stdout)) == (0, len(given)), done.stderr

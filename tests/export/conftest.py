@@ -1,7 +1,7 @@
 import pytest
+from callers import Loaded
 
 import hotloop
-from callers import Loaded
 
 
 @pytest.fixture

@@ -6,7 +6,6 @@ import shutil
 from pathlib import Path
 
 import pytest
-
 from callers import STRICT, run
 
 EXPECTED = f"""\
@@ -38,8 +37,16 @@ def test_from_c(example):
 
 
 def test_from_c_sharp(example, find_program):
-    quiet = ["CLI_TELEMETRY_OPTOUT", "NOLOGO", "CLI_WORKLOAD_UPDATE_NOTIFY_DISABLE", "SYSTEM_GLOBALIZATION_INVARIANT"]
+    quiet = [
+        "CLI_TELEMETRY_OPTOUT",
+        "NOLOGO",
+        "CLI_WORKLOAD_UPDATE_NOTIFY_DISABLE",
+        "SYSTEM_GLOBALIZATION_INVARIANT",
+    ]
     environment = os.environ | {f"DOTNET_{name}": "true" for name in quiet}
-    environment |= {"DOTNET_CLI_HOME": str(example.parent), "DOTNET_GENERATE_ASPNET_CERTIFICATE": "false"}
+    environment |= {
+        "DOTNET_CLI_HOME": str(example.parent),
+        "DOTNET_GENERATE_ASPNET_CERTIFICATE": "false",
+    }
     command = find_program("dotnet"), "run", "--disable-build-servers"
     assert run(*command, cwd=example, env=environment) == EXPECTED

@@ -5,9 +5,9 @@ from collections import namedtuple
 
 import numpy as np
 import pytest
+from callers import STRICT, Loaded, prototype, run
 
 import hotloop
-from callers import STRICT, Loaded, prototype, run
 from hotloop import ArraySpec
 from hotloop.cli import main
 from hotloop.export import Exported
@@ -50,7 +50,13 @@ def test_exceptions_become_statuses(load):
 
     f = load(check, 5)
     statuses = [f(n=n, result=None) for n in range(5)]
-    assert statuses == ["ZERO_DIVISION_ERROR", "VALUE_ERROR", "OTHER_ERROR", "ASSERTION_ERROR", "OK"]
+    assert statuses == [
+        "ZERO_DIVISION_ERROR",
+        "VALUE_ERROR",
+        "OTHER_ERROR",
+        "ASSERTION_ERROR",
+        "OK",
+    ]
     message = f.library.check_message
     message.restype = ctypes.c_char_p
     assert b"ValueError" in message(next(n for n, s in f.statuses.items() if s == "VALUE_ERROR"))
@@ -89,7 +95,8 @@ def test_every_kind_of_argument_and_result(load):
 
 def test_a_result_that_is_not_row_major_needs_its_strides(load):
     def flipped(x):
-        return (x + 1).T
+        y = x + 1
+        return y.T
 
     x = np.ones((2, 3))
     f, strides = load(flipped, x), np.zeros(2, np.int64)

@@ -2,9 +2,9 @@
 
 import numpy as np
 import pytest
+from callers import prototype
 
 import hotloop
-from callers import prototype
 
 rng = np.random.default_rng(4)
 

@@ -6,9 +6,9 @@ import sys
 
 import numpy as np
 import pytest
+from callers import run, run_program
 
 import hotloop
-from callers import run, run_program
 from hotloop import ArraySpec, machine
 
 TARGETS = {
@@ -17,9 +17,20 @@ TARGETS = {
     "neon": ("aarch64-linux-gnu", None, ("qemu-aarch64", "-cpu", "cortex-a53")),
     "neon-dot": ("aarch64-linux-gnu", "neoverse-n1", ("qemu-aarch64", "-cpu", "neoverse-n1")),
     "riscv": ("riscv64-linux-gnu", None, ("qemu-riscv64",)),
-    "riscv-v": ("riscv64-linux-gnu", "rv64gcv", ("qemu-riscv64", "-cpu", "rv64,v=true,vext_spec=v1.0")),
+    "riscv-v": (
+        "riscv64-linux-gnu",
+        "rv64gcv",
+        ("qemu-riscv64", "-cpu", "rv64,v=true,vext_spec=v1.0"),
+    ),
 }
-INSTRUCTIONS = {"avx2": "ymm", "avx512": "zmm", "neon": "fmla\tv", "neon-dot": "sdot\tv", "riscv": "fmadd.s", "riscv-v": "vfm"}
+INSTRUCTIONS = {
+    "avx2": "ymm",
+    "avx512": "zmm",
+    "neon": "fmla\tv",
+    "neon-dot": "sdot\tv",
+    "riscv": "fmadd.s",
+    "riscv-v": "vfm",
+}
 
 
 @hotloop.kernel
@@ -131,7 +142,10 @@ def test_runs_on(label, tmp_path, find_program):
         needed = {"avx2": "+avx2", "avx512": "+avx512bw"}[label]
         if needed not in machine.detected().target.features.split(","):
             pytest.skip(f"needs a CPU with {label}")
-    is_native = not emulator or (sys.platform, f"{platform.machine()}-linux-gnu") == ("linux", target)
+    is_native = not emulator or (sys.platform, f"{platform.machine()}-linux-gnu") == (
+        "linux",
+        target,
+    )
     prefix = "" if is_native else f"{target}-"
     compiler, objdump = find_program(f"{prefix}gcc"), find_program(f"{prefix}objdump")
     emulator = emulator and (find_program(emulator[0]), *emulator[1:])
@@ -149,9 +163,14 @@ def test_runs_on(label, tmp_path, find_program):
 
 @pytest.mark.parametrize(
     ("target", "cpu", "magic"),
-    [("arm64-apple-darwin", "apple-m1", b"\xcf\xfa\xed\xfe"), ("riscv64-none-elf", None, b"\x7fELF")],
+    [
+        ("arm64-apple-darwin", "apple-m1", b"\xcf\xfa\xed\xfe"),
+        ("riscv64-none-elf", None, b"\x7fELF"),
+    ],
 )
-def test_a_target_without_a_linker_gets_an_object_and_a_header(target, cpu, magic, tmp_path, monkeypatch):
+def test_a_target_without_a_linker_gets_an_object_and_a_header(
+    target, cpu, magic, tmp_path, monkeypatch
+):
     monkeypatch.setenv("PATH", str(tmp_path))
     monkeypatch.delenv("CC", raising=False)
     exported = heat.export(tmp_path, ArraySpec((5, 5)), 1, target=target, cpu=cpu)

@@ -2,11 +2,13 @@
 
 import numpy as np
 import pytest
+from callers import run
 
 import hotloop
-from callers import run
 from hotloop import ArraySpec
 
+# A warning would say that some loops were left unscheduled.
+pytestmark = pytest.mark.filterwarnings("error")
 rng = np.random.default_rng(2)
 
 
@@ -16,7 +18,17 @@ def test_open_sizes_give_what_python_does(load):
         return rows[:, :-2] + rows[:, 1:-1] + rows[:, 2:]
 
     f = load(smooth, ArraySpec((None, None), "f4"))
-    for shape in [(0, 0), (2, 5), (3, 3), (9, 17), (100, 60), (3, 700), (700, 4), (200, 300), (600, 600)]:
+    for shape in [
+        (0, 0),
+        (2, 5),
+        (3, 3),
+        (9, 17),
+        (100, 60),
+        (3, 700),
+        (700, 4),
+        (200, 300),
+        (600, 600),
+    ]:
         x = rng.standard_normal(shape, "f4")
         result = f.array("f4", 2, x=x, x_size0=shape[0], x_size1=shape[1])
         np.testing.assert_array_equal(result, smooth(x))
@@ -117,7 +129,11 @@ def test_a_fixed_size_is_a_macro_and_is_enforced(load, find_program):
 
     listed = run(find_program("nm"), "-g", f.exported.object).splitlines()
     symbols = {line.split()[-1].lstrip("_") for line in listed}
-    assert symbols - {"memset", "memcpy", "bzero"} == {"gemm", "gemm_message", "gemm_workspace_bytes"}
+    assert symbols - {"memset", "memcpy", "bzero"} == {
+        "gemm",
+        "gemm_message",
+        "gemm_workspace_bytes",
+    }
 
 
 def masked(x):

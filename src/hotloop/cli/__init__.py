@@ -10,7 +10,13 @@ from hotloop.cli import cache, explain, export, machine, profile
 from hotloop.cli.errors import UsageError
 from hotloop.errors import HotloopError
 
-COMMANDS = {"machine": machine, "explain": explain, "export": export, "profile": profile, "cache": cache}
+COMMANDS = {
+    "machine": machine,
+    "explain": explain,
+    "export": export,
+    "profile": profile,
+    "cache": cache,
+}
 
 
 class _Parser(argparse.ArgumentParser):

@@ -19,7 +19,9 @@ FORMS = (
 )
 
 
-def arguments(function: Callable[..., Any], specs: Iterable[str], allows_open: bool = False) -> inspect.BoundArguments:
+def arguments(
+    function: Callable[..., Any], specs: Iterable[str], allows_open: bool = False
+) -> inspect.BoundArguments:
     signature = inspect.signature(function)
     parameters, values = signature.parameters, {}
     for spec in specs:

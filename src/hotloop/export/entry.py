@@ -48,7 +48,7 @@ def object_code(
 
 
 def workspace_bytes(compilation: Compilation, program: Program) -> int:
-    """Of a function that takes no numbers. The sizing code is the same on any CPU, so it runs here."""
+    """Of a function that takes no numbers. Any CPU can run its sizing code, so this one does."""
     if not program.slot_count:
         return 0
     symbol = "fixed_workspace_bytes"

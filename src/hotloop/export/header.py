@@ -44,7 +44,9 @@ def header_text(declared: Declaration) -> str:
         '#ifdef __cplusplus\nextern "C" {\n#endif',
         _comment(*_function_lines(declared))
         + _prototype(f"int {name}", [*typed, "void *workspace", "size_t workspace_bytes"]),
-        _comment(f"The size of the workspace that {name} needs{' for these numbers' * any(numbers)}.")
+        _comment(
+            f"The size of the workspace that {name} needs{' for these numbers' * any(numbers)}."
+        )
         + _prototype(f"size_t {name}_workspace_bytes", numbers),
         *_fixed_size(declared),
         _comment("What a status means, as a string that lasts for ever.")
@@ -84,7 +86,10 @@ def _function_lines(declared: Declaration) -> list[str]:
     rows = [(each.name, each.description) for each in declared.parameters]
     rows += [
         ("workspace", "memory for the call to use, with any alignment and any contents"),
-        ("workspace_bytes", f"its size: at least {declared.name}_workspace_bytes(), which may be 0"),
+        (
+            "workspace_bytes",
+            f"its size: at least {declared.name}_workspace_bytes(), which may be 0",
+        ),
     ]
     lines = [*declared.docstring.splitlines(), ""] if declared.docstring else []
     lines += _columns(rows)
@@ -92,7 +97,10 @@ def _function_lines(declared: Declaration) -> list[str]:
         lines += ["", "A pointer that receives something may be NULL."]
     if declared.fixed:
         lines += ["", *textwrap.wrap(f"Compiled in: {'; '.join(declared.fixed)}.", WIDTH)]
-    lines += ["", "Returns HOTLOOP_OK or another status. After an error, arrays may be partly written."]
+    lines += [
+        "",
+        "Returns HOTLOOP_OK or another status. After an error, arrays may be partly written.",
+    ]
     errors = {(macro_of(each.error), _plain(each)): None for each in declared.errors}
     if errors:
         lines += ["The kernel's own checks include:", *_columns(list(errors)[:MAX_LISTED_ERRORS])]

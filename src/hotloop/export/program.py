@@ -43,7 +43,7 @@ def assemble(compilation: Compilation, parameters: Parameters, results: Results)
         bodies = {n: requests.marked(lowered(n).body, n) for n in sorted(numbers)}
         flattener = slots.Flattener({DECLINING: (Decline(),), **bodies}, regions)
         flat = flattener.flat((*parameters.setup, *body)) if requests.statements else ()
-        found = Dependence(flat)
+        found = Dependence(flat, walk.arrays(compilation.program.main.body))
         unsized = {n for n in _variants_in(others) & numbers if slots.has_requests(bodies[n])}
         for request in found.unsized:
             number = requests.variants[request]
@@ -62,8 +62,8 @@ def assemble(compilation: Compilation, parameters: Parameters, results: Results)
         warnings.warn_explicit(message, UserWarning, file, line)
 
     places = slots.assign_slots(flat, requests)
-    listed = (*parameters.listed, *results.listed, *parameters.embedded)
-    params = tuple(each.var for each in listed)
+    listed = [each.var for each in (*parameters.listed, *results.listed)]
+    params = (*listed, *(each.var for each in parameters.embedded))
     body = (*parameters.setup, *parameters.checks, *slots.with_slots(body, places), *results.code)
     functions = [replace(f, body=own) for f, own in zip(recursive, others, strict=True)]
     placed = {n: replace(lowered(n), body=slots.with_slots(b, places)) for n, b in bodies.items()}

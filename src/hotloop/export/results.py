@@ -49,7 +49,7 @@ class Results:
         _, data = self._take(2)
         shape, strides = self._take(result.ndim), self._take(result.ndim)
         order = ", in the opposite byte order" * result.swapped
-        what = f"where the returned {result.dtype} array starts{order}: in the workspace, or an input"
+        what = f"the returned {result.dtype} array{order}, which is in the workspace or an input"
         code = self._output(label, f"{c_type_of(result.dtype)} **", [data], what)
         if not shape:
             return code

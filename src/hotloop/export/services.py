@@ -1,3 +1,4 @@
+# mypy: disable-error-code="no-any-return, assignment"
 """The services of `ir/services.py` for an exported function, in the runtime's systems language.
 
 There is one thread, and all memory is a slot of the caller's workspace (see `slots`). A call first

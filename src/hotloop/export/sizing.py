@@ -6,7 +6,7 @@ long a loop runs it goes on until nothing changes. An array whose shape is set o
 """
 
 from collections import Counter, defaultdict
-from collections.abc import Collection, Mapping
+from collections.abc import Collection, Iterable, Mapping
 from dataclasses import replace
 from itertools import count
 
@@ -15,6 +15,7 @@ from hotloop.export.slots import is_request, reachable, request_number
 from hotloop.ir import build, walk
 from hotloop.ir.nodes import (
     Allocate,
+    Array,
     Assign,
     Body,
     Call,
@@ -45,14 +46,14 @@ class Dependence:
     branches, loops, scopes and exits whose course data may change.
     """
 
-    def __init__(self, flat: Body) -> None:
+    def __init__(self, flat: Body, arrays: Iterable[Array]) -> None:
         self.unknown: set[Var] = set()
         self.widened: set[Var] = set()
         self.rough: set[Var] = set()
         self.unsure: set[int] = set()  # by `id`
         self.unsized: dict[int, Allocate] = {}  # by the request's number
         self._mentions = _mentions(flat)
-        self._bounded_shapes = _bounded_shapes(flat)
+        self._bounded_shapes = _bounded_shapes(flat, list(arrays))
         before = None
         while before != (now := (len(self.unknown), len(self.rough), len(self.unsure))):
             before = now
@@ -92,7 +93,9 @@ class Dependence:
 
     def _exit(self, stmt: Exit, around: tuple[Stmt, ...]) -> None:
         depth = max(
-            n for n, each in enumerate(around) if isinstance(each, Scope) and each.label == stmt.label
+            n
+            for n, each in enumerate(around)
+            if isinstance(each, Scope) and each.label == stmt.label
         )
         scope, *passed = around[depth:]
         if any(id(each) in self.unsure for each in passed):
@@ -118,9 +121,8 @@ def _mentions(body: Body) -> Counter[Var]:
     return walk.count_reads(body) + Counter(targets)
 
 
-def _bounded_shapes(flat: Body) -> set[Var]:
+def _bounded_shapes(flat: Body, arrays: list[Array]) -> set[Var]:
     """The arrays' sizes, but for those that are computed from their own earlier values."""
-    arrays = walk.arrays(flat)
     feeds: dict[Expr, set[Expr]] = defaultdict(set)
     computed = []
     for stmt in walk.statements(flat):
