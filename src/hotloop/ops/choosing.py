@@ -16,34 +16,33 @@ FEWEST_TILES_AT_ONCE = 56  # to repay bringing the filters in
 
 
 class Price(NamedTuple):
-    """A method's cycles, for tiles of `rows` by `columns` outputs."""
+    """A method's cycles, for square tiles of outputs."""
 
-    rows: int
-    columns: int
+    side: int
     multiplying: float  # each tile
     transforming: float  # each tile
     fetching: float  # the filters, once
     starting: float
 
 
-def price_of(w: Any, rows: int, columns: int, machine: Machine, other_bytes: int) -> Price:
+def price_of(w: Any, side: int, machine: Machine, other_bytes: int) -> Price:
     """Tiles of one output stand for the direct method. Between one call and the next, `other_bytes`
     pass through the caches."""
     outputs, _, _, inputs = w.shape
-    lanes, points = machine.vector_bytes // w.itemsize, (rows + 2) * (columns + 2)
+    lanes, points = machine.vector_bytes // w.itemsize, (side + 2) ** 2
     input_vectors, output_vectors = -(-inputs // lanes), -(-outputs // lanes)
     multiplying = points * inputs * output_vectors / machine.fma_units
     filter_bytes = points * inputs * outputs * w.itemsize
     missed = [cache for cache in machine.caches if filter_bytes + other_bytes > cache.size_bytes]
     fetching = filter_bytes / missed[-1].fill_bytes_per_cycle if missed else 0.0
-    if rows == columns == 1:
-        return Price(1, 1, multiplying, 0.0, fetching, 0.0)
+    if side == 1:
+        return Price(1, multiplying, 0.0, fetching, 0.0)
     transforming = float(TRANSFORM_CYCLES * points * (input_vectors + output_vectors))
-    return Price(rows, columns, multiplying, transforming, fetching, float(TRANSFORM_START_CYCLES))
+    return Price(side, multiplying, transforming, fetching, float(TRANSFORM_START_CYCLES))
 
 
 def cycles(price: Price, out_shape: Any) -> Any:
-    tiles = out_shape[0] * -(-out_shape[1] // price.rows) * -(-out_shape[2] // price.columns)
+    tiles = out_shape[0] * -(-out_shape[1] // price.side) * -(-out_shape[2] // price.side)
     longer = max(tiles * price.multiplying, price.fetching)
     shorter = min(tiles * price.multiplying, price.fetching)
     return longer + UNHIDDEN_SHARE * shorter + tiles * price.transforming + price.starting

@@ -12,9 +12,9 @@ from hotloop.ops.windows import Window, checked_bias, placed, window_of
 from hotloop.ops.winograd import Transformed
 
 ALGORITHMS = ("auto", "direct", "winograd")
-# Errors grow with the length of the sums. Up to these numbers of inputs, each shape of tile keeps
+# Errors grow with the length of the sums. Up to these numbers of inputs, each side of tile keeps
 # them under 1e-5 of the largest output in float32.
-MOST_INPUTS = {(4, 4): 768, (4, 2): 6144}
+MOST_INPUTS = {4: 768, 2: 16384}
 
 
 class Filters(NamedTuple):
@@ -70,7 +70,7 @@ def prepare(
     if x_shape is not None:
         out_shape = x_shape[0], placed(window, x_shape, 0)[1], placed(window, x_shape, 1)[1]
         prices = [min(prices, key=lambda price: choosing.cycles(price, out_shape))]
-    transformed = tuple(_transformed(w, *price[:2]) for price in prices if price.rows > 1)
+    transformed = tuple(_transformed(w, price.side) for price in prices if price.side > 1)
     return filters._replace(transformed=transformed, prices=tuple(prices) * (len(prices) > 1))
 
 
@@ -78,9 +78,9 @@ def _contenders(w: Any, allows_direct: bool, other_bytes: int) -> list[Price]:
     """Those that may win on some image."""
     host = machine.current()
     plain, large, small = (
-        choosing.price_of(w, *tile, host, other_bytes) for tile in ((1, 1), *MOST_INPUTS)
+        choosing.price_of(w, side, host, other_bytes) for side in (1, 4, 2)
     )
-    prices = [p for p in (large, small) if w.shape[3] <= MOST_INPUTS[p[:2]] or w.itemsize > 4]
+    prices = [p for p in (large, small) if w.shape[3] <= MOST_INPUTS[p.side] or w.itemsize > 4]
     if len(prices) == 2 and large.fetching < 4 * large.multiplying + small.fetching:
         prices = [large]  # a smaller tile is for images that leave the core waiting for filters
     if not allows_direct:
@@ -89,12 +89,17 @@ def _contenders(w: Any, allows_direct: bool, other_bytes: int) -> list[Price]:
     return [*(p for p in prices if choosing.cycles(p, huge) < choosing.cycles(plain, huge)), plain]
 
 
-def _transformed(w: Any, rows: int, columns: int) -> Transformed:
+def _transformed(w: Any, side: int) -> Transformed:
     with np.errstate(over="ignore"):  # a call that meets an infinity takes the direct method
+<<<<<<< Updated upstream
         matrices = winograd.transformed_filters(w, rows, columns).astype(w.dtype)
     packed = Packed(*map(aligned, in_panels(matrices, w.dtype)))
+=======
+        matrices = winograd.transformed_filters(w, side).astype(w.dtype)
+    packed = Packed(*map(_aligned, in_panels(matrices, w.dtype)))
+>>>>>>> Stashed changes
     tiles = choosing.tiles_at_once(w, len(matrices), machine.current())
-    return Transformed(tuple(range(rows)), tuple(range(columns)), packed, tiles)
+    return Transformed(side, packed, tiles)
 
 
 def aligned(a: Any) -> Any:

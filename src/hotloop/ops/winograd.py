@@ -10,6 +10,7 @@ from typing import Any, NamedTuple
 
 import numpy as np
 
+from hotloop.hints import constant
 from hotloop.ops.products import Packed, multiply, replace
 
 # Points closer together than the textbook's 1 and 2 make a quarter of its error.
@@ -19,17 +20,16 @@ POINTS = {2: (0, 1, -1), 4: (0, NEAR, -NEAR, FAR, -FAR)}
 
 
 class Transformed(NamedTuple):
-    """Filters for tiles of `len(rows)` by `len(columns)` outputs, which are numbered."""
+    """Filters for square tiles of outputs."""
 
-    rows: tuple[int, ...]
-    columns: tuple[int, ...]
+    side: int
     filters: Packed  # [point, input, output]
     tiles_at_once: int
 
 
-def transformed_filters(w: Any, rows: int, columns: int) -> Any:
+def transformed_filters(w: Any, side: int) -> Any:
     """In float64, as `[point, input, output]`. This is ordinary Python."""
-    both = np.kron(filter_transform(rows), filter_transform(columns))
+    both = np.kron(filter_transform(side), filter_transform(side))
     taps = w.transpose(1, 2, 3, 0).reshape(9, -1)
     return (both @ taps).reshape(len(both), w.shape[3], w.shape[0])
 
@@ -70,27 +70,28 @@ def gather(m: Any) -> Any:
 
 def convolve(x: Any, plan: Transformed, bias: Any, out: Any, corner: Any, activation: Any) -> Any:
     """Returns False if it met a number that is not finite, which spoils its whole tile."""
-    images, height, width, _ = out.shape
-    tile_rows, tile_columns = -(-height // len(plan.rows)), -(-width // len(plan.columns))
-    rows_at_once = _evened(tile_rows, plan.tiles_at_once // max(tile_columns, 1))
-    images_at_once = _evened(images, plan.tiles_at_once // max(tile_rows * tile_columns, 1))
-    for first_image in range(0, images, images_at_once):
-        chosen = slice(first_image, first_image + images_at_once)
-        for first_row in range(0, height, rows_at_once * len(plan.rows)):
-            strip = out[chosen, first_row : first_row + rows_at_once * len(plan.rows)]
-            tiles = (len(strip), -(-strip.shape[1] // len(plan.rows)), tile_columns)
-            values = _spread_tiles(x[chosen], plan, tiles, corner[0] - first_row, corner[1])
-            products = np.empty((*values.shape[:-1], out.shape[3]), out.dtype)
+    (images, height, width, outputs), side = out.shape, constant(plan.side)
+    tile_rows, tile_columns = -(-height // side), -(-width // side)
+    image_parts, images_at_once = _parts(images, tile_rows * tile_columns, plan.tiles_at_once)
+    row_parts, rows_at_once = _parts(tile_rows, tile_columns, plan.tiles_at_once)
+    is_finite = True
+    for image_part in range(image_parts):
+        chosen = slice(image_part * images_at_once, (image_part + 1) * images_at_once)
+        for row_part in range(row_parts):
+            first_row = row_part * rows_at_once * side
+            strip = out[chosen, first_row : first_row + rows_at_once * side]
+            tiles = (len(strip), -(-strip.shape[1] // side), tile_columns)
+            values = _spread_tiles(x[chosen], side, tiles, corner[0] - first_row, corner[1])
+            products = np.empty((*values.shape[:-1], outputs), out.dtype)
             multiply(_as_matrices(values), plan.filters, _as_matrices(products), replace)
-            if not _gather_tiles(products, plan, bias, strip, activation):
-                return False
-    return True
+            is_finite &= _gather_tiles(products, side, bias, strip, activation)
+    return is_finite
 
 
-def _evened(count: Any, most: Any) -> Any:
-    """The size of the fewest equal parts of `count` that are at most `most`, or else 1."""
-    parts = max(-(-count // max(most, 1)), 1)
-    return max(-(-count // parts), 1)
+def _parts(count: Any, tiles_each: Any, most_tiles: Any) -> Any:
+    """The fewest even parts that hold at most so many tiles, and their size."""
+    parts = -(-count // max(most_tiles // max(tiles_each, 1), 1))
+    return parts, -(-count // max(parts, 1))
 
 
 def _as_matrices(a: Any) -> Any:
@@ -98,65 +99,58 @@ def _as_matrices(a: Any) -> Any:
     return a.reshape(down * across, images * rows * columns, channels)
 
 
-def _pixels(outputs: Any) -> Any:
-    return (*outputs, len(outputs), len(outputs) + 1)
-
-
-def _spread_tiles(x: Any, plan: Transformed, tiles: Any, top: Any, left: Any) -> Any:
+def _spread_tiles(x: Any, side: int, tiles: Any, top: Any, left: Any) -> Any:
     """As `[point down, point across, image, tile row, tile column, channel]`."""
     (images, rows, columns), (_, height, width, channels) = tiles, x.shape
-    down, across, zero = _pixels(plan.rows), _pixels(plan.columns), x.dtype.type(0)
-    length = columns * len(plan.columns) + 2
-    values = np.empty((len(down), len(across), images, rows, columns, channels), x.dtype)
-    lines = np.empty((len(down), images, rows, length, channels), x.dtype)
+    points, zero = tuple(range(side + 2)), x.dtype.type(0)  # a loop over a tuple unrolls
+    values = np.empty((len(points), len(points), images, rows, columns, channels), x.dtype)
+    lines = np.empty((len(points), images, rows, columns * side + 2, channels), x.dtype)
     for n in range(images):
         for row in range(rows):
-            for i in range(length):
+            for i in range(columns * side + 2):
                 for c in range(channels):
-                    y = row * len(plan.rows) - top
-                    is_inside = 0 <= i - left < width
+                    y, is_inside = row * side - top, 0 <= i - left < width
                     pixels = [
                         x[n, y + k, i - left, c] if is_inside and 0 <= y + k < height else zero
-                        for k in down
+                        for k in points
                     ]
                     spread_down = spread(pixels)
-                    for k in down:
+                    for k in points:
                         lines[k, n, row, i, c] = spread_down[k]
     for n in range(images):
         for row in range(rows):
-            for point in range(len(down)):
+            for down in range(len(points)):
                 for column in range(columns):
                     for c in range(channels):
-                        first = column * len(plan.columns)
-                        spread_across = spread([lines[point, n, row, first + k, c] for k in across])
-                        for k in across:
-                            values[point, k, n, row, column, c] = spread_across[k]
+                        line = spread([lines[down, n, row, column * side + k, c] for k in points])
+                        for k in points:
+                            values[down, k, n, row, column, c] = line[k]
     return values
 
 
-def _gather_tiles(products: Any, plan: Transformed, bias: Any, out: Any, activation: Any) -> Any:
+def _gather_tiles(products: Any, side: int, bias: Any, out: Any, activation: Any) -> Any:
     """Says whether all the products were finite."""
     images, rows, columns, channels = products.shape[2:]
-    down, across = _pixels(plan.rows), _pixels(plan.columns)
-    lines = np.empty((len(down), images, rows, columns * len(plan.columns), channels), out.dtype)
+    offsets, points = tuple(range(side)), tuple(range(side + 2))
+    lines = np.empty((len(points), images, rows, columns * side, channels), out.dtype)
     for n in range(images):
         for row in range(rows):
-            for point in range(len(down)):
+            for down in range(len(points)):
                 for column in range(columns):
                     for c in range(channels):
-                        line = gather([products[point, k, n, row, column, c] for k in across])
-                        for k in plan.columns:
-                            lines[point, n, row, column * len(plan.columns) + k, c] = line[k]
+                        line = gather([products[down, k, n, row, column, c] for k in points])
+                        for k in offsets:
+                            lines[down, n, row, column * side + k, c] = line[k]
     bits = np.int32 if out.itemsize == 4 else np.int64
     nan_bits = bits(0)
     for n in range(images):
         for row in range(rows):
             for i in range(out.shape[2]):
                 for c in range(channels):
-                    sums = gather([lines[k, n, row, i, c] for k in down])
+                    sums = gather([lines[k, n, row, i, c] for k in points])
                     ends = sums[0] + sums[-1]  # they depend on every point
                     nan_bits |= (ends - ends).view(bits)
-                    for k in plan.rows:
-                        if row * len(plan.rows) + k < out.shape[1]:
-                            out[n, row * len(plan.rows) + k, i, c] = activation(sums[k] + bias[c])
+                    for k in offsets:
+                        if row * side + k < out.shape[1]:
+                            out[n, row * side + k, i, c] = activation(sums[k] + bias[c])
     return nan_bits == 0
