@@ -91,13 +91,8 @@ def _contenders(w: Any, allows_direct: bool, other_bytes: int) -> list[Price]:
 
 def _transformed(w: Any, side: int) -> Transformed:
     with np.errstate(over="ignore"):  # a call that meets an infinity takes the direct method
-<<<<<<< Updated upstream
-        matrices = winograd.transformed_filters(w, rows, columns).astype(w.dtype)
-    packed = Packed(*map(aligned, in_panels(matrices, w.dtype)))
-=======
         matrices = winograd.transformed_filters(w, side).astype(w.dtype)
-    packed = Packed(*map(_aligned, in_panels(matrices, w.dtype)))
->>>>>>> Stashed changes
+    packed = Packed(*map(aligned, in_panels(matrices, w.dtype)))
     tiles = choosing.tiles_at_once(w, len(matrices), machine.current())
     return Transformed(side, packed, tiles)
 
