@@ -1,14 +1,21 @@
-"""Write a function as an object file and a C header, which need neither Python nor LLVM."""
+"""Write a function or a TensorFlow Lite model as an object file and a C header."""
+
+from __future__ import annotations
 
 import argparse
 from pathlib import Path
+from typing import TYPE_CHECKING
 
 from hotloop.cli import sources, specs
+from hotloop.cli.errors import UsageError
+
+if TYPE_CHECKING:
+    from hotloop.export import Exported
 
 
 def add_arguments(parser: argparse.ArgumentParser) -> None:
     add = parser.add_argument
-    add("source", metavar="FILE[:FUNCTION]", help="the function may be left out if there is one")
+    add("source", metavar="FILE[:FUNCTION]|MODEL.tflite", help="the function may be left out if there is one")
     forms = f"{specs.FORMS}; a size left open is a colon or a name, as in f32[:,n]"
     add("specs", metavar="NAME=VALUE", nargs="*", default=[], help=forms)
     add("--target", metavar="TRIPLE", help="or host, avx2, avx512 or neon (default: host)")
@@ -19,10 +26,24 @@ def add_arguments(parser: argparse.ArgumentParser) -> None:
 
 
 def run(options: argparse.Namespace) -> None:
+    is_model = options.source.lower().endswith(".tflite")
+    exported = _model(options) if is_model else _function(options)
+    print(*filter(None, exported[1:]), sep="\n")
+
+
+def _function(options: argparse.Namespace) -> Exported:
     from hotloop.export import export
 
     kernel = sources.kernel_named(options.source)
     bound = specs.arguments(kernel.py_func, options.specs, allows_open=True)
     choices = options.target, options.cpu, options.name, options.constant
-    exported = export(kernel, options.output, bound.args, bound.kwargs, *choices)
-    print(*filter(None, exported[1:]), sep="\n")
+    return export(kernel, options.output, bound.args, bound.kwargs, *choices)
+
+
+def _model(options: argparse.Namespace) -> Exported:
+    from hotloop import tflite
+
+    if given := options.specs + options.constant:
+        raise UsageError(f"a model takes no arguments: {' '.join(given)}")
+    model = tflite.load(options.source)
+    return model.export(options.output, target=options.target, cpu=options.cpu, name=options.name)

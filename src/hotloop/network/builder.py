@@ -1,6 +1,6 @@
 """Collects a network's steps, and plans where in the arena each array lives."""
 
-from collections.abc import Callable, Sequence
+from collections.abc import Callable, Iterator, Sequence
 from dataclasses import dataclass
 from math import prod
 from typing import Any, NamedTuple
@@ -32,6 +32,15 @@ class Border(NamedTuple):
 
     def grown(self, shape: Shape) -> Shape:
         return tuple(n + sum(pair) for n, pair in zip(shape, self.widths, strict=True))
+
+    def strips(self, whole: Slot) -> Iterator[Slot]:
+        """The parts of a grown array that are border. They overlap at the corners."""
+        for axis, (before, after) in enumerate(self.widths):
+            for start, width in ((0, before), (whole.shape[axis] - after, after)):
+                if width:
+                    starts = [start * (n == axis) for n in range(len(whole.shape))]
+                    shape = (*whole.shape[:axis], width, *whole.shape[axis + 1 :])
+                    yield whole.window(starts, shape)
 
     @property
     def is_empty(self) -> bool:
@@ -104,7 +113,8 @@ class Builder:
         arena_bytes = _place(self._buffers)
         _check_size(arena_bytes)
         steps = (s._replace(arguments=tuple(map(self._placed, s.arguments))) for s in self._steps)
-        fills = ((self._placed(b.whole), b.border.fill) for b in self._buffers if b.border)
+        bordered = [(self._placed(b.whole), b.border) for b in self._buffers if b.border]
+        fills = ((part, edge.fill) for whole, edge in bordered for part in edge.strips(whole))
         constants = aligned_bytes(len(self._constants))
         constants[: len(self._constants)] = np.frombuffer(self._constants, np.uint8)
         inputs, outputs = self._arguments[:input_count], self._arguments[input_count:]

@@ -16,7 +16,10 @@ from hotloop.tflite.graph import Tensor
 from hotloop.tflite.translation import layer_name, translate
 
 if TYPE_CHECKING:
+    from hotloop.export import Exported
     from hotloop.tflite.profile import ModelProfile
+
+_UNNAMED = "the model"
 
 
 class Port(NamedTuple):
@@ -34,7 +37,7 @@ def load(source: str | os.PathLike[str] | bytes, *, progress: bool | None = None
     While it compiles, a progress bar shows by default in a terminal.
     """
     if isinstance(source, bytes | bytearray | memoryview):
-        return Model(bytes(source), "the model", progress)
+        return Model(bytes(source), _UNNAMED, progress)
     return Model(Path(source).read_bytes(), Path(source).name, progress)
 
 
@@ -65,6 +68,29 @@ class Model:
 
         results = [np.empty(prod(port.shape), port.dtype) for port in self.outputs]
         return profile(self, [*self._checked(inputs), *results])
+
+    def export(
+        self,
+        directory: str | os.PathLike[str],
+        *,
+        target: str | None = None,
+        cpu: str | None = None,
+        name: str | None = None,
+    ) -> Exported:
+        """As `Kernel.export`, for a C function of the inputs and outputs that holds the weights."""
+        from hotloop.network.standalone import standalone
+
+        kernel, inputs, outputs = standalone(self.network.program)
+        kernel.__name__ = "model" if self.name == _UNNAMED else Path(self.name).stem
+        lines = [f"Runs {self.name}."]
+        for label, ports in (("input", self.inputs), ("output", self.outputs)):
+            for number, port in enumerate(ports):
+                if port.scale is not None:
+                    which = f"{label}_{number}" if len(ports) > 1 else label
+                    meaning = f"{port.scale:.9g} * (q - ({port.zero_point}))"
+                    lines.append(f"A value q of {which} stands for {meaning}.")
+        kernel.__doc__ = "\n".join(lines)
+        return kernel.export(directory, inputs, outputs, target=target, cpu=cpu, name=name)
 
     def _checked(self, inputs: tuple[Any, ...]) -> list[Any]:
         if len(inputs) != len(self.inputs):
