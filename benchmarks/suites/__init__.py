@@ -4,6 +4,7 @@ from benchmarks.harness import Suite
 from benchmarks.suites import (
     convolutions,
     distances,
+    exports,
     irregular,
     models,
     npbench,
@@ -46,6 +47,8 @@ SUITES = {
     "npcold": Suite("NPBench's first calls, cold cache", 3, npbench.cold, False, worst=0),
     "int8": Suite("whole int8 models", models.int8_target(), models.int8),
     "float32": Suite("whole float32 models", 1.4, models.float32),
+    "export": Suite("exports beside Python calls", 0.95, exports.fixed_sizes, False, worst=0.95),
+    "exportopen": Suite("the same with open sizes", 0.95, exports.open_sizes, threaded=False),
     "call": Suite("a call with three tiny arrays", 2, overheads.call, threaded=False),
     "cold": Suite("import and first call, cold cache", 1, overheads.cold, threaded=False),
     "cached": Suite("import and first call, warm cache", 3, overheads.cached, threaded=False),

@@ -79,7 +79,7 @@ static void *guarded(size_t bytes) {
     return memset(memory + usable - bytes, 0xFF, bytes);
 }
 
-static void *input(size_t bytes) {
+static void *read_array(size_t bytes) {
     void *memory = guarded(bytes);
     if (fread(memory, 1, bytes, stdin) != bytes) exit(101);
     return memory;
@@ -103,7 +103,7 @@ def run_program(calls, folder, compiler, emulator=()):
         )
         lines += [
             "{",
-            *(f"void *{name} = input({array.nbytes});" for name, array in own.items()),
+            *(f"void *{name} = read_array({array.nbytes});" for name, array in own.items()),
             f"size_t bytes = {exported.name}_workspace_bytes({numbers});",
             f"int status = {exported.name}({everything});",
             "if (status) return status;",

@@ -15,7 +15,11 @@ if TYPE_CHECKING:
 
 def add_arguments(parser: argparse.ArgumentParser) -> None:
     add = parser.add_argument
-    add("source", metavar="FILE[:FUNCTION]|MODEL.tflite", help="the function may be left out if there is one")
+    add(
+        "source",
+        metavar="FILE[:FUNCTION]|MODEL.tflite",
+        help="the function may be left out if there is one",
+    )
     forms = f"{specs.FORMS}; a size left open is a colon or a name, as in f32[:,n]"
     add("specs", metavar="NAME=VALUE", nargs="*", default=[], help=forms)
     add("--target", metavar="TRIPLE", help="or host, avx2, avx512 or neon (default: host)")

@@ -129,7 +129,7 @@ class Builder:
 def aligned_bytes(count: int) -> NDArray[np.uint8]:
     """At least that many zeros, starting at a cache line."""
     memory = np.zeros(count + 2 * ALIGNMENT_BYTES, np.uint8)
-    return memory[-memory.ctypes.data % ALIGNMENT_BYTES :]
+    return memory[-memory.ctypes.data % ALIGNMENT_BYTES :][: count + ALIGNMENT_BYTES]
 
 
 def _dense(memory: int, dtype: str, offset: int, shape: Shape) -> Slot:

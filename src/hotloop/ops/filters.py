@@ -77,9 +77,7 @@ def prepare(
 def _contenders(w: Any, allows_direct: bool, other_bytes: int) -> list[Price]:
     """Those that may win on some image."""
     host = machine.current()
-    plain, large, small = (
-        choosing.price_of(w, side, host, other_bytes) for side in (1, 4, 2)
-    )
+    plain, large, small = (choosing.price_of(w, side, host, other_bytes) for side in (1, 4, 2))
     prices = [p for p in (large, small) if w.shape[3] <= MOST_INPUTS[p.side] or w.itemsize > 4]
     if len(prices) == 2 and large.fetching < 4 * large.multiplying + small.fetching:
         prices = [large]  # a smaller tile is for images that leave the core waiting for filters
