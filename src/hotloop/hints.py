@@ -4,6 +4,7 @@ Each has a plain meaning, given here, so that `py_func` and `check` work on thei
 `frontend/primitives/hints.py` has what they compile to.
 """
 
+from collections.abc import Callable
 from typing import Any
 
 import numpy as np
@@ -28,3 +29,13 @@ def split_last(a: Any, count: Any, width: Any) -> Any:
 def constant(value: Any) -> Any:
     """Numbers from the kernel's arguments or captures, compiled in."""
     return value
+
+
+def in_tasks(count: Any, task: Callable[[Any], None]) -> None:
+    """Calls `task(n)` for each `n` below `count`, on several threads.
+
+    No call may touch what another writes. Unlike a loop that the scheduler shares out, a task can
+    hold several nests and the arrays between them, which then stay with one core.
+    """
+    for n in range(count):
+        task(n)

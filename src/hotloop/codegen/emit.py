@@ -145,6 +145,8 @@ class _Emitter:
             case If():
                 condition = evaluate(out, stmt.condition)
                 self.branches(condition, stmt.then, stmt.otherwise, traits.is_rare(stmt))
+            case For(independent=True):
+                self.parallel_loop(ParallelFor(stmt.var, stmt.stop, stmt.body))
             case For():
                 self.counted_loop(stmt)
             case Forever():

@@ -126,6 +126,7 @@ class For(Node):
     body: Body
     step: int = 1  # above one only in lowered code
     brief: bool = False  # known to end soon, so it need not watch for Ctrl-C
+    independent: bool = False  # from zero, and trusted to suit threads: each iteration is a task
 
 
 @dataclass(frozen=True)

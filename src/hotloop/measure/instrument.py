@@ -103,6 +103,8 @@ class Instrumenter:
         return expanded((stmt,), source)
 
     def _statement(self, stmt: Stmt, around: _Around) -> Body:
+        if isinstance(stmt, For):  # nests that overlapped in time would add up to more than it
+            stmt = replace(stmt, independent=False)
         if isinstance(stmt, RunVariant):
             self._sites[stmt.site] = around
         elif _is_function_call(stmt) and not self.functions:

@@ -124,6 +124,8 @@ class Chooser:
             if isinstance(inner, If) and not counters.intersection(walk.variables(inner.condition)):
                 if any(isinstance(s, Allocate) for s in walk.statements((inner,))):
                     return False
+            elif isinstance(inner, For) and inner.independent:
+                return False
             elif isinstance(inner, Allocate):
                 if inner.array not in local or changing.intersection(
                     walk.variables(inner.size_bytes)

@@ -1,12 +1,15 @@
 """What the functions of `hotloop.hints` compile to."""
 
+from contextlib import suppress
+
 from hotloop import hints
 from hotloop.frontend import arrays, casts, views
-from hotloop.frontend.builder import Builder
+from hotloop.frontend.builder import Block, Builder, DeadEnd
 from hotloop.frontend.primitives.memory import sizes
 from hotloop.frontend.registry import primitive
-from hotloop.frontend.values import Value, View
+from hotloop.frontend.values import Value, View, python_int
 from hotloop.ir import build
+from hotloop.ir.nodes import For
 
 
 @primitive(hints.unshared)
@@ -31,3 +34,12 @@ def _split_last(b: Builder, a: View, count: Value, width: Value) -> View:
 @primitive(hints.constant)
 def _constant(b: Builder, value: Value) -> Value:
     return casts.constant(b, value, "this option")
+
+
+@primitive(hints.in_tasks)
+def _in_tasks(b: Builder, count: Value, task: Value) -> None:
+    (stop,), counter = sizes(b, count), b.counter("task", build.ZERO)
+    block: Block = []
+    b.emit(For(counter, build.ZERO, stop, block, independent=True, at=b.at))
+    with b.into(block), suppress(DeadEnd):
+        b.call(task, python_int(counter))

@@ -28,6 +28,7 @@ from hotloop.runtime.native.layouts import Object, Program, host, main_calls, si
 
 MAX_ERROR_VALUES = 128
 TICK, FAILING = 1, 2  # the parts of `signals.attention`
+ON_CALLER, ON_WORKER = 1, 2
 TICK_MICROSECONDS = 50_000
 IDLE_TICKS = 10  # the ticker ends after these, so an idle process never wakes
 STACK_BYTES = 8 << 20
@@ -43,6 +44,7 @@ class Call(Structure):
     error_text: Pointer  # null if Python's exception is already set
     error_count: int
     error_values: Array[int]
+    request: Pointer  # for code that a worker lacks; valid while the call has the workers
 
 
 @struct
@@ -50,7 +52,7 @@ class Context(Structure):
     """Belongs to one thread, for a whole call or for one task."""
 
     call: Call
-    is_task: int
+    is_task: int  # ON_CALLER or ON_WORKER, or else zero
     blocks: Pointer
     scratch: Pointer
 

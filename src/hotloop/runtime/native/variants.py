@@ -2,8 +2,11 @@
 
 from __future__ import annotations
 
+from ctypes import Structure
+
 from hotloop.runtime.native import externals as c
 from hotloop.runtime.native.calls import (
+    ON_WORKER,
     Context,
     call_python,
     enter_python,
@@ -20,9 +23,12 @@ from hotloop.runtime.native.language import (
     atomic_load,
     atomic_store,
     bit_length,
+    compare_and_swap,
     hot,
     inline,
+    stack,
     stack_array,
+    struct,
 )
 from hotloop.runtime.native.layouts import (
     BUCKETS,
@@ -47,6 +53,18 @@ CALL_NS = 40
 ITERATIONS_PER_NS = 50
 HEAT_WAYS = 4
 MIXER = 0x1E3779B97F4A7C15
+REQUEST_NAP_MICROSECONDS = 50
+
+
+@struct
+class Request(Structure):
+    """The arguments and the result of a `load` on a worker's behalf."""
+
+    number: int
+    hash: int
+    key: Array[int]
+    run: Pointer
+    is_answered: int
 
 
 @inline
@@ -110,7 +128,7 @@ def variant(context: Context, number: int, values: Array[int], iterations: float
             has_large_extent = True
         classes[index] = code
         class_hash = mix(class_hash, code)
-    if has_small_extent and site.hot_ns:
+    if has_small_extent and site.hot_ns and context.is_task != ON_WORKER:
         is_eager = has_large_extent and site.eager_shapes > 0 and iterations > EAGER_ITERATIONS
         if is_eager or warm(mix(hash, as_number(site)), iterations) >= site.hot_ns:
             return load(context, number, hash | 1, shape)
@@ -143,6 +161,8 @@ def warm(tag: int, iterations: float) -> int:
 
 def load(context: Context, number: int, hash: int, key: Array[int]) -> Pointer:
     """Asks Python for a `Variant`, and publishes it while the GIL keeps other writers out."""
+    if context.is_task == ON_WORKER:
+        return ask_caller(context, number, hash, key)
     call = context.call
     site = at(call.program.sites, number)
     enter_python(call)
@@ -160,3 +180,27 @@ def load(context: Context, number: int, hash: int, key: Array[int]) -> Pointer:
         fail(context, NULL, NULL, 0)
     leave_python(call)
     return run
+
+
+def ask_caller(context: Context, number: int, hash: int, key: Array[int]) -> Pointer:
+    """A worker cannot run Python. The caller answers once it has run out of tasks."""
+    request = stack(Request)
+    request.number = number
+    request.hash = hash
+    request.key = key
+    request.is_answered = 0
+    while not compare_and_swap(context.call.request, NULL, request):
+        c.usleep(REQUEST_NAP_MICROSECONDS)
+    while not atomic_load(request.is_answered):
+        c.usleep(REQUEST_NAP_MICROSECONDS)
+    return request.run
+
+
+def serve_request(context: Context) -> None:
+    request: Request = atomic_load(context.call.request)
+    if request:
+        request.run = NULL
+        if not atomic_load(context.call.status):  # or else Python may have an exception set
+            request.run = load(context, request.number, request.hash, request.key)
+        atomic_store(context.call.request, NULL)
+        atomic_store(request.is_answered, 1)

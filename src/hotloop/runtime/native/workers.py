@@ -12,8 +12,17 @@ from ctypes import Structure
 from time import CLOCK_MONOTONIC
 
 from hotloop.runtime.native import externals as c
-from hotloop.runtime.native.calls import Call, Context, poll, release_gil, start_thread
+from hotloop.runtime.native.calls import (
+    ON_CALLER,
+    ON_WORKER,
+    Call,
+    Context,
+    poll,
+    release_gil,
+    start_thread,
+)
 from hotloop.runtime.native.language import (
+    NULL,
     Pointer,
     atomic_add,
     atomic_load,
@@ -29,6 +38,7 @@ from hotloop.runtime.native.language import (
 )
 from hotloop.runtime.native.layouts import PLACED_TASKS, pool, settings, signals
 from hotloop.runtime.native.memory import close_context, open_context
+from hotloop.runtime.native.variants import serve_request
 
 SPIN_NS = 300_000
 PAUSES_PER_YIELD = 256
@@ -53,13 +63,14 @@ def parallel_for(context: Context, task: Pointer, frame: Pointer, tasks: int) ->
     wanted = min(threads(context), tasks)
     if wanted <= 1 or not compare_and_swap(pool.busy, 0, 1):
         for index in range(tasks):
-            if run_task(call, task, frame, index):
+            if run_task(call, task, frame, index, max(context.is_task, ON_CALLER)):
                 break
         return atomic_load(call.status)
     if not call.thread_state:
         release_gil(call)
     if pool.worker_count < wanted - 1:
         add_workers(wanted - 1)
+    call.request = NULL
     pool.task = task
     pool.frame = frame
     pool.call = call
@@ -74,9 +85,9 @@ def parallel_for(context: Context, task: Pointer, frame: Pointer, tasks: int) ->
     return atomic_load(call.status)
 
 
-def run_task(call: Call, task: Pointer, frame: Pointer, index: int) -> int:
+def run_task(call: Call, task: Pointer, frame: Pointer, index: int, place: int) -> int:
     context = stack(Context)
-    open_context(context, call, 1)
+    open_context(context, call, place)
     status = poll(context) if atomic_load(signals.attention) else 0
     if not status:
         status = call_pointer(task, frame, context, index)
@@ -114,7 +125,7 @@ def run_claimed(ticket: int, thread: int) -> None:
     while ticket:
         finished += 1
         index = pick(index) if pool.tasks <= PLACED_TASKS else pool.tasks - ticket
-        if run_task(pool.call, pool.task, pool.frame, index):
+        if run_task(pool.call, pool.task, pool.frame, index, ON_WORKER if thread else ON_CALLER):
             finished += atomic_xchg(pool.unclaimed, 0)
         ticket = claim()
     atomic_add(pool.unfinished, -finished)
@@ -151,6 +162,7 @@ def wait_for_tasks(context: Context) -> None:
             if not atomic_load(pool.unfinished):
                 return
             c.spin_pause()
+        serve_request(context)
         poll(context)
         if not start_ns:
             start_ns = now_ns()
