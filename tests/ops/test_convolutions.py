@@ -201,3 +201,17 @@ def test_bad_arguments(change, kind, message):
 def test_winograd_is_refused_where_it_does_not_apply():
     with pytest.raises(ValueError, match="needs 3 by 3 filters"):
         hotloop.Conv2d(W, stride=2, algorithm="winograd")
+
+
+@pytest.mark.parametrize("side", [8, 43])
+def test_winograd_gives_the_same_bits_on_any_threads(side):
+    """Threads share the channels of a small image, and the rows of a large one. The last task has
+    sizes of its own, so a worker may be the first to need its code."""
+    x, w = rng.standard_normal((1, side, side, 99), "f"), rng.standard_normal((200, 3, 3, 99), "f")
+    layer, threads = hotloop.Conv2d(w, padding=1, algorithm="winograd"), hotloop.get_num_threads()
+    try:
+        results = [(hotloop.set_num_threads(count), layer(x))[1] for count in (4, 1, 2)]
+    finally:
+        hotloop.set_num_threads(threads)
+    assert error(results[0], convolved(x, w, padding=1)) < 1e-5
+    assert len({result.tobytes() for result in results}) == 1

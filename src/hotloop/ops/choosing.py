@@ -12,7 +12,7 @@ from hotloop.machine import Machine
 TRANSFORM_CYCLES = 6
 TRANSFORM_START_CYCLES = 1500
 UNHIDDEN_SHARE = 0.2  # of the lesser of arithmetic and waiting for filters
-FEWEST_TILES_AT_ONCE = 56  # to repay bringing the filters in
+MULTIPLYING_PER_FETCHING = 8
 
 
 class Price(NamedTuple):
@@ -33,7 +33,8 @@ def price_of(w: Any, side: int, machine: Machine, other_bytes: int) -> Price:
     input_vectors, output_vectors = -(-inputs // lanes), -(-outputs // lanes)
     multiplying = points * inputs * output_vectors / machine.fma_units
     filter_bytes = points * inputs * outputs * w.itemsize
-    missed = [cache for cache in machine.caches if filter_bytes + other_bytes > cache.size_bytes]
+    # The filters can count on half of a cache.
+    missed = [c for c in machine.caches if filter_bytes + other_bytes > c.size_bytes / 2]
     fetching = filter_bytes / missed[-1].fill_bytes_per_cycle if missed else 0.0
     if side == 1:
         return Price(1, multiplying, 0.0, fetching, 0.0)
@@ -48,8 +49,8 @@ def cycles(price: Price, out_shape: Any) -> Any:
     return longer + UNHIDDEN_SHARE * shorter + tiles * price.transforming + price.starting
 
 
-def tiles_at_once(w: Any, points: int, machine: Machine) -> int:
-    """So many that their values and products fill the second caches of two cores."""
-    tile_bytes: int = points * (w.shape[0] + w.shape[3]) * w.itemsize
-    room_bytes = machine.caches[1].size_bytes * min(machine.cores, 2)
-    return max(room_bytes // max(tile_bytes, 1), FEWEST_TILES_AT_ONCE)
+def tiles_at_once(w: Any, price: Price, machine: Machine) -> int:
+    """Their values and products fill half of L2, unless the filters need more to repay fetching."""
+    tile_bytes: int = (price.side + 2) ** 2 * (w.shape[0] + w.shape[3]) * w.itemsize
+    fitting = machine.caches[1].size_bytes // (2 * tile_bytes)
+    return max(fitting, round(MULTIPLYING_PER_FETCHING * price.fetching / price.multiplying), 1)

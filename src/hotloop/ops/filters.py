@@ -70,7 +70,7 @@ def prepare(
     if x_shape is not None:
         out_shape = x_shape[0], placed(window, x_shape, 0)[1], placed(window, x_shape, 1)[1]
         prices = [min(prices, key=lambda price: choosing.cycles(price, out_shape))]
-    transformed = tuple(_transformed(w, price.side) for price in prices if price.side > 1)
+    transformed = tuple(_transformed(w, price) for price in prices if price.side > 1)
     return filters._replace(transformed=transformed, prices=tuple(prices) * (len(prices) > 1))
 
 
@@ -87,12 +87,12 @@ def _contenders(w: Any, allows_direct: bool, other_bytes: int) -> list[Price]:
     return [*(p for p in prices if choosing.cycles(p, huge) < choosing.cycles(plain, huge)), plain]
 
 
-def _transformed(w: Any, side: int) -> Transformed:
+def _transformed(w: Any, price: Price) -> Transformed:
     with np.errstate(over="ignore"):  # a call that meets an infinity takes the direct method
-        matrices = winograd.transformed_filters(w, side).astype(w.dtype)
+        matrices = winograd.transformed_filters(w, price.side).astype(w.dtype)
     packed = Packed(*map(aligned, in_panels(matrices, w.dtype)))
-    tiles = choosing.tiles_at_once(w, len(matrices), machine.current())
-    return Transformed(side, packed, tiles)
+    host = machine.current()
+    return Transformed(price.side, packed, choosing.tiles_at_once(w, price, host), host.cores)
 
 
 def aligned(a: Any) -> Any:

@@ -10,13 +10,14 @@ from typing import Any, NamedTuple
 
 import numpy as np
 
-from hotloop.hints import constant
+from hotloop.hints import constant, in_tasks
 from hotloop.ops.products import Packed, multiply, replace
 
 # Points closer together than the textbook's 1 and 2 make a quarter of its error.
 NEAR, FAR = 0.625, 1.5
 # For lines of each length. There is always one more, at infinity.
 POINTS = {2: (0, 1, -1), 4: (0, NEAR, -NEAR, FAR, -FAR)}
+TASK_MULTIPLIES = 1 << 20  # the fewest that repay another thread
 
 
 class Transformed(NamedTuple):
@@ -25,6 +26,7 @@ class Transformed(NamedTuple):
     side: int
     filters: Packed  # [point, input, output]
     tiles_at_once: int
+    cores: int  # not the threads, so that their number changes no result
 
 
 def transformed_filters(w: Any, side: int) -> Any:
@@ -69,28 +71,46 @@ def gather(m: Any) -> Any:
 
 
 def convolve(x: Any, plan: Transformed, bias: Any, out: Any, corner: Any, activation: Any) -> Any:
-    """Returns False if it met a number that is not finite, which spoils its whole tile."""
-    (images, height, width, outputs), side = out.shape, constant(plan.side)
-    tile_rows, tile_columns = -(-height // side), -(-width // side)
-    image_parts, images_at_once = _parts(images, tile_rows * tile_columns, plan.tiles_at_once)
-    row_parts, rows_at_once = _parts(tile_rows, tile_columns, plan.tiles_at_once)
-    is_finite = True
-    for image_part in range(image_parts):
-        chosen = slice(image_part * images_at_once, (image_part + 1) * images_at_once)
-        for row_part in range(row_parts):
-            first_row = row_part * rows_at_once * side
-            strip = out[chosen, first_row : first_row + rows_at_once * side]
-            tiles = (len(strip), -(-strip.shape[1] // side), tile_columns)
-            values = _spread_tiles(x[chosen], side, tiles, corner[0] - first_row, corner[1])
-            products = np.empty((*values.shape[:-1], outputs), out.dtype)
-            multiply(_as_matrices(values), plan.filters, _as_matrices(products), replace)
-            is_finite &= _gather_tiles(products, side, bias, strip, activation)
-    return is_finite
+    """Returns False if it met a number that is not finite, which spoils its whole tile.
+
+    A task takes some tiles from start to finish. If that makes too few tasks, each takes only some
+    of the output channels, and spreads the tiles for itself.
+    """
+    (images, height, width, _), side = out.shape, constant(plan.side)
+    panels, rest = plan.filters
+    rows, columns = -(-height // side), -(-width // side)
+    image_parts, images_each = _parts(images, plan.tiles_at_once // max(rows * columns, 1))
+    row_parts, rows_each = _parts(rows, plan.tiles_at_once // max(columns, 1))
+    wanted = -(-plan.cores // max(image_parts * row_parts, 1))
+    affordable = images_each * rows_each * columns * panels.size // TASK_MULTIPLIES
+    channel_parts = max(min(wanted, affordable, panels.shape[1]), 1)
+    is_finite = np.empty(image_parts * row_parts * channel_parts, np.bool_)
+
+    def task(number: Any) -> None:
+        place, channel_part = divmod(number, channel_parts)
+        image_part, row_part = divmod(place, row_parts)
+        chosen = slice(image_part * images_each, (image_part + 1) * images_each)
+        top = row_part * rows_each * side
+        first = channel_part * panels.shape[1] // channel_parts
+        stop = (channel_part + 1) * panels.shape[1] // channel_parts
+        rest_width = rest.shape[2] if channel_part == channel_parts - 1 else 0
+        channels = slice(first * panels.shape[3], stop * panels.shape[3] + rest_width)
+        target = out[chosen, top : top + rows_each * side, :, channels]
+
+        tiles = len(target), -(-target.shape[1] // side), columns
+        values = _spread_tiles(x[chosen], side, tiles, corner[0] - top, corner[1])
+        products = np.empty((*values.shape[:-1], target.shape[3]), out.dtype)
+        filters = Packed(panels[:, first:stop], rest[..., :rest_width])
+        multiply(_as_matrices(values), filters, _as_matrices(products), replace)
+        is_finite[number] = _gather_tiles(products, side, bias[channels], target, activation)
+
+    in_tasks(len(is_finite), task)
+    return is_finite.all()
 
 
-def _parts(count: Any, tiles_each: Any, most_tiles: Any) -> Any:
-    """The fewest even parts that hold at most so many tiles, and their size."""
-    parts = -(-count // max(most_tiles // max(tiles_each, 1), 1))
+def _parts(count: Any, most: Any) -> Any:
+    """The fewest even parts of at most `most`, or of one, and their size."""
+    parts = -(-count // max(most, 1))
     return parts, -(-count // max(parts, 1))
 
 
