@@ -262,7 +262,10 @@ def _done(node: Plan) -> tuple[str, str] | None:
         case Tile(aligned=Load() as element, streams=True):
             return "streamed", f"stores to {element.array.name} bypass the caches"
         case Tile(joins=True):
-            return "joined", f"vectors along {node.axis.name} run on from row to row"
+            return (
+                "joined",
+                f"vectors along {node.axis.name} run on through rows that lie end to end",
+            )
         case Fetch():
             return "prefetched", node.element.array.name
         case Run() | Sequence() | Loop() | Tile() | Hold():
