@@ -127,6 +127,12 @@ def test_recursion(load):
     assert f(n=10**6, result=result) == "RECURSION_ERROR"
 
 
+def test_sizes_that_can_never_fit_get_a_warning(tmp_path):
+    with pytest.warns(UserWarning, match="gemm raises ValueError on the arguments"):
+        exported = hotloop.gemm.export(tmp_path, ArraySpec((3, 4)), ArraySpec((5, 6)))
+    assert "HOTLOOP_VALUE_ERROR  gemm: a has shape" in exported.header.read_text()
+
+
 def test_printing_is_refused(tmp_path):
     def chatty(x):
         print(x)

@@ -90,7 +90,8 @@ def test_either_arm_of_a_branch_on_data_has_room(load):
             y = np.full(1000, 2.0)
         else:
             y = np.full(300, 3.0)
-        return y + 1
+        rest = np.ones(3000 - 2 * len(y))
+        return rest + y.sum()
 
     f = load(pick, np.ones(1))
     for flag in (np.ones(1), np.zeros(1)):
@@ -134,6 +135,30 @@ def test_a_fixed_size_is_a_macro_and_is_enforced(load, find_program):
         "gemm_message",
         "gemm_workspace_bytes",
     }
+
+
+def test_a_constant_array_may_hold_sizes(load):
+    def box(lo, hi):
+        return np.ones((hi[0] - lo[0], hi[-1] - lo[-1]))
+
+    f = load(box, np.array([1, 2]), np.array([40, 9]), constants=["lo", "hi"])
+    np.testing.assert_array_equal(f.array("f8", 2), np.ones((39, 7)))
+    assert "float64[39, 7]" in f.exported.header.read_text()
+
+
+def test_a_product_whose_size_is_read_from_an_array(load):
+    def leading(count, a, b, c):
+        for i in range(count[0]):
+            for j in range(count[1]):
+                for k in range(count[2]):
+                    c[i, j] += a[i, k] * b[k, j]
+
+    a, b = rng.integers(-9, 9, (2, 300, 300)).astype("f4")
+    f = load(leading, np.full(3, 300), a, b, np.zeros_like(a))
+    for m, n, k in [(300, 300, 300), (5, 200, 170), (0, 3, 3)]:
+        c = np.zeros_like(a)
+        assert f(count=np.array([m, n, k]), a=a, b=b, c=c) == "OK"
+        np.testing.assert_array_equal(c[:m, :n], a[:m, :k] @ b[:k, :n])
 
 
 def masked(x):

@@ -8,18 +8,20 @@ from __future__ import annotations
 
 import inspect
 import os
+import warnings
 from collections.abc import Iterable
 from pathlib import Path
 from typing import TYPE_CHECKING, Any, NamedTuple
 
+from hotloop.compiler import Compilation
 from hotloop.errors import ExportError
 from hotloop.export import entry, linker, names, targets
-from hotloop.export.header import Declaration, header_text
-from hotloop.export.parameters import Parameters, with_stand_ins
+from hotloop.export.header import Declaration, header_text, raises_in_source
+from hotloop.export.parameters import Parameters, with_typical_sizes
 from hotloop.export.program import assemble
 from hotloop.export.results import Results
-from hotloop.ir import walk
-from hotloop.ir.nodes import Raise
+from hotloop.export.variants import fixed_values
+from hotloop.report.survey import survey
 
 if TYPE_CHECKING:
     from hotloop.kernel import Kernel
@@ -46,21 +48,22 @@ def export(
 ) -> Exported:
     machine = targets.resolve(target, cpu)
     name = _checked_name(name) if name is not None else names.function_name(kernel.__name__)
-    labels = list(inspect.signature(kernel.py_func, follow_wrapped=False).parameters)
-    constants = _checked_constants(constants, labels, kernel.__name__)
-    args, kwargs = with_stand_ins(args), {key: with_stand_ins(x) for key, x in kwargs.items()}
+    given = dict(kernel._dispatcher._bind(args, kwargs))
+    constants = _checked_constants(constants, list(given), kernel.__name__)
+    args = with_typical_sizes(args)
+    kwargs = {key: with_typical_sizes(value) for key, value in kwargs.items()}
 
     with kernel._dispatcher.compilation(args, kwargs, machine) as (compilation, values):
         spellings = names.Names("workspace", "workspace_bytes")
-        parameters = Parameters(compilation, values, labels, constants, spellings)
-        results = Results(compilation.interface.result, compilation.functions[0].results, spellings)
+        parameters = Parameters(compilation, values, given, constants, spellings)
+        _warn(compilation, parameters)
+        results = Results(compilation, spellings, fixed_values(compilation, parameters))
         program = assemble(compilation, parameters, results)
         listed = [*parameters.listed, *results.listed]
         code = entry.object_code(name, compilation, program, listed, parameters.embedded)
         fixed_bytes = None if parameters.numbers else entry.workspace_bytes(compilation, program)
 
-    written = walk.statements(compilation.program.main.body)
-    errors = [stmt for stmt in written if isinstance(stmt, Raise)]
+    errors = raises_in_source(compilation.program.main.body)
     docstring = inspect.cleandoc(str(kernel.__doc__ or ""))
     declared = Declaration(
         name, kernel.__name__, docstring, machine, listed, parameters.fixed, errors, fixed_bytes
@@ -71,6 +74,18 @@ def export(
     object_file.write_bytes(code)
     header.write_text(header_text(declared), encoding="utf-8")
     return Exported(name, object_file, header, linker.shared_library(object_file, machine.target))
+
+
+def _warn(compilation: Compilation, parameters: Parameters) -> None:
+    found = list(compilation.interface.warnings)
+    error = None if parameters.has_open_sizes else survey(compilation, parameters.inputs, {}).raises
+    if error and error.at:
+        message = (
+            f"{compilation.name} raises {error.error} on the arguments that it is exported for"
+        )
+        found.append((message, error.at.file, error.at.line))
+    for message, file, line in found:
+        warnings.warn_explicit(message, UserWarning, file, line)
 
 
 def _checked_name(name: str) -> str:

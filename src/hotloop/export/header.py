@@ -1,5 +1,6 @@
 """Writes the C header."""
 
+import linecache
 import re
 import textwrap
 from collections.abc import Iterable, Sequence
@@ -7,7 +8,8 @@ from typing import NamedTuple
 
 from hotloop.export.parameters import Parameter
 from hotloop.export.statuses import STATUSES, macro_of
-from hotloop.ir.nodes import Raise
+from hotloop.ir import walk
+from hotloop.ir.nodes import Body, Raise
 from hotloop.machine import Machine
 
 WIDTH = 96
@@ -25,6 +27,13 @@ class Declaration(NamedTuple):
     fixed: Sequence[str]
     errors: Sequence[Raise]
     workspace_bytes: int | None
+
+
+def raises_in_source(body: Body) -> list[Raise]:
+    """Those that the user wrote, and not the checks that come with NumPy's operations."""
+    raises = (stmt for stmt in walk.statements(body) if isinstance(stmt, Raise))
+    lines = ((each, linecache.getline(*each.at[:2])) for each in raises if each.at)
+    return [each for each, line in lines if re.match(r"\s*(raise|assert)\b", line)]
 
 
 def header_text(declared: Declaration) -> str:

@@ -1,6 +1,5 @@
 """Turns users' names into identifiers that C and C++ both accept."""
 
-import math
 import re
 import unicodedata
 
@@ -20,18 +19,22 @@ unix
 """
 # A function with one of these names would take the C library's place in the whole program.
 _C_LIBRARY = """
-abort abs access accept advance atoi bind bsearch calloc clock close connect div exit exp10 fdim fma
-fmax fmin free getc index j0 j1 jn kill labs link listen logb lrint lround main malloc memchr memcmp
-memcpy memmove memset bzero mmap nearbyint open pause pipe poll printf putc puts qsort raise rand
-random read realloc recv remove rename rewind rint round roundeven scalbn select send signal sincos
-sleep srand stat std strcmp strcpy strlen sync system tgamma time times wait write y0 y1 yn
+abort abs accept access atoi bind bsearch bzero calloc clock close connect div exit free getc index
+kill labs link listen main malloc memchr memcmp memcpy memmove memset mmap open pause pipe poll
+printf putc puts qsort raise rand random read realloc recv remove rename rewind select send signal
+sleep srand stat std strcmp strcpy strlen sync system time times wait write
+"""
+_MATHS = """
+acos acosh asin asinh atan atan2 atanh cbrt ceil copysign cos cosh erf erfc exp exp10 exp2 expm1
+fabs fdim floor fma fmax fmin fmod frexp gamma hypot isfinite isinf isnan j0 j1 jn ldexp lgamma log
+log10 log1p log2 logb lrint lround modf nan nearbyint nextafter pow remainder rint round roundeven
+scalbn signbit sin sincos sinh sqrt tan tanh tgamma trunc y0 y1 yn
 """
 _RESERVED = frozenset((_KEYWORDS + _MACROS).split())
-_MATHS = {*dir(math)} - {"e", "pi", "tau", "inf", "dist", "prod", "comb", "perm", "gcd", "lcm"}
-_FUNCTIONS = frozenset(
-    name + suffix for name in (*_C_LIBRARY.split(), *_MATHS) for suffix in ("", "f")
+_FUNCTIONS = {*_C_LIBRARY.split(), *(name + f for name in _MATHS.split() for f in ("", "f"))}
+_SYSTEM_NAME = re.compile(
+    r"_|hotloop_|HOTLOOP_|(u?int\w*|size|ptrdiff)_t$|(U?INT\w*|SIZE)_M(AX|IN)$"
 )
-_SYSTEM_NAME = re.compile(r"_|hotloop_|HOTLOOP_|.*_t$|(U?INT\w*|SIZE|PTRDIFF)_M(AX|IN)$")
 
 
 def _spelt(text: str) -> str:
@@ -57,7 +60,7 @@ def is_function_name(name: str) -> bool:
 
 def function_name(text: str) -> str:
     name = text if is_function_name(text) else _spelt(text)
-    candidates = name, f"{name}_kernel", f"kernel_{name}_function"
+    candidates = name, f"{name}_kernel", f"kernel_{name}"
     return next(filter(is_function_name, candidates))
 
 
@@ -70,7 +73,7 @@ class Names:
     def fresh(self, text: str) -> str:
         name = _spelt(text)
         if _SYSTEM_NAME.match(name):
-            name = f"the_{name}_"
+            name = f"the_{name}"
         while name in self._taken or name in _RESERVED:
             name += "2" if name.endswith("_") else "_"
         self._taken.add(name)

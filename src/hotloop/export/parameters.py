@@ -2,23 +2,28 @@
 
 from __future__ import annotations
 
-from collections.abc import Collection, Sequence
-from itertools import combinations
+from collections.abc import Collection, Iterator, Mapping, Sequence
+from itertools import chain, combinations
 from typing import Any, NamedTuple
 
 import numpy as np
 
 from hotloop.analysis.checks import ranges_meet
+from hotloop.captures import leaves
 from hotloop.compiler import Compilation
 from hotloop.errors import CompileError
 from hotloop.export.names import Names
-from hotloop.frontend.values import NULL
-from hotloop.ir import build
-from hotloop.ir.nodes import Array, Assign, Body, Expr, Op, Raise, Stmt, Var
+from hotloop.frontend.values import NULL, ir_type
+from hotloop.ir import build, walk
+from hotloop.ir.nodes import Array, Assign, Body, Expr, Load, Op, Raise, Stmt, Var
 from hotloop.ir.types import I64, PYINT, Type
+from hotloop.report.evaluation import Evaluator
+from hotloop.report.survey import inputs_of
 from hotloop.signature import ArraySpec, ArrayType, ConstantType, ScalarType, TupleType, ValueType
 
 TYPICAL_OPEN_SIZE = 256
+
+OpenAxes = Mapping[int, str | None]  # each with its name, if it has one
 
 
 class Parameter(NamedTuple):
@@ -40,20 +45,22 @@ class Embedded(NamedTuple):
     start: int
 
 
-class OpenSpec(ArraySpec):
-    """Stands in for a spec with open sizes while the kernel is compiled."""
-
-    def __init__(self, spec: ArraySpec) -> None:
-        self.size_names = spec.open_axes
-        sizes = (TYPICAL_OPEN_SIZE if n in spec.open_axes else x for n, x in enumerate(spec.shape))
-        super().__init__(sizes, spec.dtype)
-
-
-def with_stand_ins(value: Any) -> Any:
+def with_typical_sizes(value: Any) -> Any:
+    """What stands in for an argument with open sizes while the kernel is compiled."""
     if isinstance(value, tuple):
         kind = type(value) if hasattr(value, "_fields") else tuple
-        return tuple.__new__(kind, map(with_stand_ins, value))
-    return OpenSpec(value) if isinstance(value, ArraySpec) and value.open_axes else value
+        return tuple.__new__(kind, map(with_typical_sizes, value))
+    if not isinstance(value, ArraySpec) or not value.open_axes:
+        return value
+    sizes = [TYPICAL_OPEN_SIZE if n in value.open_axes else x for n, x in enumerate(value.shape)]
+    return ArraySpec(sizes, value.dtype)
+
+
+def open_axes_among(value: Any) -> Iterator[OpenAxes]:
+    """Those of each array in the value, in order."""
+    for leaf in leaves(value):
+        if isinstance(leaf, np.ndarray | ArraySpec):
+            yield leaf.open_axes if isinstance(leaf, ArraySpec) else {}
 
 
 def c_type_of(dtype: str) -> str:
@@ -71,8 +78,8 @@ def refusal(condition: Expr, error: str, message: str) -> Body:
 
 
 class Parameters:
-    """`labels` name the kernel's parameters. Later values, which it captured, are compiled in, and
-    so are the arguments named in `constants`.
+    """`given` has the arguments by name, and `values` has them as the kernel was compiled for them.
+    Later values, which it captured, are compiled in, and so are the arguments named in `constants`.
 
     `setup` gives the kernel its sizes and numbers, and `checks` look at the pointers. `examples`
     has the values of the numbers that were given, and `guesses` has typical open sizes.
@@ -82,10 +89,13 @@ class Parameters:
         self,
         compilation: Compilation,
         values: Sequence[Any],
-        labels: Sequence[str],
+        given: Mapping[str, Any],
         constants: Collection[str],
         names: Names,
     ) -> None:
+        labels = list(given)
+        self._open_axes = dict(enumerate(open_axes_among(tuple(given.values()))))
+        self.inputs = inputs_of(compilation, values)
         self.listed: list[Parameter] = []
         self.embedded: list[Embedded] = []
         self.fixed: list[str] = []  # words on the arguments that are compiled in
@@ -96,6 +106,7 @@ class Parameters:
         self._compilation, self._names = compilation, names
         self._slots = iter(compilation.functions[0].params)
         self._arrays: dict[int, tuple[str, Array]] = {}
+        self._table_shapes: dict[tuple[Expr, ...], Type] = {}  # to tell each from its views
         self._sizes: dict[str, tuple[str, Expr]] = {}
         self._spellings = {label: names.fresh(label) for label in labels}
         self._offer_integers(labels, values, constants)
@@ -105,6 +116,26 @@ class Parameters:
             else:
                 self._add(kind, value, "", True)
         self._forbid_overlaps()
+
+    def with_tables_read(self, body: Body) -> Body:
+        """Puts the elements of small constant arrays of integers where they are plainly read, so
+        that those can be bounds and sizes."""
+        tables = {each.var: self.inputs.arrays[each.var] for each in self.embedded}
+        shapes = walk.variables(*chain(*self._table_shapes))
+        sizes = {var: self.inputs.values[var] for var in shapes}
+        value = Evaluator(sizes, tables, ())
+
+        def read(expr: Expr) -> Expr:
+            if isinstance(expr, Load) and self._table_shapes.get(expr.array.shape) == expr.type:
+                if (element := value(expr)) is not None:
+                    return build.const(element, expr.type)
+            return walk.map_operands(expr, read)
+
+        return walk.rewrite(body, read) if self._table_shapes else body
+
+    @property
+    def has_open_sizes(self) -> bool:
+        return any(self._open_axes.values())
 
     @property
     def numbers(self) -> list[Parameter]:
@@ -163,12 +194,14 @@ class Parameters:
         shape, strides = ([next(self._slots) for _ in range(kind.ndim)] for _ in range(2))
         is_written = kind.position in self._compilation.interface.written
         position = len(self.listed)
-        spellings = self._layout(value, label, shape, strides)
+        spellings = self._layout(kind, value, label, shape, strides)
         element = Type("uint", 8 * value.dtype.itemsize)
         storage = frozenset({str(kind.storage)})
         array = Array(label, element, data, tuple(shape), tuple(strides), storage)
         if is_constant:
             self._embed(data, value, label or data.name, is_written)
+            if self.inputs.arrays[data].table:
+                self._table_shapes[array.shape] = ir_type(value.dtype)
             return
         if kind.same_as in self._arrays:
             twin, other = self._arrays[kind.same_as]
@@ -182,9 +215,12 @@ class Parameters:
         is_missing = build.op("and", is_null(data), _has_elements(array))
         self.checks += refusal(is_missing, "InvalidArgument", f"{name} is NULL")
 
-    def _layout(self, value: Any, label: str, shape: list[Var], strides: list[Var]) -> list[str]:
+    def _layout(
+        self, kind: ArrayType, value: Any, label: str, shape: list[Var], strides: list[Var]
+    ) -> list[str]:
         """Sets an array's sizes and strides, and returns how the header spells each size."""
-        if not isinstance(value, OpenSpec):
+        open_axes = self._open_axes.get(kind.position)
+        if not open_axes:
             numbers = zip((*shape, *strides), (*value.shape, *value.strides), strict=True)
             self.setup += [Assign(var, build.const(number)) for var, number in numbers]
             return list(map(str, value.shape))
@@ -192,13 +228,14 @@ class Parameters:
         for axis, var in enumerate(shape):
             size: Expr = build.const(value.shape[axis])
             spelling = str(value.shape[axis])
-            if axis in value.size_names:
-                spelling, size = self._open_size(value.size_names[axis], label, axis)
+            if axis in open_axes:
+                spelling, size = self._open_size(open_axes[axis], label, axis)
             self.setup += refusal(build.op("lt", size, 0), "InvalidArgument", "a size is negative")
             self.setup.append(Assign(var, size))
             spellings.append(spelling)
         step: Expr = build.const(value.dtype.itemsize, PYINT)  # so that an overflow is reported
-        for var, stride in zip(shape[::-1], strides[::-1], strict=True):
+        axes = list(zip(shape, strides, strict=True))
+        for var, stride in axes if kind.order == "F" else axes[::-1]:
             self.setup.append(Assign(stride, build.cast(step, I64)))
             step = build.mul(build.cast(stride, PYINT), build.cast(var, PYINT))
         self.setup.append(Assign(Var(f"{label}$bytes", PYINT), step))
@@ -264,11 +301,10 @@ def _shown(value: Any) -> str:
 
 def _array_description(kind: ArrayType, value: Any, sizes: list[str], is_written: bool) -> str:
     words = [f"{kind.dtype}[{', '.join(sizes)}]"]
-    if isinstance(value, np.ndarray) and not value.flags.c_contiguous:
-        strides = f"strides of {list(value.strides)} bytes"
-        words.append("column-major" if value.flags.f_contiguous else strides)
+    if not kind.order:
+        words.append(f"strides of {list(value.strides)} bytes")
     elif kind.ndim > 1:
-        words.append("row-major")
+        words.append("column-major" if kind.order == "F" else "row-major")
     words += ["each a real part and then an imaginary part"] * kind.dtype.startswith("complex")
     words += ["in the opposite byte order"] * kind.swapped
     return ", ".join([*words, "may be written" if is_written else "only read"])

@@ -43,6 +43,7 @@ def assemble(compilation: Compilation, parameters: Parameters, results: Results)
         bodies = {n: requests.marked(lowered(n).body, n) for n in sorted(numbers)}
         flattener = slots.Flattener({DECLINING: (Decline(),), **bodies}, regions)
         flat = flattener.flat((*parameters.setup, *body)) if requests.statements else ()
+        flat = parameters.with_tables_read(flat)
         found = Dependence(flat, walk.arrays(compilation.program.main.body))
         unsized = {n for n in _variants_in(others) & numbers if slots.has_requests(bodies[n])}
         for request in found.unsized:
@@ -53,7 +54,7 @@ def assemble(compilation: Compilation, parameters: Parameters, results: Results)
         if not unsized:
             break
         without |= unsized
-    for at in {variants.listed[number - 1].site.region.at for number in without}:
+    for at in variants.unscheduled:
         message = (
             f"the export of {compilation.name} may run these loops as written, because the "
             "scratch memory that speeds them up depends on the data"
@@ -69,7 +70,7 @@ def assemble(compilation: Compilation, parameters: Parameters, results: Results)
     placed = {n: replace(lowered(n), body=slots.with_slots(b, places)) for n, b in bodies.items()}
     return Program(
         [Function(main.name, params, (), body), *functions],
-        Function("sizing", params, (), sizing_code(flat, found, places)),
+        Function("sizing", params, (), sizing_code(flat, found, places, params)),
         max((own.stop for own in places.values()), default=0),
         placed,
         {n: variants.listed[n - 1].llvm(function) for n, function in placed.items()},

@@ -1,9 +1,10 @@
 """The pointers through which the C function hands back what the kernel returns."""
 
-from collections.abc import Sequence
+from collections.abc import Mapping, Sequence
 
 import numpy as np
 
+from hotloop.compiler import Compilation
 from hotloop.export.names import Names
 from hotloop.export.parameters import Parameter, c_type_of, is_null, refusal
 from hotloop.ir import build
@@ -18,10 +19,11 @@ class Results:
     A returned array stays where the kernel made it, in the workspace, so it costs no copy.
     """
 
-    def __init__(self, result: Result, slots: Sequence[Var], names: Names) -> None:
+    def __init__(self, compilation: Compilation, names: Names, fixed: Mapping[Var, float]) -> None:
         self.listed: list[Parameter] = []
-        self._slots, self._names = iter(slots), names
-        self.code = self._add(result, "result")
+        self._slots, self._names = iter(compilation.functions[0].results), names
+        self._fixed = fixed
+        self.code = self._add(compilation.interface.result, "result")
 
     def _add(self, result: Result, label: str) -> Body:
         match result:
@@ -48,8 +50,10 @@ class Results:
     def _array(self, result: ArrayResult, label: str) -> Body:
         _, data = self._take(2)
         shape, strides = self._take(result.ndim), self._take(result.ndim)
-        order = ", in the opposite byte order" * result.swapped
-        what = f"the returned {result.dtype} array{order}, which is in the workspace or an input"
+        sizes = ", ".join(str(self._fixed.get(size, ":")) for size in shape)
+        order = " in the opposite byte order" * result.swapped
+        what = f"the address of the returned {result.dtype}[{sizes}]{order}, which lies in the "
+        what += "workspace or in an argument"
         code = self._output(label, f"{c_type_of(result.dtype)} **", [data], what)
         if not shape:
             return code

@@ -2,16 +2,17 @@
 
 That code reads no array. Where data decides a branch it runs both arms, and where data decides how
 long a loop runs it goes on until nothing changes. An array whose shape is set on such a path, as in
-`while error > limit: x = x + step`, is given the greatest shape that it can have.
+`while error > limit: x = x + step`, is given the greatest shape that it can have, and on a second
+run the least, since another array's size may fall as that one's rises.
 """
 
 from collections import Counter, defaultdict
-from collections.abc import Collection, Iterable, Mapping
+from collections.abc import Collection, Iterable, Mapping, Sequence
 from dataclasses import replace
 from itertools import count
 
 from hotloop.analysis import scalars
-from hotloop.export.slots import is_request, reachable, request_number
+from hotloop.export.slots import is_request, reachable, request_number, with_own_variables
 from hotloop.ir import build, walk
 from hotloop.ir.nodes import (
     Allocate,
@@ -34,6 +35,7 @@ from hotloop.ir.nodes import (
 from hotloop.ir.operations import COMPARISONS
 
 NEED = "need"
+UNSET = -1  # no shape has this size
 # These give one of their operands, or a truth, so a loop cannot use them to grow without end.
 _CHOOSING = COMPARISONS | {"select", "min", "max", "cast", "and", "or", "not"}
 
@@ -42,8 +44,8 @@ class Dependence:
     """What a flat body's data decides.
 
     `unknown` variables have no value without the data. `widened` ones are shapes that hold the
-    greatest value they were given, and `rough` ones follow from those. `unsure` statements are the
-    branches, loops, scopes and exits whose course data may change.
+    most extreme value they were given, and `rough` ones follow from those. `unsure` statements are
+    the branches, loops, scopes and exits whose course data may change.
     """
 
     def __init__(self, flat: Body, arrays: Iterable[Array]) -> None:
@@ -68,6 +70,17 @@ class Dependence:
             for expr in walk.subexpressions(*roots)
         )
 
+    def most_bytes(self, request: Allocate) -> Expr:
+        """Scratch memory holds blocks, and one that data may cut short is no longer than usual."""
+
+        def bounded(expr: Expr) -> Expr:
+            expr = walk.map_operands(expr, bounded)
+            if isinstance(expr, Op) and expr.name == "min" and self.is_unknown(expr):
+                return min(expr.args, key=self.is_unknown)
+            return expr
+
+        return bounded(request.size_bytes) if request.place == "scratch" else request.size_bytes
+
     def _is_rough(self, *roots: Expr) -> bool:
         return not self.rough.isdisjoint(walk.variables(*roots))
 
@@ -86,7 +99,7 @@ class Dependence:
                     self._doubt(stmt)
                 case Exit():
                     self._exit(stmt, around)
-                case Allocate() if is_unknown and is_request(stmt):
+                case Allocate() if is_request(stmt) and self.is_unknown(self.most_bytes(stmt)):
                     self.unsized[request_number(body[position - 1]) or 0] = stmt
             for inner in walk.bodies(stmt):
                 self._body(inner, (*around, stmt))
@@ -141,29 +154,38 @@ def _bounded_shapes(flat: Body, arrays: list[Array]) -> set[Var]:
     return shapes
 
 
-def sizing_code(flat: Body, found: Dependence, slots: Mapping[int, range]) -> Body:
+def sizing_code(
+    flat: Body, found: Dependence, slots: Mapping[int, range], params: Sequence[Var]
+) -> Body:
     """Calls `need` in the place of each request."""
     if not slots:
         return ()
-    code = _Rehearsal(found, slots).body(flat, may_raise=True)
+    code: list[Stmt] = []
+    for extreme in ("max", "min"):
+        body = _needed(_Rehearsal(found, slots, extreme).body(flat, may_raise=True))
+        widened = [var for var in walk.variables_set(body) if var in found.widened]
+        starts = (Assign(var, build.const(UNSET)) for var in widened if var not in params)
+        code += with_own_variables((*starts, *_Shortener().body(body)), params, extreme)
+        if not widened:
+            break
+    return tuple(code)
+
+
+def _needed(body: Body) -> Body:
     needed: set[Var] = set()
     while True:
-        kept = _pruned(code, needed, ())
+        kept = _pruned(body, needed, ())
         reads = set(walk.variables_read(kept))
         if reads <= needed:
-            break
+            return kept
         needed |= reads
-    kept = _Shortener().body(kept)
-    starts = (Assign(var, build.const(0, var.type)) for var in walk.variables_set(kept))
-    counters = {stmt.var for stmt in walk.statements(kept) if isinstance(stmt, For)}
-    return (*(s for s in starts if s.target in found.widened - counters), *kept)
 
 
 class _Rehearsal:
     """Rewrites a flat body so that it reads no data."""
 
-    def __init__(self, found: Dependence, slots: Mapping[int, range]) -> None:
-        self._found, self._slots = found, slots
+    def __init__(self, found: Dependence, slots: Mapping[int, range], extreme: str) -> None:
+        self._found, self._slots, self._extreme = found, slots, extreme
 
     def body(self, body: Body, may_raise: bool) -> Body:
         code: list[Stmt] = []
@@ -171,7 +193,7 @@ class _Rehearsal:
             if isinstance(stmt, Allocate) and is_request(stmt):
                 own = self._slots[request_number(body[position - 1]) or 0]
                 bounds = build.const(own.start), build.const(own.stop)
-                code.append(Call(NEED, (*bounds, stmt.size_bytes)))
+                code.append(Call(NEED, (*bounds, self._found.most_bytes(stmt))))
             else:
                 code += self._statement(stmt, may_raise)
         return tuple(code)
@@ -182,8 +204,10 @@ class _Rehearsal:
         is_unsure = id(stmt) in found.unsure
         match stmt:
             case Assign(target, value) if target not in found.unknown:
-                widened = build.op("max", target, value) if target in found.widened else value
-                return (Assign(target, widened),)
+                if target in found.widened:
+                    merged = build.op(self._extreme, target, value)
+                    value = build.select(build.op("eq", target, UNSET), value, merged)
+                return (Assign(target, value),)
             case If() if is_unsure:
                 return self.body((*stmt.then, *stmt.otherwise), False)
             case For() if found.is_unknown(stmt.start, stmt.stop):

@@ -140,11 +140,15 @@ class Flattener:
         return tuple(code)
 
     def _private(self, body: Body, args: Sequence[Var], kept: Var) -> Body:
-        copy = next(self._copies)
-        changed = (var for var in walk.variables_set(body) if var != kept)
-        names = {var: Var(f"{var.name} ${copy}", var.type) for var in changed}
-        inputs = (Assign(names[var], var) for var in args if var in names)
-        return (*inputs, *walk.renamed(body, names, {}))
+        return with_own_variables(body, args, str(next(self._copies)), kept)
+
+
+def with_own_variables(body: Body, inputs: Sequence[Var], tag: str, *kept: Var) -> Body:
+    """Renames what the body sets, but for `kept`, so that it changes nothing else."""
+    changed = (var for var in walk.variables_set(body) if var not in kept)
+    names = {var: Var(f"{var.name} ${tag}", var.type) for var in changed}
+    copies = (Assign(names[var], var) for var in inputs if var in names)
+    return (*copies, *walk.renamed(body, names, {}))
 
 
 def _guard(body: Body) -> Body:

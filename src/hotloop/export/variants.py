@@ -10,8 +10,21 @@ from typing import NamedTuple
 
 from hotloop.compiler import Compilation, Variant
 from hotloop.export.parameters import Parameters
+from hotloop.export.slots import has_requests
 from hotloop.ir import build, walk
-from hotloop.ir.nodes import Body, Exit, Expr, For, Forever, If, Raise, RunVariant, Stmt, Var
+from hotloop.ir.nodes import (
+    Body,
+    Exit,
+    Expr,
+    For,
+    Forever,
+    If,
+    Position,
+    Raise,
+    RunVariant,
+    Stmt,
+    Var,
+)
 from hotloop.report.evaluation import Evaluator
 from hotloop.report.survey import Place, Surveyor, Visit
 from hotloop.runtime.native.layouts import SHORT_EXTENT, SMALL_EXTENT, SMALL_MULTIPLIER
@@ -39,12 +52,16 @@ class Variants:
 
     def __init__(self, compilation: Compilation, parameters: Parameters) -> None:
         self.listed: list[Variant] = []
+        self.unscheduled: set[Position | None] = set()  # sites that lost the variant they need most
         self._compilation = compilation
         self._numbers: dict[str, int] = {}
-        body = (*parameters.setup, *compilation.functions[0].body)
         given = parameters.examples
-        self._certain, self._given, self._guessed = (
-            _keys(compilation, body, values) for values in ({}, given, given | parameters.guesses)
+        arrays = parameters.inputs.arrays
+        written = {array.data for array in walk.arrays_written(compilation.program.main.body)}
+        self._certain = _followed(compilation, parameters).keys
+        self._given, self._guessed = (
+            _followed(compilation, parameters, Evaluator(dict(values), arrays, written)).keys
+            for values in (given, given | parameters.guesses)
         )
 
     def resolved(self, body: Body, without: Collection[int], is_main: bool) -> Body:
@@ -54,12 +71,19 @@ class Variants:
             stmt = walk.map_bodies(original, lambda inner: tuple(map(resolve, inner)))
             if not isinstance(stmt, RunVariant):
                 return stmt
+            numbered = [(self._number(stmt.site, c.key), c) for c in self._choices(stmt, is_main)]
+            if numbered and numbered[-1][0] in without:
+                # A plan for large sizes works in blocks, so it may need no more than it can tell.
+                spare = [(n, _Choice(c.key)) for n, c in numbered if c.above and n not in without]
+                numbered += spare
+                if not spare:
+                    self.unscheduled.add(stmt.at)
             chosen: Expr = build.const(DECLINING)
-            for choice in reversed(list(self._choices(stmt, is_main))):
-                number = self._number(stmt.site, choice.key)
+            for number, choice in reversed(numbered):
                 if number not in without and chosen != build.const(number):
                     chosen = build.select(_serves(choice, stmt.key), build.const(number), chosen)
-            return replace(stmt, key=(chosen,))
+            shortcut = () if has_requests(stmt.shortcut) else stmt.shortcut
+            return replace(stmt, key=(chosen,), shortcut=shortcut)
 
         return tuple(map(resolve, body))
 
@@ -140,17 +164,28 @@ def _serves(choice: _Choice, values: Sequence[Expr]) -> Expr:
     return build.all_of(tests)
 
 
-def _keys(compilation: Compilation, body: Body, values: Mapping[Var, float]) -> dict[int, Known]:
-    """What `values` decide of the key of each site that can be reached."""
-    reader = _KeyReader(compilation, Evaluator(dict(values), {}, ()), {})
+def fixed_values(compilation: Compilation, parameters: Parameters) -> Mapping[Var, float]:
+    """Those that the kernel's variables end with on every call."""
+    return _followed(compilation, parameters).value.values
+
+
+def _followed(
+    compilation: Compilation, parameters: Parameters, value: Evaluator | None = None
+) -> "_KeyReader":
+    """By default, with only what is compiled in."""
+    constants = {each.var: parameters.inputs.arrays[each.var] for each in parameters.embedded}
+    reader = _KeyReader(compilation, value or Evaluator({}, constants, ()), {})
     reader.keys = {}
-    reader.body(body, Place(None))
-    return reader.keys
+    reader.body((*parameters.setup, *compilation.functions[0].body), Place(None))
+    return reader
 
 
 class _KeyReader(Surveyor):
-    """Keeps to what holds on every iteration of a loop, and goes on past any error, since guessed
-    sizes need not fit each other."""
+    """Notes what is known of the key of each site that can be reached.
+
+    It keeps to what holds on every iteration of a loop, and goes on past any error, since guessed
+    sizes need not fit each other.
+    """
 
     keys: dict[int, Known]
 
