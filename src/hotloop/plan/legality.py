@@ -108,12 +108,23 @@ def holding(
         return Objection(f"the statements around {name} run for different iterations")
     accesses = (access for statement in statements for access in statement.accesses)
     rivals = [a for a in accesses if a.variable == element.array and a.reference != element]
+    rivals = [a for a in rivals if not is_other_field(a.reference, element)]
     if any(access.writes for access in rivals) or not is_injective(element, concurrent):
         return Objection(f"{name} may be written under another name")
     for d in open_:
+        if is_other_field(d.source_reference, element) or is_other_field(d.target_reference, element):
+            continue
         if d.variable == element.array and not d.source_reference == d.target_reference == element:
             return Objection(f"{name} is also read under another name", d)
     return None
+
+
+def is_other_field(reference: Load | Var, element: Load) -> bool:
+    """Whether a constant last subscript keeps them apart, as it does a complex number's parts."""
+    if not isinstance(reference, Load) or reference.array != element.array or not element.indices:
+        return False
+    one, other = (build.integer_value(load.indices[-1]) for load in (reference, element))
+    return one is not None and other is not None and one != other and min(one, other) >= 0
 
 
 def is_transient(

@@ -114,7 +114,7 @@ def _select(b: Builder, view: View, items: list[Value]) -> Selection:
 def _get(b: Builder, array: ArrayValue, key: Value) -> Value:
     items = _items(b, key)
     if (mask := _whole_mask(b, array, items)) is not None:
-        return b.call(GET_MASKED, array, mask)
+        return b.call(GET_MASKED, array, items[0] if isinstance(items[0], View) else mask)
     view, shape, locate = _select(b, arrays.materialise(b, array), items)
     result = Lazy(view.dtype, shape, lambda at: views.load(view, locate(at)))
     return result if shape else result.element(())
