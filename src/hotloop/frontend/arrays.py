@@ -162,7 +162,10 @@ def elementwise(
     readers = [reader(b, x, shape) for x in operands]
     costly = costly or any(isinstance(x, Lazy) and x.costly for x in operands)
     order = _common_order(operands)
-    return Lazy(dtype, shape, lambda at: rule([read(at) for read in readers]), costly, order)
+    has_product = any(isinstance(x, Lazy) and x.has_product for x in operands)
+    return Lazy(
+        dtype, shape, lambda at: rule([read(at) for read in readers]), costly, order, has_product
+    )
 
 
 def _common_order(operands: Sequence[Value]) -> str:

@@ -74,6 +74,7 @@ class Lazy:
     element: Callable[[Indices], Scalar]
     costly: bool = False
     order: str = "C"  # in which it is stored: "F" where NumPy's result would be
+    has_product: bool = False  # of matrices, which is fast only as a nest of its own
 
 
 @dataclass(slots=True)

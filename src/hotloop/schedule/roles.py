@@ -199,9 +199,10 @@ class Roles:
         ]
 
     def _parts(self, expr: Expr, source: Statement, reused_by: Var | None) -> Iterator[Expr]:
-        if not (reused_by and uses(expr, reused_by)) and legality.is_stageable(
-            expr, source, self.group.statements
-        ):
+        is_reused = (
+            not uses(expr, reused_by) if reused_by else not all(uses(expr, a) for a in self.inner)
+        )
+        if is_reused and legality.is_stageable(expr, source, self.group.statements):
             yield expr
         elif isinstance(expr, Op):
             for operand in expr.args:

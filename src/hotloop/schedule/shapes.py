@@ -53,6 +53,10 @@ def shapes(roles: Roles) -> Iterator[Shape]:
         suits = roles.is_contiguous(axis) or (has_no_better and axis == roles.inner[-1])
         if suits and (lengths[axis].most > 4 or not axes) and roles.reduces_along(axis):
             yield _along(roles, axis)
+    if roles.inner[1:] and not roles.is_one_nest:
+        middle = roles.inner[0]
+        if roles.is_contiguous(middle) and roles.reduces_along(middle):
+            yield _in_the_middle(roles, middle)
     if axes and roles.is_scattered(columns[0]):
         yield from _across(roles, _rows(roles, axes[-1])[0], axes[-1], 1)
 
@@ -153,6 +157,18 @@ def _rows_that_fit(roles: Roles, row: Var, column: Var, vectors: int) -> int:
     free = roles.machine.vector_registers - shared * vectors - temporaries
     free -= max(len(roles.inputs) - shared, 1)
     return min(free // (vectors * roles.accumulators), MAX_ROWS)
+
+
+def _in_the_middle(roles: Roles, axis: Var) -> Shape:
+    """Vectors along an inner axis that has loops of its own inside."""
+    length = roles.lengths[axis]._replace(least=0)
+    lanes = steps.lanes_for(roles.machine, roles.element_bytes, length)
+    copies = min(2, ceil(length.most / lanes))
+    tiles = {axis: steps.vectorised(roles.machine, copies, lanes, length, False)}
+    column = roles.long_outer[-1] if roles.long_outer else None
+    if column:
+        tiles[column] = (Step(4), Step(1))
+    return Shape(None, column, axis, tiles)
 
 
 def _along(roles: Roles, axis: Var) -> Shape:

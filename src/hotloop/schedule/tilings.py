@@ -65,6 +65,22 @@ def proposals(roles: Roles) -> Iterator[Proposal]:
         elif shape.column and roles.is_one_nest:
             for blocking in _deep_blockings(roles, shape, shape.column):
                 yield _assemble(roles, shape, blocking)
+        elif shape.column and (operands := _reread_by_inner_loops(roles, shape, shape.column)):
+            columns = shape.width(shape.column)
+            yield _assemble(roles, shape, _Blocking(None, columns, None, operands))
+
+
+def _reread_by_inner_loops(roles: Roles, shape: Shape, column: Var) -> tuple[Expr, ...]:
+    """Operands that vectors along the columns would gather again and again, and that are small."""
+    if shape.vector != column or shape.row:
+        return ()
+    return tuple(
+        operand
+        for operand in roles.operands(column, None)
+        if not _is_plain(roles, operand, [column])
+        and not all(uses(operand, axis) for axis in roles.inner)
+        and prod(roles.lengths[a].most for a in roles.inner if uses(operand, a)) <= 8 * LONG_AXIS
+    )
 
 
 def _transposed_through_buffer(roles: Roles, shape: Shape) -> Proposal | None:
@@ -248,12 +264,16 @@ def _inner_order(roles: Roles, shape: Shape) -> list[Var]:
     return sorted(roles.inner, key=lambda axis: (axis == shape.vector, axis not in ragged))
 
 
-def _in_source_order(roles: Roles, group: Group) -> Plan:
+def _in_source_order(roles: Roles, shape: Shape, group: Group) -> Plan:
     children: list[Plan] = []
     for nest in group.nests():
-        axes = nest.shared_axes[:1]
-        plan = Loop(axes[0], _in_source_order(roles, nest.inside(*axes))) if axes else nest.runs[0]
-        children.append(_with_outputs_held(roles, nest, plan) if axes else plan)
+        plan: Plan = nest.runs[0]
+        for axis in nest.shared_axes[:1]:
+            inside = _in_source_order(roles, shape, nest.inside(axis))
+            is_tiled = axis in shape.steps
+            plan = Tile(axis, shape.steps[axis], inside) if is_tiled else Loop(axis, inside)
+            plan = _with_outputs_held(roles, nest, plan)
+        children.append(plan)
     return tree.sequence(children)
 
 
@@ -271,7 +291,7 @@ def _inner_loops(roles: Roles, shape: Shape, blocking: _Blocking, inner: list[Va
         ahead = STENCIL_FETCH_AHEAD_BYTES // roles.element_bytes
         return fetching(roles, roles.leading_inputs(vector), vector, ahead, within.as_written())
     if not roles.is_one_nest:
-        return _in_source_order(roles, within)
+        return _in_source_order(roles, shape, within)
     children: list[Plan] = []
     for nest in within.nests():
         plan = tree.sequence(list(nest.runs))

@@ -37,7 +37,7 @@ def contract(a: Any, b: Any, shape: Any, a_index: Any, b_index: Any) -> Any:
             total += element(a, a_index(at, k)) * element(b, b_index(at, k))
         return total
 
-    return from_function(shape, dtype, value, costly=True)
+    return from_function(shape, dtype, value, costly=True, has_product=a.ndim > 1 and b.ndim > 1)
 
 
 def symmetric_product(a: Any, b: Any) -> Any:

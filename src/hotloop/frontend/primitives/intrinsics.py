@@ -181,7 +181,12 @@ def _as_it_is_now(function: Value) -> Value:
 
 @intrinsic
 def from_function(
-    b: Builder, shape: Value, dtype: Value, function: Value, costly: bool = False
+    b: Builder,
+    shape: Value,
+    dtype: Value,
+    function: Value,
+    costly: bool = False,
+    has_product: bool = False,
 ) -> Lazy:
     """The lazy array whose element at the tuple of indices `at` is `function(at)`."""
     function, dtype = _as_it_is_now(function), casts.supported(b, dtype)
@@ -189,7 +194,7 @@ def from_function(
     def compute(at: Indices) -> Scalar:
         return casts.cast(b, b.call(function, tuple(map(python_int, at))), dtype)
 
-    return Lazy(dtype, sizes(b, shape), compute, costly)
+    return Lazy(dtype, sizes(b, shape), compute, costly, has_product=has_product)
 
 
 @intrinsic
@@ -220,6 +225,8 @@ def reduce_axes(
 ) -> Lazy | Scalar:
     """Folds `total = step(total, x)` along `axis`. `start` has the dtype of the result."""
     array, first = arrays.as_array(b, a), casts.pin(b, casts.scalar(b, start))
+    if isinstance(array, Lazy) and array.has_product:
+        array = arrays.materialise(b, array)
     step, ndim = _as_it_is_now(step), len(array.shape)
     reduced = sorted(shapes.axes(b, axis, ndim))
     keeps = casts.constant(b, keepdims, "`keepdims`")
