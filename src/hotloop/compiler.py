@@ -23,11 +23,14 @@ from hotloop.lower.reductions import fused_everywhere
 from hotloop.lower.variant import lower
 from hotloop.machine.description import Machine
 from hotloop.machine.dots import dot_lanes
-from hotloop.plan.tree import is_tiled, outline
+from hotloop.plan.tree import is_tiled, outline, runs
 from hotloop.regions.dots import with_dots
 from hotloop.regions.sites import Site, Sites
 from hotloop.schedule.search import Schedule, schedule
 from hotloop.signature import SiteKey, ValueType
+
+# In deeper nests, such as convolutions, only LLVM's full pipeline hoists addresses and masks.
+MAX_TUNED_DEPTH = 5
 
 
 class Compilation:
@@ -137,6 +140,8 @@ class Variant:
         return Function(self.compilation.program.main.name, region.args, region.results, body)
 
     def llvm(self, instrumented: Function | None = None) -> str:
-        return self.compilation.llvm(
-            [instrumented or self.function()], bool(self.schedule and is_tiled(self.schedule.plan))
+        plan = self.schedule and self.schedule.plan
+        is_tuned = (
+            plan and is_tiled(plan) and max(len(run.axes) for run in runs(plan)) <= MAX_TUNED_DEPTH
         )
+        return self.compilation.llvm([instrumented or self.function()], bool(is_tuned))
