@@ -12,7 +12,8 @@ from hotloop.machine import Machine
 TRANSFORM_CYCLES = 6
 TRANSFORM_START_CYCLES = 1500
 UNHIDDEN_SHARE = 0.2  # of the lesser of arithmetic and waiting for filters
-MULTIPLYING_PER_FETCHING = 8
+MULTIPLYING_PER_FETCHING = 4
+FETCHING_SPEED_SHARE = 0.5  # filters come in bursts, as each panel is first used
 
 
 class Price(NamedTuple):
@@ -36,6 +37,7 @@ def price_of(w: Any, side: int, machine: Machine, other_bytes: int) -> Price:
     # The filters can count on half of a cache.
     missed = [c for c in machine.caches if filter_bytes + other_bytes > c.size_bytes / 2]
     fetching = filter_bytes / missed[-1].fill_bytes_per_cycle if missed else 0.0
+    fetching /= FETCHING_SPEED_SHARE
     if side == 1:
         return Price(1, multiplying, 0.0, fetching, 0.0)
     transforming = float(TRANSFORM_CYCLES * points * (input_vectors + output_vectors))

@@ -105,13 +105,30 @@ def multiply(a: Any, b: Any, c: Any, finish: Callable[[Any, Any], Any]) -> None:
         for n in range(c.shape[0]):
             multiply(_member(a, n, c), _member(b, n, c), c[n], finish)
     else:
-        number = _sum_type(a.dtype, b.dtype).type
+        dtype = _sum_type(a.dtype, b.dtype)
+        dot = _complex_dot if a.dtype.kind == b.dtype.kind == "c" else _dot
         for i in range(c.shape[0]):
             for j in range(c.shape[1]):
-                total = number(0)
-                for k in range(a.shape[1]):
-                    total += number(a[i, k]) * number(b[k, j])
-                c[i, j] = finish(total, c[i, j])
+                c[i, j] = finish(dot(a, b, i, j, dtype.type), c[i, j])
+
+
+def _dot(a: Any, b: Any, i: int, j: int, number: Any) -> Any:
+    total = number(0)
+    for k in range(a.shape[1]):
+        total += number(a[i, k]) * number(b[k, j])
+    return total
+
+
+def _complex_dot(a: Any, b: Any, i: int, j: int, number: Any) -> Any:
+    """As four real sums, so that every multiply can be fused."""
+    reals = imaginaries = real_imaginary = imaginary_real = number(0).real
+    for k in range(a.shape[1]):
+        left, right = number(a[i, k]), number(b[k, j])
+        reals += left.real * right.real
+        imaginaries += left.imag * right.imag
+        real_imaginary += left.real * right.imag
+        imaginary_real += left.imag * right.real
+    return number(complex(reals - imaginaries, real_imaginary + imaginary_real))
 
 
 def _member(stack: Any, n: Any, whole: Any) -> Any:
