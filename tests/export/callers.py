@@ -95,7 +95,7 @@ def run_program(calls, folder, compiler, emulator=()):
     for exported, values in calls:
         own = {name: x for name, x in values.items() if isinstance(x, np.ndarray)}
         arrays += own.values()
-        spelt = {name: name if name in own else repr(x).lower() for name, x in values.items()}
+        spelt = {name: name if name in own else str(x).lower() for name, x in values.items()}
         spelt |= {"workspace": "guarded(bytes)", "workspace_bytes": "bytes"}
         numbers, everything = (
             ", ".join(spelt[name] for name in prototype(exported, suffix))

@@ -1,5 +1,11 @@
+import sys
+from pathlib import Path
+
 import pytest
 from callers import Loaded
+
+# For their generators of programs and of models.
+sys.path += [str(Path(__file__).parents[1] / area) for area in ("compiler", "tflite")]
 
 import hotloop
 

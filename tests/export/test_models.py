@@ -1,18 +1,13 @@
 """A whole model exports as one function."""
 
-import sys
-from pathlib import Path
-
 import numpy as np
 import pytest
 from callers import Loaded, prototype, run_program
+from sketches import RELU, Sketch, assert_same
 
 import hotloop
 from hotloop.cli import main
 from hotloop.export import Exported
-
-sys.path.insert(0, str(Path(__file__).parents[1] / "tflite"))
-from sketches import RELU, Sketch, assert_same
 
 
 def small(dtype):
