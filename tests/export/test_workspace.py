@@ -161,6 +161,17 @@ def test_a_product_whose_size_is_read_from_an_array(load):
         np.testing.assert_array_equal(c[:m, :n], a[:m, :k] @ b[:k, :n])
 
 
+def test_an_input_may_not_lie_in_the_workspace(load):
+    def backwards(x):
+        return x[::-1] + 1
+
+    f = load(backwards, ArraySpec(100))
+    memory = np.zeros(1000)
+    results = dict.fromkeys(["result", "result_shape", "result_strides"])
+    assert f(x=memory[8:], workspace=memory, **results) == "OVERLAPPING_ARRAYS"
+    assert f(x=memory[900:], workspace=memory, **results) == "OK"
+
+
 def masked(x):
     return x[x > 0]
 

@@ -1,7 +1,7 @@
 """The object file: functions with C's calling convention, around the program and its services."""
 
 import ctypes
-from collections.abc import Sequence
+from collections.abc import Iterator, Sequence
 from functools import cache
 
 from hotloop import machine
@@ -76,22 +76,27 @@ def _argument(parameter: Parameter) -> str:
 
 
 def _sizing_lines(program: Program, values: dict[int, str], variants: str) -> list[str]:
-    """Puts `values` in the frame by position, and finds the size of each slot."""
+    """Puts `values` in the frame by position, and finds the size of each slot and `%bytes`."""
     slots_bytes = ctypes.sizeof(services.Slot) * program.slot_count
     lines = [
         f"%context = alloca [{ctypes.sizeof(services.Workspace)} x i8], align 8",
         f"%slots = alloca [{slots_bytes} x i8], align 8",
         f"%frame = alloca [{len(program.sizing.params)} x i64], align 8",
     ]
-    for position, value in values.items():
-        lines.append(f"%slot{position} = getelementptr i64, ptr %frame, i64 {position}")
-        lines.append(f"store {value}, ptr %slot{position}")
     arguments = f"ptr %context, ptr %slots, i64 {program.slot_count}, ptr {variants}"
     return [
         *lines,
+        *_stores(values),
         f"call void @hotloop_begin({arguments})",
         "call i32 @hotloop.sizing(ptr %frame, ptr %context)",
+        "%bytes = call i64 @hotloop_required_bytes(ptr %context)",
     ]
+
+
+def _stores(values: dict[int, str]) -> Iterator[str]:
+    for position, value in values.items():
+        yield f"%slot{position} = getelementptr i64, ptr %frame, i64 {position}"
+        yield f"store {value}, ptr %slot{position}"
 
 
 def _definition(head: str, arguments: Sequence[str], lines: Sequence[str]) -> str:
@@ -100,8 +105,7 @@ def _definition(head: str, arguments: Sequence[str], lines: Sequence[str]) -> st
 
 def _workspace_function(name: str, program: Program, listed: Sequence[Parameter]) -> str:
     numbers = {n: _argument(each) for n, each in enumerate(listed) if not each.is_pointer}
-    lines = _sizing_lines(program, numbers, "null")
-    lines += ["%bytes = call i64 @hotloop_required_bytes(ptr %context)", "ret i64 %bytes"]
+    lines = [*_sizing_lines(program, numbers, "null"), "ret i64 %bytes"]
     return _definition(f"i64 @{name}_workspace_bytes", list(numbers.values()), lines)
 
 
@@ -114,7 +118,9 @@ def _function(
         symbol = f"@hotloop.constant{number}"
         constants.append(f"{_constant(symbol, each.data)}, align {services.LINE_BYTES}")
         addresses.append(f"ptr getelementptr (i8, ptr {symbol}, i64 {each.start})")
-    lines = _sizing_lines(program, dict(enumerate(arguments + addresses)), "@hotloop.variants")
+    values = dict(enumerate([*arguments, *addresses, "ptr %workspace"]))
+    lines = _sizing_lines(program, values, "@hotloop.variants")
+    lines += _stores({len(values): "i64 %bytes"})
     memory = ["ptr %workspace", "i64 %workspace_bytes"]
     passed = ", ".join(["ptr %context", "ptr @hotloop.main", "ptr %frame", *memory])
     lines += [f"%status = call i32 @hotloop_start({passed})", "ret i32 %status"]

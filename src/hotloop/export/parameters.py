@@ -16,12 +16,15 @@ from hotloop.export.names import Names
 from hotloop.frontend.values import NULL, ir_type
 from hotloop.ir import build, walk
 from hotloop.ir.nodes import Array, Assign, Body, Expr, Load, Op, Raise, Stmt, Var
-from hotloop.ir.types import I64, PYINT, Type
+from hotloop.ir.types import I64, POINTER, PYINT, U8, Type
 from hotloop.report.evaluation import Evaluator
 from hotloop.report.survey import inputs_of
 from hotloop.signature import ArraySpec, ArrayType, ConstantType, ScalarType, TupleType, ValueType
 
 TYPICAL_OPEN_SIZE = 256
+
+# The caller's workspace, and how much of it the call uses.
+WORKSPACE, USED_BYTES = Var("$workspace", POINTER), Var("$workspace used", I64)
 
 OpenAxes = Mapping[int, str | None]  # each with its name, if it has one
 
@@ -271,9 +274,14 @@ class Parameters:
         self.embedded.append(Embedded(data, bytes(memory), start))
 
     def _forbid_overlaps(self) -> None:
-        """The kernel was compiled for arrays that share memory only where its examples did."""
-        written = self._compilation.interface.written
-        for (m, (first, a)), (n, (second, b)) in combinations(self._arrays.items(), 2):
+        """The kernel was compiled for arrays that share memory only where its examples did.
+
+        The workspace counts as one that is written: a result of the last call may still be in it.
+        """
+        memory = Array("workspace", U8, WORKSPACE, (USED_BYTES,), (build.ONE,), frozenset())
+        arrays = {**self._arrays, -1: ("workspace", memory)}
+        written = self._compilation.interface.written | {-1}
+        for (m, (first, a)), (n, (second, b)) in combinations(arrays.items(), 2):
             if a.storage != b.storage and written & {m, n}:
                 meet = build.all_of((ranges_meet(a, b), _has_elements(a), _has_elements(b)))
                 self.checks += refusal(meet, "OverlappingArrays", f"{first} and {second} overlap")

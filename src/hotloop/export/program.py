@@ -10,7 +10,7 @@ from typing import NamedTuple
 from hotloop.compiler import Compilation
 from hotloop.errors import CompileError
 from hotloop.export import slots
-from hotloop.export.parameters import Parameters
+from hotloop.export.parameters import USED_BYTES, WORKSPACE, Parameters
 from hotloop.export.results import Results
 from hotloop.export.sizing import Dependence, sizing_code
 from hotloop.export.variants import DECLINING, Variants
@@ -64,7 +64,7 @@ def assemble(compilation: Compilation, parameters: Parameters, results: Results)
 
     places = slots.assign_slots(flat, requests)
     listed = [each.var for each in (*parameters.listed, *results.listed)]
-    params = (*listed, *(each.var for each in parameters.embedded))
+    params = (*listed, *(each.var for each in parameters.embedded), WORKSPACE, USED_BYTES)
     body = (*parameters.setup, *parameters.checks, *slots.with_slots(body, places), *results.code)
     functions = [replace(f, body=own) for f, own in zip(recursive, others, strict=True)]
     placed = {n: replace(lowered(n), body=slots.with_slots(b, places)) for n, b in bodies.items()}

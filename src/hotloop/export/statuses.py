@@ -6,7 +6,7 @@ from hotloop.export.services import ERRORS
 
 _MEANINGS = {
     "InvalidArgument": "a pointer is NULL or a size is negative",
-    "OverlappingArrays": "an array that is written overlaps another",
+    "OverlappingArrays": "the workspace or a written array overlaps another",
     "WorkspaceTooSmall": "the workspace is too small",
 }
 

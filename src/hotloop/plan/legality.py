@@ -112,7 +112,9 @@ def holding(
     if any(access.writes for access in rivals) or not is_injective(element, concurrent):
         return Objection(f"{name} may be written under another name")
     for d in open_:
-        if is_other_field(d.source_reference, element) or is_other_field(d.target_reference, element):
+        if is_other_field(d.source_reference, element) or is_other_field(
+            d.target_reference, element
+        ):
             continue
         if d.variable == element.array and not d.source_reference == d.target_reference == element:
             return Objection(f"{name} is also read under another name", d)

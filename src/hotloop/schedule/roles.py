@@ -99,8 +99,10 @@ class Roles:
             for element in dict.fromkeys(written)
             if isinstance(element, Load)
             and not any(
-                isinstance(e, Load) and e.array == element.array
-                and (movers or not legality.is_other_field(e, element)) for e in stores - {element}
+                isinstance(e, Load)
+                and e.array == element.array
+                and (movers or not legality.is_other_field(e, element))
+                for e in stores - {element}
             )
             and not legality.holding(element, nest.statements, nest.dependences, nest.bound, axes)
         ]
