@@ -8,14 +8,15 @@ from __future__ import annotations
 
 from collections import Counter
 from collections.abc import Mapping, Sequence
+from dataclasses import replace
 from math import inf, prod
 from typing import NamedTuple
 
 from hotloop.analysis.statements import Statement
-from hotloop.ir.nodes import Array, Var
+from hotloop.ir.nodes import Array, Load, Var
 from hotloop.model.problem import Problem
-from hotloop.plan import bands
-from hotloop.plan.tree import Slab, Window
+from hotloop.plan import bands, tree
+from hotloop.plan.tree import Fetch, Plan, Run, Slab, Window
 from hotloop.schedule.directions import Direction
 from hotloop.schedule.groups import Group
 from hotloop.schedule.steps import power_of_two_above
@@ -75,6 +76,40 @@ def pipeline(joined: Group, groups: Sequence[Group], problem: Problem) -> Pipeli
     summed = [a for a in summed if not all(bands.reach(a, slab, statements) for slab in slabs)]
     is_cut = all(any(bands.reach(a, slab, statements) for slab in slabs) for a in local)
     return Pipeline(tuple(slabs), tuple(local), tuple(summed), points) if is_cut else None
+
+
+def fetching_next_block(
+    plan: Plan, group: Group, joined: Group, slab: Slab, problem: Problem
+) -> Plan:
+    """Has a group ask for the next block's inputs, so that memory is busy while it computes."""
+    written = {a.variable for s in joined.statements for a in s.accesses if a.writes}
+    far_bytes = 4 * problem.machine.caches[1].size_bytes
+    seed = max(group.statements, key=lambda statement: len(statement.axes))
+    for array in _arrays(joined):
+        if array not in written and problem.size_bytes(array) > far_bytes:
+            element = _in_next_block(array, seed, joined, slab)
+            plan = _fetching(plan, seed.number, element) if element else plan
+    return plan
+
+
+def _in_next_block(array: Array, seed: Statement, joined: Group, slab: Slab) -> Load | None:
+    directions = [Direction(joined.statements, seed, a, joined.bound) for a in joined.free(seed)]
+    places = {
+        d.dimensions[array]: d.positions[seed.number] for d in directions if array in d.dimensions
+    }
+    if not len(places) == len(array.shape) == len(directions):
+        return None
+    moving = next(w.position for w in slab.windows if w.statement == seed.number)
+    ahead = (p + slab.largest * (p.terms == moving.terms) for _, p in sorted(places.items()))
+    return Load(array, tuple(position.expr() for position in ahead))
+
+
+def _fetching(node: Plan, statement: int, element: Load) -> Plan:
+    if isinstance(node, Run):
+        return Fetch(element, 1, node) if node.statement == statement else node
+    if isinstance(node, tree.Sequence):
+        return tree.Sequence(tuple(_fetching(child, statement, element) for child in node.children))
+    return replace(node, child=_fetching(node.child, statement, element))
 
 
 def _arrays(group: Group) -> list[Array]:

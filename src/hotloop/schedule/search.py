@@ -217,7 +217,13 @@ class _Search:
         if found is None:
             return None
         inner = self.in_blocks(found.slabs, streams=True)
-        steps = tree.sequence([inner.best(group, False).plan for group in groups])
+        plans = [inner.best(group, False).plan for group in groups]
+        turn = -2 if found.summed_arrays else -1  # a sum across rows walks them in another order
+        slab = found.slabs[-1]
+        plans[turn] = pipelines.fetching_next_block(
+            plans[turn], groups[turn], both, slab, self.problem
+        )
+        steps = tree.sequence(plans)
         band = Band(found.slabs, "parallel", steps, found.local_arrays, found.summed_arrays)
         cycles = self.priced(steps, both).cycles
         if may_thread and cycles >= THREADING_CYCLES:
