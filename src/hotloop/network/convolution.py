@@ -76,6 +76,7 @@ def convolve_depthwise(
 ) -> None:
     """The loop over `taps` unrolls, so that neighbouring pixels share their loads."""
     wide = starts.dtype.type
+    narrow = np.int16 if wide is np.int32 else wide  # integer weights are stored wide, ready for use
     for n in each(out.shape[0]):
         for y in each(out.shape[1]):
             for x in each(out.shape[2]):
@@ -86,7 +87,7 @@ def convolve_depthwise(
                             pixel = rows[
                                 n, y * walk.y + ky * walk.ky, x * walk.x + kx * walk.kx + c
                             ]
-                            total += wide(pixel) * wide(filters[ky, kx, c])
+                            total += wide(pixel) * wide(narrow(filters[ky, kx, c]))
                     out[n, y, x, c] = out.dtype.type(finish(total, c, *extras))
 
 
@@ -115,7 +116,7 @@ def add_convolution(builder: Builder, layer: Convolution, image: Slot, out: Slot
     if is_depthwise:
         function, how = convolve_depthwise, (walk, tuple(range(width)))
         filters = np.tile(layer.filters[..., 0].transpose(1, 2, 0), pixels)
-        filters, spare = filters.astype(np.int16 if layer.quantised else np.float32), 0
+        filters, spare = filters.astype(finish.starts.dtype), 0
     else:
         filters, spare = _in_words(layer, pixels)
         function, how = convolve, (walk,)  # type: ignore[assignment]

@@ -5,7 +5,7 @@ from typing import Any, NamedTuple
 import numpy as np
 from numpy.typing import NDArray
 
-from hotloop.network.rounding import Factor, clamped, nearest, scaled
+from hotloop.network.rounding import Factor, clamped, nearest, quick_form, scaled, scaled_quickly
 
 QUICK_SUM_LIMIT = 2**28
 QUICK_SHIFT_LIMIT = 20
@@ -45,12 +45,8 @@ def rounded_twice(total: Any, channel: Any, table: Any, zero: int, low: int, hig
 def rounded_twice_quickly(
     total: Any, channel: Any, table: Any, has_negatives: bool, low: int, high: int
 ) -> Any:
-    """Both roundings add a half and then round down, so one sum and one shift do for the two. The
-    product keeps one bit more than the reference's, to hold the first half."""
-    product = np.int32((np.int64(total << 2) * np.int64(table[0, channel])) >> 32)
-    if has_negatives:  # the second rounding takes their ties downwards
-        product = product - 2 if product < 0 else product
-    return clamped((product + table[1, channel]) >> table[2, channel], low, high)
+    factor = table[0, channel], table[1, channel], table[2, channel]
+    return clamped(scaled_quickly(total, *factor, has_negatives), low, high)
 
 
 def requantising(
@@ -64,7 +60,7 @@ def requantising(
     multiplier, shift = factor
     right = -shift
     is_quick = (np.abs(sums).max(0) < QUICK_SUM_LIMIT) & (right > 0) & (right <= QUICK_SHIFT_LIMIT)
-    table = np.array([multiplier, 1 + (1 << right) + (zero << (right + 1)), right + 1])
+    table = np.array(quick_form(*factor, zero))
     quick_starts = starts.copy()
     for channel in np.flatnonzero(~is_quick):
         own = Factor(multiplier[channel], shift[channel])

@@ -102,5 +102,22 @@ def scaled(value: Any, multiplier: Any, shift: Any) -> Any:
     return shifted_right(high_product(raised, multiplier), np.maximum(-shift, 0))
 
 
+def scaled_quickly(value: Any, multiplier: Any, half: Any, count: Any, has_negatives: bool) -> Any:
+    """As `scaled` for an int32 below 2**29 and a negative shift, given `quick_form`'s numbers.
+
+    Both roundings add a half and then round down, so one sum and one shift do for the two. The
+    product keeps one bit more than the reference's, to hold the first half.
+    """
+    product = np.int32((np.int64(value << 2) * np.int64(multiplier)) >> 32)
+    if has_negatives:  # the second rounding takes their ties downwards
+        product = product + 2 * (product >> 31)
+    return (product + half) >> count
+
+
+def quick_form(multiplier: Any, shift: Any, zero: int = 0) -> Any:
+    """`zero` is added to the result."""
+    return multiplier, 1 + (1 << -shift) + (zero << (1 - shift)), 1 - shift
+
+
 def clamped(value: Any, low: Any, high: Any) -> Any:
     return np.minimum(np.maximum(value, low), high)

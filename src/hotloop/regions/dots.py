@@ -16,7 +16,7 @@ from hotloop.analysis import scalars
 from hotloop.ir import build, walk
 from hotloop.ir.nodes import Assign, Body, Expr, For, Function, Load, Op, Stmt, Store, Var
 from hotloop.ir.operations import DOTS
-from hotloop.ir.types import I32, Type
+from hotloop.ir.types import I16, I32, U16, Type
 
 SHORTEST_RAGGED_SUM = 16  # below this, a known length must be a whole number of words
 
@@ -56,7 +56,34 @@ def with_dots(function: Function, available: Collection[str]) -> Function:
             code += (found and _grouped(found, changing or set())) or (stmt,)
         return tuple(code)
 
-    return replace(function, body=visit(function.body, None))
+    body = visit(function.body, None)
+    return replace(function, body=_with_lone_products(body) if "dot_i16_i16" in available else body)
+
+
+def _with_lone_products(body: Body) -> Body:
+    """A term that has no partner is still quicker as a dot product than as a 32-bit multiply."""
+    code: list[Stmt] = []
+    for original in body:
+        stmt = walk.map_bodies(original, _with_lone_products)
+        reduces = scalars.reduction(stmt)
+        if isinstance(stmt, (Assign, Store)) and reduces and reduces[0] == "add":
+            term = reduces[1]
+            if isinstance(term, Op) and (term.name, term.type) == ("mul", I32):
+                if all(_fits(factor, I16) for factor in term.args):
+                    stmt = replace(stmt, value=build.add(stmt.target, _lone_dot(*term.args)))
+        code.append(stmt)
+    return tuple(code)
+
+
+def _lone_dot(left: Expr, right: Expr) -> Expr:
+    """One word's upper half is zero, so the other's may hold anything."""
+    left, right = sorted((left, right), key=lambda factor: _range(factor)[0] < 0)
+    if _range(left)[0] < 0:
+        left = build.cast(build.cast(left, U16), I32)
+    match right:
+        case Op("cast", (Op("cast", (whole,), Type(bits=16)),)) if whole.type == I32:
+            right = whole
+    return Op("dot_i16_i16", (left, right), I32)
 
 
 def _multiplies_words(stmt: Stmt) -> bool:

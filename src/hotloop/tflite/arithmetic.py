@@ -7,10 +7,10 @@ import numpy as np
 
 from hotloop.network.elementwise import add_elementwise
 from hotloop.network.finishing import activated
-from hotloop.network.rounding import ACTIVATIONS, clamped, factor_of, nearest, scaled
+from hotloop.network.rounding import ACTIVATIONS, clamped, factor_of, nearest, quick_form, scaled, scaled_quickly
 from hotloop.tflite.flatbuffer import ModelError
 from hotloop.tflite.graph import Operator
-from hotloop.tflite.values import Values, stored, zero_of
+from hotloop.tflite.values import Values, every_value, stored, zero_of
 
 SUM_BITS = 20  # below the point, while the reference adds
 
@@ -29,7 +29,7 @@ def binary(op: Operator, values: Values) -> None:
         function, options = _integer_form(op)
         for varying, fixed, order in ((a, b, 1), (b, a, -1)):
             if fixed.data is not None and fixed.data.size == 1 and varying.shape == shape:
-                number = np.int64(stored(fixed, fixed.data.item()))
+                number = np.array([stored(fixed, fixed.data.item())])
 
                 def table(every: Any) -> Any:
                     pair = (stored(varying, every), number)[::order]  # noqa: B023
@@ -37,6 +37,8 @@ def binary(op: Operator, values: Values) -> None:
 
                 values.mapped(varying, result, table)
                 return
+        if function is _sum and (plane := _plane_through(op, options)):
+            function, options = _along_plane, plane
     operands = [values.slot(a), values.slot(b)]
     add_elementwise(values.builder, values.new(result), function, operands, *options)
 
@@ -69,9 +71,48 @@ def _product(a: Any, b: Any, zeros: Any, factor: Any, limits: Any) -> Any:
 
 
 def _sum(a: Any, b: Any, zeros: Any, factors: Any, sign: int, bits: int, limits: Any) -> Any:
-    left = scaled(np.int64((np.int32(a) - zeros[0]) << bits), *factors[0])
-    right = scaled(np.int64((np.int32(b) - zeros[1]) << bits), *factors[1])
-    return clamped(scaled(left + sign * right, *factors[2]) + zeros[2], *limits)
+    left = _scaled((np.int32(a) - zeros[0]) << bits, *factors[0])
+    right = _scaled((np.int32(b) - zeros[1]) << bits, *factors[1])
+    return clamped(_scaled(left + sign * right, *factors[2]) + zeros[2], *limits)
+
+
+def _scaled(value: Any, multiplier: int, shift: int) -> Any:
+    """For an int32 below 2**29, and a factor below one."""
+    if shift == 0 and multiplier == 2**30:
+        return (value + 1) >> 1
+    if -28 <= shift < 0:
+        return scaled_quickly(value, *quick_form(multiplier, shift), True)
+    return np.int32(scaled(np.int64(value), multiplier, shift))
+
+
+def _plane_through(op: Operator, options: tuple[Any, ...]) -> tuple[int, ...] | None:
+    """Numbers for `_along_plane` that give all 65,536 results of `_sum`, if there are any."""
+    zeros, *_, (low, high) = options
+    every = stored(op.output, every_value("int8"))
+    a, b = (axis.ravel() for axis in np.meshgrid(every, every))
+    scales = np.array([op.input(n).quantisation.scale for n in (0, 1)])
+    slopes = scales * (1, options[2]) / op.output.quantisation.scale
+    bits = int(np.log2(2**31 / (256 * np.abs(slopes).sum() + 258)))
+    if bits < 16:
+        return None
+    results = _sum(a, b, *options).astype(np.int64)
+    a, b = a - zeros[0], b - zeros[1]
+    ideal = slopes[0] * a + slopes[1] * b + 0.5
+    near = np.flatnonzero(np.abs(ideal - np.rint(ideal)) < 2.0 ** (12 - bits))[:2000]
+    tried = np.rint(slopes * 2**bits).astype(np.int64) + np.mgrid[-3:4, -3:4].reshape(2, -1).T
+    gaps = (results[near] << bits) - tried @ np.array([a[near], b[near]])
+    middle = (2 * zeros[2] + 1) << (bits - 1)
+    least = gaps[:, results[near] > low].max(1, initial=middle - 1024)
+    most = gaps[:, results[near] < high].min(1, initial=middle + 1024 - 2**bits) + 2**bits - 1
+    best = (most - least).argmax()
+    intercept = np.int32(least[best] - tried[best] @ zeros[:2])  # the sum may wrap on its way
+    plane = *tried[best].tolist(), int(intercept), bits, low, high
+    fits = np.array_equal(_along_plane(a + zeros[0], b + zeros[1], *plane), results)
+    return plane if fits else None
+
+
+def _along_plane(a: Any, b: Any, p: int, q: int, intercept: int, bits: int, *limits: int) -> Any:
+    return clamped((np.int32(a) * p + np.int32(b) * q + intercept) >> bits, *limits)
 
 
 def logistic(op: Operator, values: Values) -> None:
