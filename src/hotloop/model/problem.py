@@ -183,6 +183,8 @@ class Problem:
         vector_bytes, line_bytes = element.type.bytes * lanes, self.machine.caches[0].line_bytes
         if element == aligned:
             return 0
+        if (span := element.array.span_bytes) and span[0] % vector_bytes == 0:
+            return 0  # whoever lays a buffer out by hand aligns it
         start = self._first_byte(element, axis, vector_bytes)
         if aligned is not None and start is not None:
             skipped = self._first_byte(aligned, axis, aligned.type.bytes * lanes)

@@ -98,8 +98,8 @@ def output_and_padding(length: int, taps: int, stride: int, dilation: int) -> tu
     return outputs, (missing // 2, missing - missing // 2)
 
 
-def add_convolution(builder: Builder, layer: Convolution, image: Slot, out: Slot) -> None:
-    """Both are NHWC, with dense rows."""
+def convolution_call(builder: Builder, layer: Convolution, image: Slot, out: Slot) -> tuple[Any, ...]:
+    """A step's function and arguments. Both slots are NHWC, with dense rows."""
     finish = _finish(layer)
     outputs, height, width, inputs = layer.filters.shape
     if (height, width, *layer.stride) == (1, 1, 1, 1) and image.is_dense() and out.is_dense():
@@ -123,7 +123,7 @@ def add_convolution(builder: Builder, layer: Convolution, image: Slot, out: Slot
     rows = image.reshaped((image.shape[2] * pixel_items + spare,), kept_axes=2)
     arrays = rows, builder.constant(filters), builder.constant(finish.starts), out
     table = builder.constant(finish.table)
-    builder.add(function, *arrays, *how, finish.function, table, *finish.options)
+    return function, *arrays, *how, finish.function, table, *finish.options
 
 
 def _is_one_run(layer: Convolution) -> bool:

@@ -29,6 +29,8 @@ from hotloop.signature import SiteKey
 
 TASK_CYCLES = 16_000  # the least work that repays handing it to another thread
 THREADING_CYCLES = 2.5 * TASK_CYCLES
+# Sizes that are compiled in need no margin for the smaller calls of a class.
+FIXED_SIZE_TASK_CYCLES = int(__import__("os").environ.get("TC", 3000))
 MAX_FUSED_ACCESSES = 96  # in one loop body, before its addresses crowd the registers out
 SHORT_AXIS = 16
 NEGLIGIBLE_CYCLES = 1000
@@ -276,7 +278,11 @@ class _Search:
             yield from self.carried(group, axis, roles.lengths, may_thread)
         for proposal in (p for p in proposals if self.keeps_order(p.plan)):
             serial = self.priced(_blocked(proposal), group)
-            if may_thread and serial.cycles >= THREADING_CYCLES and proposal.splits:
+            if may_thread and proposal.splits and not self.nest.extents:
+                if serial.cycles >= 2 * FIXED_SIZE_TASK_CYCLES:
+                    plan = _threaded_exactly(proposal, serial.cycles, roles)
+                    yield _Priced(serial.cycles * 0.99, plan)
+            elif may_thread and serial.cycles >= THREADING_CYCLES and proposal.splits:
                 yield _Priced(
                     serial.cycles * 0.99, _threaded(proposal, serial.cycles, roles.lengths)
                 )
@@ -363,6 +369,24 @@ def _threaded(proposal: Proposal, cycles: float, lengths: Mapping[Var, Length]) 
             splits.append(split)
     task_points = _task_points(prod(lengths[split.axis].typical for split in splits), cycles)
     return _holding(proposal, Parallel(tuple(splits), task_points, proposal.plan))
+
+
+def _threaded_exactly(proposal: Proposal, cycles: float, roles: Roles) -> Plan:
+    """Cuts no more axes than the tasks need, so that the others keep their constant bounds."""
+    lengths, machine = roles.lengths, roles.machine
+    tasks = min(cycles // FIXED_SIZE_TASK_CYCLES, max(machine.cores, cycles // TASK_CYCLES))
+    wanted = min(tasks, tree.TASKS_PER_THREAD * machine.cores)
+    splits: list[Split] = []
+    blocks = 1
+    for split in proposal.splits:
+        count = lengths[split.axis].most // split.smallest
+        if split.largest and split.largest < lengths[split.axis].most or (blocks < wanted and count > 1):
+            splits.append(split)
+            blocks *= max(count, 1)
+    if not splits:
+        return _blocked(proposal)
+    points = prod(lengths[split.axis].typical for split in splits)
+    return _holding(proposal, Parallel(tuple(splits), max(int(points // tasks), 1), proposal.plan))
 
 
 def _task_points(points: float, cycles: float) -> int:

@@ -48,7 +48,7 @@ def translate(data: bytes) -> tuple[Graph, Program]:
     if not graph.inputs or not graph.outputs:
         raise ModelError("it has no inputs or no outputs")
     builder = Builder()
-    values = Values(builder, _borders(graph))
+    values = Values(builder, _borders(graph), len(data))
     for tensor in graph.inputs:
         values.take_in(tensor, builder.argument(tensor.shape, tensor.dtype))
     for op in graph.operators:

@@ -48,7 +48,8 @@ def zero_of(tensor: Tensor) -> float:
 class Values:
     """`borders` has the one that each tensor's reader will ask for."""
 
-    def __init__(self, builder: Builder, borders: dict[Tensor, Border]) -> None:
+    def __init__(self, builder: Builder, borders: dict[Tensor, Border], file_bytes: int) -> None:
+        self.file_bytes = file_bytes
         self.builder = builder
         self._borders = borders
         self._values: dict[Tensor, Value] = {}

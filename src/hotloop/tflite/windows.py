@@ -10,7 +10,7 @@ from hotloop.network.convolution import (
     Convolution,
     Pair,
     Quantised,
-    add_convolution,
+    convolution_call,
     output_and_padding,
 )
 from hotloop.network.finishing import activated
@@ -19,6 +19,7 @@ from hotloop.network.steps import each, for_each
 from hotloop.tflite.flatbuffer import ModelError
 from hotloop.tflite.graph import Operator, Tensor
 from hotloop.tflite.values import Values, stored, zero_of
+from hotloop.tflite.winograd import add_winograd, tile_side
 
 SAME, VALID = 0, 1
 MAX_SUMMED_BYTES = 2**23  # so that their sum fits in an int32
@@ -77,7 +78,10 @@ def convolution(op: Operator, values: Values) -> None:
     layer = _layer(op, filters, 3 * is_depthwise, op.activation(3 + is_depthwise))
     layer = layer._replace(stride=window.stride, dilation=window.dilation, groups=groups)
     source, out = values.padded(image, window.border), values.new(op.output)
-    add_convolution(values.builder, layer, source, out)
+    if (side := tile_side(layer, out, values.file_bytes)) > 1:
+        add_winograd(values.builder, layer, source, out, side)
+    else:
+        values.builder.add(*convolution_call(values.builder, layer, source, out))
 
 
 def fully_connected(op: Operator, values: Values) -> None:
@@ -95,7 +99,7 @@ def fully_connected(op: Operator, values: Values) -> None:
         layer = layer._replace(quantised=layer.quantised._replace(rounds_once=True))
     image = values.slot(source, 0).reshaped((1, 1, rows, inputs))
     out = values.new(op.output, is_dense=True).reshaped((1, 1, rows, outputs))
-    add_convolution(values.builder, layer, image, out)
+    values.builder.add(*convolution_call(values.builder, layer, image, out))
 
 
 def _layer(op: Operator, filters: Any, scaled_axis: int, activation: str | None) -> Convolution:

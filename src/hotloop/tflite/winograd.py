@@ -1,0 +1,106 @@
+"""Float 3 by 3 layers by Winograd's method, for images that are a whole number of tiles."""
+
+from typing import Any
+
+import numpy as np
+
+from hotloop import machine
+from hotloop.network.builder import Builder
+from hotloop.network.convolution import Convolution, convolution_call
+from hotloop.network.finishing import activated
+from hotloop.network.rounding import ACTIVATIONS
+from hotloop.network.steps import Slot, each
+from hotloop.ops import choosing
+from hotloop.ops.filters import MOST_INPUTS
+from hotloop.ops.winograd import gather, spread, transformed_filters
+
+
+def tile_side(layer: Convolution, out: Slot, other_bytes: int) -> int:
+    """The side that is predicted to be quickest; 1 is the direct method."""
+    w, host = layer.filters, machine.current()
+    is_plain = (*w.shape[1:3], *layer.stride, *layer.dilation, layer.groups) == (3, 3, 1, 1, 1, 1, 1)
+    if layer.quantised or not is_plain or not np.isfinite(w).all():
+        return 1
+    sides = [n for n in (2, 4) if out.shape[1] % n == out.shape[2] % n == 0]
+    prices = [choosing.price_of(w, n, host, other_bytes) for n in (1, *sides)]
+    accurate = (p for p in prices if p.side == 1 or w.shape[3] <= MOST_INPUTS[p.side])
+    return min(accurate, key=lambda price: choosing.cycles(price, out.shape)).side
+
+
+def add_winograd(builder: Builder, layer: Convolution, image: Slot, out: Slot, side: int) -> None:
+    with np.errstate(over="ignore"):
+        filters = transformed_filters(layer.filters, side).astype(np.float32)
+    tiles = out.shape[0], out.shape[1] // side, out.shape[2] // side, side + 2, side + 2
+    values, products = (builder.array((*tiles, n), "float32") for n in filters.shape[1:])
+    constants = builder.constant(filters), builder.constant(layer.bias)
+    limits, outputs = ACTIVATIONS[layer.activation], tuple(range(side))
+    direct = convolution_call(builder, layer, image, out)
+    builder.add(convolve, image, values, products, *constants, out, outputs, limits, *direct)
+
+
+def convolve(
+    image: Any,
+    values: Any,
+    products: Any,
+    filters: Any,
+    bias: Any,
+    out: Any,
+    outputs: tuple[int, ...],
+    limits: Any,
+    direct: Any,
+    *direct_arguments: Any,
+) -> None:
+    """`values` and `products` are `[image, tile row, tile column, point down, point across, c]`."""
+    pixels = (*outputs, len(outputs), len(outputs) + 1)
+    _spread_tiles(image, values, pixels)
+    _multiply(_by_tile(values), filters, _by_tile(products))
+    if not _gather_tiles(products, bias, out, outputs, pixels, limits):
+        direct(*direct_arguments)  # a number that is not finite has spoilt its whole tile
+
+
+def _by_tile(a: Any) -> Any:
+    return a.reshape(-1, a.shape[3] * a.shape[4], a.shape[5])
+
+
+def _spread_tiles(image: Any, values: Any, pixels: tuple[int, ...]) -> None:
+    side = len(pixels) - 2
+    for n in each(values.shape[0]):
+        for y in each(values.shape[1]):
+            for x in each(values.shape[2]):
+                for c in range(values.shape[5]):
+                    rows = [
+                        spread([image[n, y * side + i, x * side + j, c] for j in pixels])
+                        for i in pixels
+                    ]
+                    for j in pixels:
+                        column = spread([row[j] for row in rows])
+                        for i in pixels:
+                            values[n, y, x, i, j, c] = column[i]
+
+
+def _multiply(values: Any, filters: Any, products: Any) -> None:
+    for point in range(filters.shape[0]):
+        for tile in range(values.shape[0]):
+            for c in range(filters.shape[2]):
+                total = np.float32(0)
+                for k in range(filters.shape[1]):
+                    total += values[tile, point, k] * filters[point, k, c]
+                products[tile, point, c] = total
+
+
+def _gather_tiles(products: Any, bias: Any, out: Any, outputs: Any, pixels: Any, limits: Any) -> Any:
+    """Says whether all the products were finite."""
+    side, nan_bits = len(outputs), np.int32(0)
+    for n in each(products.shape[0]):
+        for y in each(products.shape[1]):
+            for x in each(products.shape[2]):
+                for c in range(products.shape[5]):
+                    rows = [gather([products[n, y, x, i, j, c] for j in pixels]) for i in pixels]
+                    columns = [gather([row[j] for row in rows]) for j in outputs]
+                    corners = columns[0][0] + columns[0][-1] + columns[-1][0] + columns[-1][-1]
+                    nan_bits |= (corners - corners).view(np.int32)  # they depend on every point
+                    for i in outputs:
+                        for j in outputs:
+                            result = activated(columns[j][i] + bias[c], c, None, *limits)
+                            out[n, y * side + i, x * side + j, c] = result
+    return nan_bits == 0
