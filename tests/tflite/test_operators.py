@@ -2,11 +2,12 @@
 
 import numpy as np
 import pytest
-from sketches import RELU, RELU6, RELU_N1_TO_1, SAME, VALID, Sketch, window
+from sketches import RELU, RELU6, RELU_N1_TO_1, SAME, VALID, Sketch, assert_same, window
 
 import hotloop
 from benchmarks import litert
 from hotloop.network import rounding
+from hotloop.tflite import winograd
 
 
 @pytest.fixture(params=["int8", "float32"])
@@ -22,6 +23,21 @@ def test_convolutions(sketch):
     sketch.conv(x, (5, 3, 2, 6), dilation=(2, 3), padding=VALID, activation=RELU_N1_TO_1)
     sketch.conv(x, (12, 3, 3, 3), stride=(1, 3))
     sketch.check()
+
+
+def test_winograd_keeps_an_infinity_to_itself():
+    sketch = Sketch("float32")
+    sketch.conv(sketch.input(2, 16, 12, 32), (40, 3, 3, 32))
+    sketch.conv(sketch.input(1, 16, 12, 64), (64, 3, 3, 64), padding=VALID, activation=RELU6)
+    model = hotloop.tflite.load(sketch.data())
+    assert {step.function for step in model.network.program.steps} >= {winograd.convolve}
+    before = model(*sketch.samples)
+    assert_same(before, litert.interpreted(sketch.data(), *sketch.samples))
+    sketch.samples[0][1, 5, 5, 0] = np.inf
+    after, is_near = model(*sketch.samples)[0], np.zeros((2, 16, 12, 40), bool)
+    is_near[1, 4:7, 4:7] = True
+    assert np.isinf(after[is_near]).all()
+    assert_same(after[~is_near], before[0][~is_near])
 
 
 def test_depthwise_convolutions(sketch):

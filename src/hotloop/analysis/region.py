@@ -33,6 +33,7 @@ class Nest:
     symbols: frozenset[Var]
     shapes: frozenset[Var]
     temporaries: Mapping[Array, Temporary]
+    is_one_of_many: bool = False  # in its function
 
     def sample(self, trip_counts: Iterable[int]) -> dict[Var, int]:
         """Values for the symbols that give each extent that trip count."""
@@ -47,6 +48,7 @@ class Region:
         self, body: Body, read_elsewhere: Collection[Var], earlier: Mapping[Var, Expr]
     ) -> None:
         self.body = body
+        self.is_one_of_many = False
         self.at = next((stmt.at for stmt in body if isinstance(stmt, For)), None)
         self._loops, self.temporaries = without_allocations(
             body, local_arrays(body, read_elsewhere)
@@ -148,6 +150,7 @@ class Region:
             symbols,
             self.shapes,
             self.temporaries,
+            self.is_one_of_many,
         )
 
 

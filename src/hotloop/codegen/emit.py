@@ -222,8 +222,11 @@ class _Emitter:
         start, stop = evaluate(out, loop.start), evaluate(out, loop.stop)
         top, latch, done = out.fresh("for"), out.fresh("next"), out.fresh("endfor")
         following = out.fresh("%following")
-        runs, before = arithmetic.compare(out, "lt", start, stop), out.block
-        out.branch(runs, top, done)
+        before = out.block
+        if traits.is_sure_to_run(loop):
+            out.jump(top)
+        else:
+            out.branch(arithmetic.compare(out, "lt", start, stop), top, done)
         self.join(top, loop.body)
         with out.conditional():
             counter = out.effect(f"phi i64 [{start.text}, %{before}], [{following}, %{latch}]", I64)

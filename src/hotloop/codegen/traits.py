@@ -58,6 +58,10 @@ def _trips(loop: For) -> int | None:
     return None if start is None or stop is None else -((start - stop) // loop.step)
 
 
+def is_sure_to_run(loop: For) -> bool:
+    return (_trips(loop) or 0) > 0
+
+
 def _is_innermost(loop: For) -> bool:
     inner = (For, Forever, Call, RunVariant)
     return not any(isinstance(stmt, inner) for stmt in walk.statements(loop.body))

@@ -6,7 +6,7 @@ import contextlib
 import functools
 from collections.abc import Callable, Iterator
 from math import prod
-from typing import TYPE_CHECKING, Any
+from typing import TYPE_CHECKING, Any, NamedTuple
 
 import numpy as np
 from numpy.typing import NDArray
@@ -21,6 +21,14 @@ if TYPE_CHECKING:
     from hotloop.compiler import Compilation
 
 
+class Workspace(NamedTuple):
+    """What one call at a time may use."""
+
+    arena: NDArray[np.uint8]
+    results: list[NDArray[Any]]
+    flat_results: list[NDArray[Any]]
+
+
 class Network:
     """`kernel(arena, constants, *inputs, *outputs)` runs every step. Its arrays are all flat."""
 
@@ -28,14 +36,12 @@ class Network:
         """Compiles at once. A `progress` of None shows a bar in a terminal."""
         self.program = program
         self.kernel = Kernel(function_of(program.steps))
-        self.idle_arenas: list[NDArray[np.uint8]] = []  # calls at the same time each take one
         dispatcher, arguments = self.kernel._dispatcher, self.blank_arguments()
         with contextlib.ExitStack() as stack:
             bar = functools.partial(_progress_bar, title, len(program.steps), progress)
             dispatcher.build = functools.partial(_Watched, lambda: stack.enter_context(bar()))
             self.kernel(*arguments)
         dispatcher.build = Compiled
-        self.idle_arenas.append(arguments[0])
 
     def new_arena(self) -> NDArray[np.uint8]:
         arena = aligned_bytes(self.program.arena_bytes)
@@ -48,20 +54,9 @@ class Network:
         arrays = (np.zeros(prod(slot.shape), slot.dtype) for slot in slots)
         return [self.new_arena(), self.program.constants, *arrays]
 
-    def run(self, *flat_arrays: NDArray[Any]) -> None:
-        try:
-            arena = self.idle_arenas.pop()
-        except IndexError:
-            arena = self.new_arena()
-        self.kernel(arena, self.program.constants, *flat_arrays)
-        self.idle_arenas.append(arena)
-
-
-def flat(array: NDArray[Any]) -> NDArray[Any]:
-    """Always of the type that the kernel was compiled for: writable, in native byte order."""
-    values = array.ravel()
-    is_usual = values.flags.writeable and values.dtype.isnative
-    return values if is_usual else values.astype(values.dtype.type)
+    def new_workspace(self) -> Workspace:
+        results = [np.empty(slot.shape, slot.dtype) for slot in self.program.outputs]
+        return Workspace(self.new_arena(), results, [result.ravel() for result in results])
 
 
 class _Watched(Compiled):

@@ -35,6 +35,7 @@ from hotloop.signature import SiteKey, SiteShape, size_class
 MIN_ITERATIONS = 24  # a region that is known to have fewer is not worth compiling twice
 MIN_SHORTCUT_ITERATIONS, MAX_SHORTCUT_ITERATIONS = 7, 512
 MIN_INNER_ITERATIONS = 17  # an inner region with fewer runs in place, sooner than a variant would
+MANY_REGIONS = 8
 
 
 @dataclass(frozen=True, eq=False)
@@ -61,6 +62,9 @@ class Sites:
         body = without_rotations(function.body, function.results)
         function = replace(function, body=with_invariants_hoisted(body, function.results))
         body = self._body(function.body, Chooser(function), not is_called_once)
+        regions = {site.region for site in self.sites}
+        for region in regions:
+            region.is_one_of_many = len(regions) >= MANY_REGIONS
         return replace(function, body=body)
 
     def _body(self, body: Body, chooser: Chooser, repeats: bool) -> Body:

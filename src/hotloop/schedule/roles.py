@@ -116,6 +116,11 @@ class Roles:
             log2(1 + (self.problem.step_bytes(element, axis) or 0)) for element in self.elements
         )
 
+    def output_step_bytes(self, axis: Var) -> float:
+        stores = (a.reference for s in self.steady for a in s.accesses if a.writes)
+        steps = (self.problem.step_bytes(e, axis) or 0 for e in stores if isinstance(e, Load))
+        return max(steps, default=0)
+
     def is_contiguous(self, axis: Var) -> bool:
         return any(self.problem.is_contiguous(element, axis) for element in self.elements)
 

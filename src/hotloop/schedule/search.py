@@ -29,8 +29,9 @@ from hotloop.signature import SiteKey
 
 TASK_CYCLES = 16_000  # the least work that repays handing it to another thread
 THREADING_CYCLES = 2.5 * TASK_CYCLES
-# Sizes that are compiled in need no margin for the smaller calls of a class.
-FIXED_SIZE_TASK_CYCLES = int(__import__("os").environ.get("TC", 3000))
+# For a nest of known size among many, such as a network's layer: it needs no margin for the
+# smaller calls of a class, and finds the workers awake.
+FIXED_SIZE_TASK_CYCLES = 1000
 MAX_FUSED_ACCESSES = 96  # in one loop body, before its addresses crowd the registers out
 SHORT_AXIS = 16
 NEGLIGIBLE_CYCLES = 1000
@@ -278,7 +279,7 @@ class _Search:
             yield from self.carried(group, axis, roles.lengths, may_thread)
         for proposal in (p for p in proposals if self.keeps_order(p.plan)):
             serial = self.priced(_blocked(proposal), group)
-            if may_thread and proposal.splits and not self.nest.extents:
+            if may_thread and proposal.splits and self.nest.is_one_of_many and not self.nest.extents:
                 if serial.cycles >= 2 * FIXED_SIZE_TASK_CYCLES:
                     plan = _threaded_exactly(proposal, serial.cycles, roles)
                     yield _Priced(serial.cycles * 0.99, plan)
@@ -372,13 +373,14 @@ def _threaded(proposal: Proposal, cycles: float, lengths: Mapping[Var, Length]) 
 
 
 def _threaded_exactly(proposal: Proposal, cycles: float, roles: Roles) -> Plan:
-    """Cuts no more axes than the tasks need, so that the others keep their constant bounds."""
+    """Cuts no more axes than the tasks need, so that the others keep their constant bounds.
+    Each thread writes one run of the output, and so finds it in its own caches in the next nest."""
     lengths, machine = roles.lengths, roles.machine
     tasks = min(cycles // FIXED_SIZE_TASK_CYCLES, max(machine.cores, cycles // TASK_CYCLES))
     wanted = min(tasks, tree.TASKS_PER_THREAD * machine.cores)
     splits: list[Split] = []
     blocks = 1
-    for split in proposal.splits:
+    for split in sorted(proposal.splits, key=lambda split: -roles.output_step_bytes(split.axis)):
         count = lengths[split.axis].most // split.smallest
         if split.largest and split.largest < lengths[split.axis].most or (blocks < wanted and count > 1):
             splits.append(split)

@@ -53,6 +53,9 @@ def vectorised(
         return unrolled(copies, length)
     masked = machine.has_masks or (is_heavy and machine.vector_bytes >= 32)
     narrower = [copies // 2] if is_heavy else []
+    if length.exact and length.exact % lanes == 0:  # a mask would always be full, yet not free
+        whole = unrolled(copies, Length(*[length.exact // lanes] * 3))
+        return (*(Step(step.copies, lanes) for step in whole), Step(1, lanes * masked or 1, masked))
     if length.exact:
         vectors = max(ceil(length.exact / lanes) if masked else length.exact // lanes, 1)
         copies = even(copies, vectors)

@@ -10,7 +10,7 @@ from typing import TYPE_CHECKING, Any, NamedTuple
 import numpy as np
 
 from hotloop.network.builder import NetworkError
-from hotloop.network.compiled import Network, flat
+from hotloop.network.compiled import Network
 from hotloop.tflite.flatbuffer import ModelError
 from hotloop.tflite.graph import Tensor
 from hotloop.tflite.translation import layer_name, translate
@@ -55,12 +55,27 @@ class Model:
         self.layers = {layer_name(op): op.output.shape for op in graph.operators}
         self.network = Network(program, name, progress)
         self._data = data
+        self._idle = [self.network.new_workspace()]  # calls at the same time each take one
+        self._constants = program.constants
+        self._sole_input = self.inputs[0][:2] if len(self.inputs) == len(self.outputs) == 1 else (None, None)
 
     def __call__(self, *inputs: Any) -> Any:
-        flat_inputs = self._checked(inputs)
-        results = [np.empty(port.shape, port.dtype) for port in self.outputs]
-        self.network.run(*flat_inputs, *[result.ravel() for result in results])
-        return results[0] if len(results) == 1 else tuple(results)
+        try:
+            workspace = self._idle.pop()
+        except IndexError:
+            workspace = self.network.new_workspace()
+        arena, results, flat_results = workspace
+        shape, dtype = self._sole_input
+        try:
+            # A small model takes two microseconds, so the usual call has a short way through.
+            x = inputs[0] if len(inputs) == 1 else None
+            if type(x) is np.ndarray and x.shape == shape and x.dtype is dtype and x.flags.writeable:
+                self.network.kernel(arena, self._constants, x.ravel(), flat_results[0])
+                return results[0].copy()
+            self.network.kernel(arena, self._constants, *self._checked(inputs), *flat_results)
+            return results[0].copy() if len(results) == 1 else tuple(map(np.copy, results))
+        finally:
+            self._idle.append(workspace)
 
     def profile(self, *inputs: Any) -> ModelProfile:
         """Runs the model repeatedly, and tells where the time goes, layer by layer."""
@@ -93,6 +108,7 @@ class Model:
         return kernel.export(directory, inputs, outputs, target=target, cpu=cpu, name=name)
 
     def _checked(self, inputs: tuple[Any, ...]) -> list[Any]:
+        """Flat copies, of the very type that the kernel was compiled for."""
         if len(inputs) != len(self.inputs):
             raise TypeError(
                 f"{self.name} was given {len(inputs)} inputs; expected {len(self.inputs)}"
@@ -106,7 +122,7 @@ class Model:
                 )
             if array.dtype.type is not port.dtype.type:
                 raise TypeError(f"{self.name}: an input is {array.dtype}; expected {port.dtype}")
-            arrays.append(flat(array))
+            arrays.append(array.astype(port.dtype, "C").ravel())
         return arrays
 
     def __reduce__(self) -> tuple[Any, ...]:

@@ -35,11 +35,14 @@ def add_winograd(builder: Builder, layer: Convolution, image: Slot, out: Slot, s
     constants = builder.constant(filters), builder.constant(layer.bias)
     limits, outputs = ACTIVATIONS[layer.activation], tuple(range(side))
     direct = convolution_call(builder, layer, image, out)
-    builder.add(convolve, image, values, products, *constants, out, outputs, limits, *direct)
+    rows = image.reshaped((image.shape[2] * image.shape[3],), kept_axes=2)
+    lines = builder.array((*tiles[:2], side + 2, rows.shape[2]), "float32")
+    builder.add(convolve, rows, lines, values, products, *constants, out, outputs, limits, *direct)
 
 
 def convolve(
     image: Any,
+    lines: Any,
     values: Any,
     products: Any,
     filters: Any,
@@ -52,7 +55,7 @@ def convolve(
 ) -> None:
     """`values` and `products` are `[image, tile row, tile column, point down, point across, c]`."""
     pixels = (*outputs, len(outputs), len(outputs) + 1)
-    _spread_tiles(image, values, pixels)
+    _spread_tiles(image, lines, values, pixels)
     _multiply(_by_tile(values), filters, _by_tile(products))
     if not _gather_tiles(products, bias, out, outputs, pixels, limits):
         direct(*direct_arguments)  # a number that is not finite has spoilt its whole tile
@@ -62,20 +65,23 @@ def _by_tile(a: Any) -> Any:
     return a.reshape(-1, a.shape[3] * a.shape[4], a.shape[5])
 
 
-def _spread_tiles(image: Any, values: Any, pixels: tuple[int, ...]) -> None:
-    side = len(pixels) - 2
+def _spread_tiles(image: Any, lines: Any, values: Any, pixels: tuple[int, ...]) -> None:
+    """Down first, since neighbouring tiles share those columns."""
+    side, channels = len(pixels) - 2, values.shape[5]
     for n in each(values.shape[0]):
         for y in each(values.shape[1]):
-            for x in each(values.shape[2]):
-                for c in range(values.shape[5]):
-                    rows = [
-                        spread([image[n, y * side + i, x * side + j, c] for j in pixels])
-                        for i in pixels
-                    ]
-                    for j in pixels:
-                        column = spread([row[j] for row in rows])
-                        for i in pixels:
-                            values[n, y, x, i, j, c] = column[i]
+            for c in range(lines.shape[3]):
+                column = spread([image[n, y * side + i, c] for i in pixels])
+                for i in pixels:
+                    lines[n, y, i, c] = column[i]
+    for n in each(values.shape[0]):
+        for y in each(values.shape[1]):
+            for i in range(len(pixels)):
+                for x in each(values.shape[2]):
+                    for c in range(channels):
+                        row = spread([lines[n, y, i, (x * side + j) * channels + c] for j in pixels])
+                        for j in pixels:
+                            values[n, y, x, i, j, c] = row[j]
 
 
 def _multiply(values: Any, filters: Any, products: Any) -> None:

@@ -86,7 +86,9 @@ def _ndarray(
     b.check(outside, "ValueError", "strides is incompatible with shape and size of buffer")
     base = memory.base._replace(swapped=False, self_overlapping=overlaps)
     base = base._replace(span_bytes=(low, low + reach))
-    return views.restride(b, replace(memory, base=base), extents, steps, dtype, skipped_bytes=start)
+    is_dense = steps == views.dense_strides(b, "view", extents, dtype.itemsize, "C")
+    memory = replace(memory, base=base)
+    return views.restride(b, memory, extents, steps, dtype, "C" * is_dense, start)
 
 
 @primitive(np.zeros)
