@@ -11,7 +11,7 @@ from typing import TYPE_CHECKING, Any, NamedTuple
 import numpy as np
 from numpy.typing import NDArray
 
-from hotloop.kernel import Kernel
+from hotloop.kernel import Kernel, Math
 from hotloop.network.builder import Program, aligned_bytes
 from hotloop.network.steps import function_of, view
 from hotloop.runtime.compiled import Compiled
@@ -32,10 +32,10 @@ class Workspace(NamedTuple):
 class Network:
     """`kernel(arena, constants, *inputs, *outputs)` runs every step. Its arrays are all flat."""
 
-    def __init__(self, program: Program, title: str, progress: bool | None = False) -> None:
+    def __init__(self, program: Program, title: str, math: Math, progress: bool | None) -> None:
         """Compiles at once. A `progress` of None shows a bar in a terminal."""
         self.program = program
-        self.kernel = Kernel(function_of(program.steps))
+        self.kernel = Kernel(function_of(program.steps), math)
         dispatcher, arguments = self.kernel._dispatcher, self.blank_arguments()
         with contextlib.ExitStack() as stack:
             bar = functools.partial(_progress_bar, title, len(program.steps), progress)

@@ -76,7 +76,9 @@ def convolve_depthwise(
 ) -> None:
     """The loop over `taps` unrolls, so that neighbouring pixels share their loads."""
     wide = starts.dtype.type
-    narrow = np.int16 if wide is np.int32 else wide  # integer weights are stored wide, ready for use
+    narrow = (
+        np.int16 if wide is np.int32 else wide
+    )  # integer weights are stored wide, ready for use
     for n in each(out.shape[0]):
         for y in each(out.shape[1]):
             for x in each(out.shape[2]):
@@ -98,7 +100,9 @@ def output_and_padding(length: int, taps: int, stride: int, dilation: int) -> tu
     return outputs, (missing // 2, missing - missing // 2)
 
 
-def convolution_call(builder: Builder, layer: Convolution, image: Slot, out: Slot) -> tuple[Any, ...]:
+def convolution_call(
+    builder: Builder, layer: Convolution, image: Slot, out: Slot
+) -> tuple[Any, ...]:
     """A step's function and arguments. Both slots are NHWC, with dense rows."""
     finish = _finish(layer)
     outputs, height, width, inputs = layer.filters.shape

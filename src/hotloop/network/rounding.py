@@ -114,7 +114,7 @@ def scaled_quickly(value: Any, multiplier: Any, half: Any, count: Any, has_negat
     return (product + half) >> count
 
 
-def quick_form(multiplier: Any, shift: Any, zero: int = 0) -> Any:
+def quick_form(multiplier: Any, shift: Any, zero: int = 0) -> tuple[Any, Any, Any]:
     """`zero` is added to the result."""
     return multiplier, 1 + (1 << -shift) + (zero << (1 - shift)), 1 - shift
 

@@ -279,7 +279,12 @@ class _Search:
             yield from self.carried(group, axis, roles.lengths, may_thread)
         for proposal in (p for p in proposals if self.keeps_order(p.plan)):
             serial = self.priced(_blocked(proposal), group)
-            if may_thread and proposal.splits and self.nest.is_one_of_many and not self.nest.extents:
+            if (
+                may_thread
+                and proposal.splits
+                and self.nest.is_one_of_many
+                and not self.nest.extents
+            ):
                 if serial.cycles >= 2 * FIXED_SIZE_TASK_CYCLES:
                     plan = _threaded_exactly(proposal, serial.cycles, roles)
                     yield _Priced(serial.cycles * 0.99, plan)
@@ -382,7 +387,9 @@ def _threaded_exactly(proposal: Proposal, cycles: float, roles: Roles) -> Plan:
     blocks = 1
     for split in sorted(proposal.splits, key=lambda split: -roles.output_step_bytes(split.axis)):
         count = lengths[split.axis].most // split.smallest
-        if split.largest and split.largest < lengths[split.axis].most or (blocks < wanted and count > 1):
+        if (split.largest and split.largest < lengths[split.axis].most) or (
+            blocks < wanted and count > 1
+        ):
             splits.append(split)
             blocks *= max(count, 1)
     if not splits:

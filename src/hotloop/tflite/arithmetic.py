@@ -7,7 +7,15 @@ import numpy as np
 
 from hotloop.network.elementwise import add_elementwise
 from hotloop.network.finishing import activated
-from hotloop.network.rounding import ACTIVATIONS, clamped, factor_of, nearest, quick_form, scaled, scaled_quickly
+from hotloop.network.rounding import (
+    ACTIVATIONS,
+    clamped,
+    factor_of,
+    nearest,
+    quick_form,
+    scaled,
+    scaled_quickly,
+)
 from hotloop.tflite.flatbuffer import ModelError
 from hotloop.tflite.graph import Operator
 from hotloop.tflite.values import Values, every_value, stored, zero_of
@@ -81,7 +89,7 @@ def _scaled(value: Any, multiplier: int, shift: int) -> Any:
     if shift == 0 and multiplier == 2**30:
         return (value + 1) >> 1
     if -28 <= shift < 0:
-        return scaled_quickly(value, *quick_form(multiplier, shift), True)
+        return scaled_quickly(value, *quick_form(multiplier, shift), has_negatives=True)
     return np.int32(scaled(np.int64(value), multiplier, shift))
 
 

@@ -53,11 +53,15 @@ class Model:
             raise ModelError(f"cannot load {name}: {error}") from None
         self.name = name
         self.layers = {layer_name(op): op.output.shape for op in graph.operators}
-        self.network = Network(program, name, progress)
+        # A fused multiply-add would change how an integer is rounded.
+        is_float = all(op.output.dtype == "float32" for op in graph.operators)
+        self.network = Network(program, name, "fast" if is_float else "default", progress)
         self._data = data
         self._idle = [self.network.new_workspace()]  # calls at the same time each take one
         self._constants = program.constants
-        self._sole_input = self.inputs[0][:2] if len(self.inputs) == len(self.outputs) == 1 else (None, None)
+        self._sole_input = (
+            self.inputs[0][:2] if len(self.inputs) == len(self.outputs) == 1 else (None, None)
+        )
 
     def __call__(self, *inputs: Any) -> Any:
         try:
@@ -69,7 +73,12 @@ class Model:
         try:
             # A small model takes two microseconds, so the usual call has a short way through.
             x = inputs[0] if len(inputs) == 1 else None
-            if type(x) is np.ndarray and x.shape == shape and x.dtype is dtype and x.flags.writeable:
+            if (
+                type(x) is np.ndarray
+                and x.shape == shape
+                and x.dtype is dtype
+                and x.flags.writeable
+            ):
                 self.network.kernel(arena, self._constants, x.ravel(), flat_results[0])
                 return results[0].copy()
             self.network.kernel(arena, self._constants, *self._checked(inputs), *flat_results)

@@ -18,7 +18,15 @@ from hotloop.ops.winograd import gather, spread, transformed_filters
 def tile_side(layer: Convolution, out: Slot, other_bytes: int) -> int:
     """The side that is predicted to be quickest; 1 is the direct method."""
     w, host = layer.filters, machine.current()
-    is_plain = (*w.shape[1:3], *layer.stride, *layer.dilation, layer.groups) == (3, 3, 1, 1, 1, 1, 1)
+    is_plain = (*w.shape[1:3], *layer.stride, *layer.dilation, layer.groups) == (
+        3,
+        3,
+        1,
+        1,
+        1,
+        1,
+        1,
+    )
     if layer.quantised or not is_plain or not np.isfinite(w).all():
         return 1
     sides = [n for n in (2, 4) if out.shape[1] % n == out.shape[2] % n == 0]
@@ -32,12 +40,15 @@ def add_winograd(builder: Builder, layer: Convolution, image: Slot, out: Slot, s
         filters = transformed_filters(layer.filters, side).astype(np.float32)
     tiles = out.shape[0], out.shape[1] // side, out.shape[2] // side, side + 2, side + 2
     values, products = (builder.array((*tiles, n), "float32") for n in filters.shape[1:])
+    probes = builder.array((*tiles[:3], out.shape[3]), "float32")
     constants = builder.constant(filters), builder.constant(layer.bias)
     limits, outputs = ACTIVATIONS[layer.activation], tuple(range(side))
     direct = convolution_call(builder, layer, image, out)
     rows = image.reshaped((image.shape[2] * image.shape[3],), kept_axes=2)
     lines = builder.array((*tiles[:2], side + 2, rows.shape[2]), "float32")
-    builder.add(convolve, rows, lines, values, products, *constants, out, outputs, limits, *direct)
+    builder.add(
+        convolve, rows, lines, values, products, probes, *constants, out, outputs, limits, *direct
+    )
 
 
 def convolve(
@@ -45,6 +56,7 @@ def convolve(
     lines: Any,
     values: Any,
     products: Any,
+    probes: Any,
     filters: Any,
     bias: Any,
     out: Any,
@@ -54,10 +66,10 @@ def convolve(
     *direct_arguments: Any,
 ) -> None:
     """`values` and `products` are `[image, tile row, tile column, point down, point across, c]`."""
-    pixels = (*outputs, len(outputs), len(outputs) + 1)
-    _spread_tiles(image, lines, values, pixels)
+    _spread_tiles(image, lines, values, _pixels(outputs))
     _multiply(_by_tile(values), filters, _by_tile(products))
-    if not _gather_tiles(products, bias, out, outputs, pixels, limits):
+    _gather_tiles(products, bias, out, probes, outputs, limits)
+    if not np.isfinite(probes.ravel().sum()):
         direct(*direct_arguments)  # a number that is not finite has spoilt its whole tile
 
 
@@ -79,7 +91,9 @@ def _spread_tiles(image: Any, lines: Any, values: Any, pixels: tuple[int, ...]) 
             for i in range(len(pixels)):
                 for x in each(values.shape[2]):
                     for c in range(channels):
-                        row = spread([lines[n, y, i, (x * side + j) * channels + c] for j in pixels])
+                        row = spread(
+                            [lines[n, y, i, (x * side + j) * channels + c] for j in pixels]
+                        )
                         for j in pixels:
                             values[n, y, x, i, j, c] = row[j]
 
@@ -94,19 +108,24 @@ def _multiply(values: Any, filters: Any, products: Any) -> None:
                 products[tile, point, c] = total
 
 
-def _gather_tiles(products: Any, bias: Any, out: Any, outputs: Any, pixels: Any, limits: Any) -> Any:
-    """Says whether all the products were finite."""
-    side, nan_bits = len(outputs), np.int32(0)
+def _gather_tiles(
+    products: Any, bias: Any, out: Any, probes: Any, outputs: Any, limits: Any
+) -> None:
+    """Each of `probes` depends on all the products of its tile."""
+    side, pixels = len(outputs), _pixels(outputs)
     for n in each(products.shape[0]):
         for y in each(products.shape[1]):
             for x in each(products.shape[2]):
                 for c in range(products.shape[5]):
                     rows = [gather([products[n, y, x, i, j, c] for j in pixels]) for i in pixels]
                     columns = [gather([row[j] for row in rows]) for j in outputs]
-                    corners = columns[0][0] + columns[0][-1] + columns[-1][0] + columns[-1][-1]
-                    nan_bits |= (corners - corners).view(np.int32)  # they depend on every point
+                    left, right = columns[0], columns[-1]
+                    probes[n, y, x, c] = left[0] + left[-1] + right[0] + right[-1]
                     for i in outputs:
                         for j in outputs:
                             result = activated(columns[j][i] + bias[c], c, None, *limits)
                             out[n, y * side + i, x * side + j, c] = result
-    return nan_bits == 0
+
+
+def _pixels(outputs: tuple[int, ...]) -> tuple[int, ...]:
+    return (*outputs, len(outputs), len(outputs) + 1)
