@@ -75,7 +75,10 @@ def _joined(roles: Roles) -> Shape | None:
     if lengths[column].most > LONG_AXIS or lengths[column].least * lengths[row].least == 0:
         return None
     body = tuple(stmt for statement in roles.group.statements for stmt in statement.body)
-    if not joinable_elements(body, row, column) or not all(map(roles.reduces_along, roles.inner)):
+    elements = joinable_elements(body, row, column) or []
+    # A stencil's rows stop short of the array's, so they never lie end to end.
+    has_neighbours = len({element.array for element in elements}) < len(elements)
+    if not elements or has_neighbours or not all(map(roles.reduces_along, roles.inner)):
         return None
     lanes, any_length = machine.vector_bytes // roles.element_bytes, Length(0, 0, 2 * LONG_AXIS)
     copies = 1 if roles.weight >= MEDIUM_BODY else 4 if roles.inner else 2
