@@ -14,6 +14,8 @@ from pathlib import Path
 import numpy as np
 
 TIMED_SECONDS = 0.3
+LONGEST_SECONDS = 5
+FEWEST_CALLS = 4  # an early one may compile for its exact shape, or fault its pages in
 MOST_CALLS = 50
 
 
@@ -46,7 +48,9 @@ def timed_call(function, args):
 
 def best_call(function, args):
     times = []
-    while not times or (sum(times) < TIMED_SECONDS and len(times) < MOST_CALLS):
+    while len(times) < MOST_CALLS and sum(times) < LONGEST_SECONDS:
+        if len(times) >= FEWEST_CALLS and sum(times) >= TIMED_SECONDS:
+            break
         seconds, outputs = timed_call(function, args)
         times.append(seconds)
     return min(times), outputs
@@ -68,6 +72,12 @@ def difference(got, expected):
             error = np.linalg.norm(ours[differs] - theirs[differs]) / scale
             worst = max(worst, float(error) if np.isfinite(error) else np.inf)
     return worst
+
+
+def nudged(args):
+    """Each floating-point array, one unit in the last place higher."""
+    is_real = [isinstance(arg, np.ndarray) and arg.dtype.kind == "f" for arg in args]
+    return [np.nextafter(a, np.inf) if real else a for a, real in zip(args, is_real, strict=True)]
 
 
 def measure(checkout, kernel, preset, version):
@@ -93,6 +103,8 @@ def measure(checkout, kernel, preset, version):
         measured["numpy_seconds"], expected = best_call(plain, args)
         measured["error"] = max(difference(got, expected) for got in (first_outputs, outputs))
         measured["allowed_error"] = info.get("norm_error", info.get("rtol", 1e-5))
+        if measured["error"] > measured["allowed_error"]:
+            measured["sensitivity"] = difference(timed_call(plain, nudged(args))[1], expected)
     return measured
 
 

@@ -2,7 +2,9 @@
 
 The variable NPBENCH names a checkout of github.com/spcl/npbench. Each version runs in a process of
 its own with an empty cache; the first call is timed after the imports. Every argument and result
-must have NumPy's dtype and shape, and be within NPBench's own tolerance.
+must have NumPy's dtype and shape, and be within NPBench's own tolerance. A chaotic kernel, for
+which NumPy fails that test against itself when its inputs change in the last bit, is checked at
+the smallest preset.
 """
 
 import json
@@ -56,12 +58,22 @@ def _checked(options):
         ours = _run(kernel, options.preset, OURS, options.threads)
         if "failure" in ours:
             print(f"{kernel}: {ours['failure']}")
-        elif ours["error"] > ours["allowed_error"]:
+        elif not _matches(kernel, ours, options):
             raise SystemExit(f"{kernel} is wrong by {ours['error']:.3g}, relative to NumPy")
         else:
             matched += 1
             yield kernel, ours
     print(f"{matched} of {len(kernels)} compile unchanged and match NumPy")
+
+
+def _matches(kernel, run, options):
+    if run["error"] <= run["allowed_error"]:
+        return True
+    if run["sensitivity"] <= run["allowed_error"] or options.preset == "S":
+        return False
+    print(f"{kernel}: checked at preset S, since NumPy's own result here hangs on the last bit")
+    small = _run(kernel, "S", OURS, options.threads)
+    return "failure" not in small and small["error"] <= small["allowed_error"]
 
 
 @cache
