@@ -214,8 +214,10 @@ class _Emitter:
             for var, value in before.items():
                 out.write(var, value)
         out.reached = None
-        for var, *values in zip(before, *outcomes, strict=True):
-            out.write(var, arithmetic.select(out, condition, *values))
+        for var, taken, other in zip(before, *outcomes, strict=True):
+            # Unmarked, a select in a chain of dependent ones becomes a branch again on x86.
+            text = f"select {condition}, {taken}, {other}, !unpredictable !{{}}"
+            out.write(var, out.pure(text, taken.type))
 
     def counted_loop(self, loop: For) -> None:
         out = self.out

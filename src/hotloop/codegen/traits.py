@@ -34,10 +34,15 @@ def is_rare(branch: If) -> bool:
 
 
 def is_worth_selecting(branch: If) -> bool:
-    """Whether only overflow checks keep LLVM from replacing the branch by conditional moves."""
+    """Whether conditional moves are better, and LLVM would not choose them: because of overflow
+    checks, or since it takes a test of the data's bits to be predictable."""
     arms = (*branch.then, *branch.otherwise)
     values = [stmt.value for stmt in arms if isinstance(stmt, Assign)]
-    if len(values) < len(arms) or not any(map(may_raise, values)):
+    tests_bits = any(
+        isinstance(part, Op) and part.name in ("and", "xor") and part.type.is_integer
+        for part in walk.subexpressions(branch.condition)
+    )
+    if len(values) < len(arms) or not (tests_bits or any(map(may_raise, values))):
         return False
     parts = [part for part in walk.subexpressions(*values) if isinstance(part, (Op, Load))]
     work = [part for part in parts if isinstance(part, Load) or part.name != "cast"]
