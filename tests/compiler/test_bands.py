@@ -113,3 +113,21 @@ def test_pipelines(rank):
     rngs = [random.Random(f"{rank} {number}") for number in range(8 * ROUNDS)]
     banded = [run(rng, random_stencils.pipeline(rng, rank)) for rng in rngs]
     assert any(banded)
+
+
+def products_on_both_sides(a, x):
+    return x @ a, a @ x
+
+
+def mean_of_a_ring(a, x):
+    is_inside = (a > 1) & (a < 5)
+    return (a + x)[is_inside].mean()
+
+
+@pytest.mark.parametrize("function", [products_on_both_sides, mean_of_a_ring])
+def test_sums_share_one_pass_over_a_large_array(function):
+    a = np.random.default_rng(0).integers(0, 8, (2500, 2500)).astype("f8")
+    with compiling() as variants:
+        np.testing.assert_array_equal(hotloop.kernel(function)(a, a[7].copy()), function(a, a[7]))
+    plans = [variant.schedule.plan for variant in variants]
+    assert any(isinstance(node, tree.Band) for plan in plans for node in tree.nodes(plan))

@@ -57,13 +57,22 @@ def as_complex(points, out):
     out.view("c8")[:] += points.view("c8") * 2j
 
 
+def fields_in_stages(points, out):
+    out[:, 0] *= points[:, 1]
+    out[:, 1] += out[:, 0]
+    out[:, 0] -= out[:, -2]
+    out[:, 1] *= out[:, 0]
+
+
 def rows_by_index(points, out):
     for i in range(out.shape[0]):
         for j in range(out.shape[1]):
             out[i, j] = points[int(points[i, 0]) - 1, j] * 2
 
 
-@pytest.mark.parametrize("function", [swap_fields, all_fields, as_complex, rows_by_index])
+@pytest.mark.parametrize(
+    "function", [swap_fields, all_fields, as_complex, fields_in_stages, rows_by_index]
+)
 def test_interleaved_fields(machine_shape, guarded, function):
     kernel = hotloop.kernel(function)
     for length in (0, 3, 15, 16, 17, 100, 333):
@@ -73,3 +82,20 @@ def test_interleaved_fields(machine_shape, guarded, function):
             kernel(guarded(values), ours)
             function(values, theirs)
             np.testing.assert_array_equal(ours, theirs)
+
+
+def test_complex_parts_stay_in_registers_between_statements(machine_shape, guarded):
+    def iterate(z, c):
+        z *= z
+        z += c
+        return z.real > z.imag
+
+    kernel = hotloop.kernel(iterate)
+    for length in (3, 17, 333):
+        values = np.random.default_rng(0).integers(-4, 4, (length, 2)) @ [1, 1j]
+        ours, theirs = guarded(values), values.copy()
+        np.testing.assert_array_equal(
+            kernel(ours, guarded(values + 1)), iterate(theirs, values + 1)
+        )
+        np.testing.assert_array_equal(ours, theirs)
+    assert "held z" in kernel.source("loops", ours, values)

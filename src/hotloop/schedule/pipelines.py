@@ -39,7 +39,7 @@ def pipeline(joined: Group, groups: Sequence[Group], problem: Problem) -> Pipeli
     users = Counter(array for group in groups for array in _arrays(group))
     handed_on = [array for array, count in users.items() if count > 1]
     is_linked = all(any(users[array] > 1 for array in _arrays(group)) for group in groups)
-    if not is_linked or any(_is_compute_bound(group) for group in groups):
+    if not is_linked or any(is_compute_bound(group) for group in groups):
         return None
     local = [a for a in users if bands.is_confined(a, problem.nest, statements, joined.bound)]
     summed = [a for a in users if a not in local and bands.is_only_summed(a, joined.statements)]
@@ -116,7 +116,7 @@ def _arrays(group: Group) -> list[Array]:
     return sorted(group.arrays, key=lambda array: array.data)
 
 
-def _is_compute_bound(group: Group) -> bool:
+def is_compute_bound(group: Group) -> bool:
     """More loops than any array has axes: it reuses data, and wants blocks of its own."""
     depth = max(len(group.free(statement)) for statement in group.statements)
     return depth > max((len(array.shape) for array in _arrays(group)), default=0)

@@ -172,20 +172,32 @@ class _Search:
         return groups
 
     def set_up_early(self, whole: Group, parts: list[Group]) -> list[Group]:
-        """Clears a sum's target sooner, if that brings two passes over a large array together."""
-        large_bytes = self.problem.machine.caches[1].size_bytes
+        """Parts a sum from the clearing of its target, if that lets it share a pass over a large
+        array with its neighbour on either side."""
         for n in range(len(parts) - 2):
-            before, setting, summing = parts[n : n + 3]
-            if _sets_up(setting, summing) and before.arrays.isdisjoint(setting.arrays):
-                shared = before.arrays & summing.arrays
-                is_free = len(united(whole, parts[n : n + 2]).dependences) == len(
-                    before.dependences + setting.dependences
-                )
-                if is_free and any(
-                    self.problem.size_bytes(array) > large_bytes for array in shared
-                ):
-                    parts[n : n + 2] = setting, before
+            first, second, third = parts[n : n + 3]
+            if _sets_up(second, third) and first.arrays.isdisjoint(second.arrays):
+                if self.share_much(first, third) and _are_independent(whole, first, second):
+                    parts[n : n + 2] = second, first
+                    self.set_up_before_chain(whole, parts, n)
+            elif _sets_up(first, second) and first.arrays.isdisjoint(third.arrays):
+                is_one_pass = not any(map(pipelines.is_compute_bound, (second, third)))
+                if is_one_pass and self.share_much(second, third):
+                    if _are_independent(whole, second, third):
+                        parts[n + 1 : n + 3] = third, second
         return parts
+
+    def set_up_before_chain(self, whole: Group, parts: list[Group], n: int) -> None:
+        """Moves part `n` on, ahead of those that hand a large array to the ones behind it."""
+        while n and self.share_much(parts[n - 1], parts[n + 1]):
+            if not _are_independent(whole, parts[n - 1], parts[n]):
+                return
+            parts[n - 1], parts[n] = parts[n], parts[n - 1]
+            n -= 1
+
+    def share_much(self, one: Group, other: Group) -> bool:
+        large_bytes = self.problem.machine.caches[1].size_bytes
+        return any(self.problem.size_bytes(a) > large_bytes for a in one.arrays & other.arrays)
 
     def sequence(self, whole: Group, may_thread: bool) -> Plan:
         groups = self.grouped(whole, may_thread)
@@ -351,6 +363,10 @@ def _worth_streaming(problem: Problem) -> set[Array]:
     stores = Counter(a.variable for a in accesses)
     read = {access.variable for access in accesses if not access.writes}
     return {array for array in arrays if array not in read and stores[array] == 1}
+
+
+def _are_independent(whole: Group, one: Group, other: Group) -> bool:
+    return len(united(whole, (one, other)).dependences) == len(one.dependences + other.dependences)
 
 
 def _sets_up(first: Group, second: Group) -> bool:
