@@ -39,31 +39,32 @@ def subtract_product(c: Any, a: Any, b: Any, at: Any, depth: Any) -> Any:
 def factorise_symmetric(a: Any) -> None:
     """Turns the lower triangle into its Cholesky factor."""
     size = len(a)
-    panel = planar((CHOLESKY_BLOCK if size > CHOLESKY_BLOCK else 0, size), a.dtype)
     for start in range(0, size, CHOLESKY_BLOCK):
         factorise_corner(a, start, min(start + CHOLESKY_BLOCK, size))
         if start + CHOLESKY_BLOCK < size:
-            update_below_corner(a, panel, start)
+            update_below_corner(a, start)
 
 
 def factorise_corner(a: Any, start: Any, stop: Any) -> None:
-    for i in range(start, stop):
-        for j in range(start, i + 1):
-            total = element(a, (i, j))
-            for k in range(start, j):
-                total -= element(a, (i, k)) * conjugated(element(a, (j, k)))
-            if j < i:
-                set_element(a, (i, j), divided(total, element(a, (j, j)).real))
-            elif total.real <= 0:
-                raise np.linalg.LinAlgError("Matrix is not positive definite")
-            else:
-                set_element(a, (i, j), np.sqrt(total.real))
+    i = j = start
+    while i < stop:
+        total = element(a, (i, j))
+        for k in range(start, j):
+            total -= element(a, (i, k)) * conjugated(element(a, (j, k)))
+        if j < i:
+            set_element(a, (i, j), divided(total, element(a, (j, j)).real))
+            j += 1
+        elif total.real <= 0:
+            raise np.linalg.LinAlgError("Matrix is not positive definite")
+        else:
+            set_element(a, (i, j), np.sqrt(total.real))
+            i, j = i + 1, start
 
 
-def update_below_corner(a: Any, panel: Any, start: Any) -> None:
+def update_below_corner(a: Any, start: Any) -> None:
     """The columns under the corner are solved as rows of `panel`, where they are contiguous."""
     block, size, stop = range(CHOLESKY_BLOCK), len(a), start + CHOLESKY_BLOCK
-    columns = shifted(a, start)
+    columns, panel = shifted(a, start), planar((CHOLESKY_BLOCK, size), a.dtype)
     for k in block:
         for j in range(size):
             if j >= stop:
@@ -173,8 +174,8 @@ def solve_in_place(work: Any) -> None:
     """The columns beyond the leading square are the right-hand sides."""
     if eliminate(work) == 0:
         raise np.linalg.LinAlgError("Singular matrix")
-    for stop in range(len(work), 0, -GAUSS_BLOCK):
-        substitute_back(work, stop)
+    for solved in range(0, len(work), GAUSS_BLOCK):
+        substitute_back(work, len(work) - solved)
 
 
 def substitute_back(work: Any, stop: Any) -> None:

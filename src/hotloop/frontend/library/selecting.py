@@ -15,6 +15,7 @@ from hotloop.frontend.primitives.intrinsics import (
     element,
     fold,
     from_function,
+    is_stored,
     layout,
     part,
     refuse,
@@ -25,23 +26,31 @@ from hotloop.frontend.primitives.intrinsics import (
 )
 from hotloop.frontend.registry import implements
 
-WORD_FLAGS = 8
-RUN_WORDS = 4
-LOW_BITS = np.uint64(0x7F7F7F7F7F7F7F7F)
+RUN_FLAGS = 32  # four words
 ALL_TRUE = np.uint64(0x0101010101010101)
 
 
+def run_of_words(words: Any, first_flag: Any) -> Any:
+    return [element(words, ((first_flag >> 3) + n,)) for n in range(RUN_FLAGS // 8)]
+
+
 def count_flags(flags: Any) -> Any:
-    """Of a contiguous array, in which any byte but zero is true."""
-    words, count, n = as_words(flags), np.int64(0), np.int64(0)
-    while n < len(words):
-        word = element(words, (n,))
-        count += np.bitwise_count((word | ((word & LOW_BITS) + LOW_BITS)) & ~LOW_BITS)
-        n += 1
-    rest, n = strided(flags, (flags.size,), (1,)), n * WORD_FLAGS
+    """Of a contiguous array. Whole words are counted, unless a true byte is not a one."""
+    words, count, n, bits = as_words(flags), np.int64(0), np.int64(0), np.uint64(0)
+    while n + RUN_FLAGS <= flags.size:
+        first, second, third, fourth = run_of_words(words, n)
+        count += np.bitwise_count(first | second << 1 | third << 2 | fourth << 3)
+        n, bits = n + RUN_FLAGS, bits | first | second | third | fourth
+    if bits & ~ALL_TRUE:
+        count = n = np.int64(0)
+    rest = strided(flags, (flags.size,), (1,))
     while n < len(rest):
         count, n = count + element(rest, (n,)), n + 1
     return count
+
+
+def in_c_order(mask: Any) -> Any:
+    return stored(mask) if layout(mask) == "C" else dense_copy(mask)
 
 
 def compacted(mask: Any, dtype: Any, count: Any, values_at: Any) -> Any:
@@ -50,7 +59,7 @@ def compacted(mask: Any, dtype: Any, count: Any, values_at: Any) -> Any:
     Every element is stored and the next may overwrite it, so there is no branch to mispredict.
     Only whole runs are tested: one that is all false is skipped, one that is all true is copied.
     """
-    flags = stored(mask) if layout(mask) == "C" else dense_copy(mask)
+    flags = in_c_order(mask)
     size, width = count_flags(flags), np.int64(flags.shape[-1])
     results = [np.empty(size + 1, dtype) for _ in range(count)]
 
@@ -62,17 +71,16 @@ def compacted(mask: Any, dtype: Any, count: Any, values_at: Any) -> Any:
         row, j = part(flags, at), np.int64(0)
         words = as_words(row)
         while j < width:
-            stop = min(j + RUN_WORDS * WORD_FLAGS, width)
-            if stop - j == RUN_WORDS * WORD_FLAGS:
-                some, every = np.uint64(0), ALL_TRUE
-                for word in [element(words, ((j >> 3) + w,)) for w in range(RUN_WORDS)]:
-                    some, every = some | word, every & word
-                if some == 0:
+            stop = min(j + RUN_FLAGS, width)
+            if stop - j == RUN_FLAGS:
+                first, second, third, fourth = run_of_words(words, j)
+                if first | second | third | fourth == 0:
                     j = stop
-                elif every == ALL_TRUE and n + (stop - j) <= size:
+                elif first & second & third & fourth == ALL_TRUE and n + RUN_FLAGS <= size:
                     while j < stop:
-                        keep(n, (*at, j))
-                        n, j = n + 1, j + 1
+                        for step in (0, 1, 2, 3):
+                            keep(n + step, (*at, j + step))
+                        n, j = n + 4, j + 4
             while j < stop:
                 keep(min(n, size), (*at, j))
                 n, j = n + element(row, (j,)), j + 1
@@ -84,6 +92,8 @@ def compacted(mask: Any, dtype: Any, count: Any, values_at: Any) -> Any:
 
 @implements(GET_MASKED)
 def get_masked(a: Any, mask: Any) -> Any:
+    if a.ndim > 1 and is_stored(a) and layout(a) == "C":  # one long row has more whole runs
+        a, mask = np.ravel(a), np.ravel(in_c_order(mask))
     return compacted(mask, a.dtype, 1, lambda at: (element(a, at),))[0]
 
 

@@ -50,6 +50,11 @@ def stored(b: Builder, a: Value) -> View:
 
 
 @intrinsic
+def is_stored(b: Builder, a: Value) -> bool:
+    return isinstance(a, View)
+
+
+@intrinsic
 def writable(b: Builder, a: Value) -> View:
     """The array in memory, fit for `set_element`: a read-only one raises."""
     view = arrays.materialise(b, arrays.as_array(b, a))
