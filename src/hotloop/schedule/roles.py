@@ -132,6 +132,12 @@ class Roles:
         """Whether vectors along `axis` would have to gather or scatter something."""
         return any(uses(e, axis) and not self.problem.is_contiguous(e, axis) for e in self.elements)
 
+    def slides(self, row: Var, column: Var) -> bool:
+        """Whether the inner loops move a window over an input that no two outputs in a tile read
+        at once, as in pooling or a depthwise convolution."""
+        windows = (e for e in self.inputs if all(uses(e, axis) for axis in self.inner))
+        return len(self.inner) > 1 and any(uses(e, row) and uses(e, column) for e in windows)
+
     def reuse(self, axis: Var, column: Var) -> int:
         """How many loads unrolling `axis` would share or turn into vectors."""
         moving = {element for element in self.inputs if uses(element, column)}

@@ -159,6 +159,8 @@ def _rows_that_fit(roles: Roles, row: Var, column: Var, vectors: int) -> int:
     temporaries = min(max(arithmetic - 1, 0), 4)
     free = roles.machine.vector_registers - shared * vectors - temporaries
     free -= max(len(roles.inputs) - shared, 1)
+    if roles.slides(row, column):  # it is bound by loads, which a taller tile hardly saves
+        free = min(free, 2 * roles.in_flight)
     return min(free // (vectors * roles.accumulators), MAX_ROWS)
 
 

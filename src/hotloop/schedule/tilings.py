@@ -148,6 +148,13 @@ def _deep_blockings(roles: Roles, shape: Shape, column: Var) -> Iterator[_Blocki
     depth = min(isqrt(second // element_bytes) // 8 * 8, prod(lengths[a].most for a in roles.inner))
     if shape.vector in roles.inner and row is None:
         depth = first // 2 // element_bytes
+    if row and shape.vector == column and roles.slides(row, column):
+        # The rows under the window are read again for the next row of outputs.
+        layers = min(lengths[axis].typical for axis in roles.inner) + 1
+        columns = int(first / (layers * lengths[row].typical * element_bytes))
+        if shape.width(column) <= columns < lengths[column].most:
+            yield _Blocking(depth, steps.power_of_two_above(columns + 1) // 2)
+        return
     column_operands = roles.operands(column, row) if row else []
     item_bytes = sum(operand.type.bytes for operand in column_operands) or element_bytes
     columns = max(second // 2 // (max(depth, 32) * item_bytes), 1)
