@@ -147,7 +147,9 @@ def _sizes(
     widths = range(widest, 0, -1) if exact else (widest, widest // 2, widest // 4)
     distinct = dict.fromkeys(min(width, vectors) for width in widths if width)
     sizes = [(_rows_that_fit(roles, row, column, width), width) for width in distinct]
-    return [size for size in sizes if size[0] > 2][: 3 if exact else 1] or [(2, 1)]
+    # A tile that spans whole rows reads memory in order, which no narrower one makes up for.
+    choices = 3 if exact and vectors > widest else 1
+    return [size for size in sizes if size[0] > 2][:choices] or [(2, 1)]
 
 
 def _rows_that_fit(roles: Roles, row: Var, column: Var, vectors: int) -> int:
