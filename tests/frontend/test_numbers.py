@@ -189,3 +189,12 @@ def test_complex_functions_at_infinity_and_near_overflow(function, dtype):
         is_close = abs(got - want) <= 4 * (limits.eps * size + limits.smallest_subnormal)
     is_right = is_close | (got == want) | (np.isnan(got) & np.isnan(want))
     assert is_right.all(), z[~is_right.all(axis=0)]
+
+
+def test_one_value_widened_to_both_signs():
+    def widen(a, out):
+        x = a[0]
+        out[0] = np.int64(x) % np.int64(10)
+        out[1] = np.uint64(x) % np.uint64(10)
+
+    agree(widen, np.array([-1], np.int32), np.zeros(2, np.uint64))

@@ -129,7 +129,7 @@ class Writer:
         value = self._known.get(text)
         if value is None:
             value = self._known[text] = self.effect(text, type)
-        return value
+        return value._replace(type=type)  # LLVM's text does not tell signed from unsigned
 
     def recall(self, key: str) -> Value | None:
         return self._known.get(key)
