@@ -123,7 +123,7 @@ class _Remover:
             return check
         if position is None:
             return raw if self.is_clamped(raw, extent, cases, known) else check
-        wraps = self.happens(cases, position.negation())
+        wraps = build.may_wrap(check) and self.happens(cases, position.negation())
         if wraps and not self.happens(cases, position):
             position, wraps = position + extent, False
         for case in cases:

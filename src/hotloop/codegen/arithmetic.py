@@ -191,7 +191,8 @@ def _shift(out: Writer, name: str, a: Value, count: Value) -> Value:
 def _index(out: Writer, args: list[Value], result: Type) -> Value:
     """One unsigned comparison passes the usual index; a negative one takes the side road."""
     index, size, axis = args
-    key = f"index {index} {size}"
+    may_wrap = int(axis.text) >= 0
+    key = f"index {index} {size} {may_wrap}"
     if known := out.recall(key):
         return known
     inside = out.pure(f"icmp ult {index}, {size.text}", BOOL)
@@ -203,6 +204,8 @@ def _index(out: Writer, args: list[Value], result: Type) -> Value:
     refused, wraps = out.fresh("refused"), out.fresh("wraps")
     is_near = out.effect(f"icmp ugt {index}, {too_low.text}", BOOL)
     is_negative = out.effect(f"icmp slt {index}, 0", BOOL)  # implied, but LLVM can often refute it
+    if not may_wrap:
+        axis, is_near = axis._replace(text=str(~int(axis.text))), is_near._replace(text="false")
     out.branch(out.effect(f"and {is_near}, {is_negative.text}", BOOL), wraps, refused, likely=True)
     out.begin(wraps)
     wrapped = out.effect(f"add {index}, {size.text}", I64)

@@ -158,6 +158,19 @@ def checked_index(index: Expr, size: Expr, axis: int) -> Expr:
     return Op("index", (index, size, const(axis)), I64)
 
 
+def strict_index(index: Expr, size: Expr, axis: int) -> Expr:
+    """The subscript rule of loaded C and Fortran: an index below zero is out of range."""
+    known, limit = integer_value(index), integer_value(size)
+    if known is not None and limit is not None and 0 <= known < limit:
+        return index
+    return checked_index(index, size, ~axis)
+
+
+def may_wrap(check: Op) -> bool:
+    """Whether an `index` operation counts a negative index from the end."""
+    return (integer_value(check.args[2]) or 0) >= 0
+
+
 def offset(pointer: Expr, distance_bytes: Expr) -> Expr:
     return (
         pointer if distance_bytes == ZERO else Op("offset", (pointer, distance_bytes), pointer.type)

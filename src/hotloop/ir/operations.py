@@ -37,7 +37,9 @@ OTHER = frozenset(
         "select",  # (condition, if true, if false); the condition may be one bool for a vector
         "cast",  # converts as C does; a float outside the integer's range gives an arbitrary value
         "bitcast",
-        "index",  # (i, size, axis): wraps a negative i, then raises IndexError unless in range
+        # (i, size, axis): wraps a negative i, then raises IndexError unless in range. With the
+        # complement `~axis` it wraps nothing.
+        "index",
         "offset",  # (pointer, bytes)
         "distance",  # (pointer, pointer): the first less the second, in bytes
         "splat",  # (scalar): the same in every lane
