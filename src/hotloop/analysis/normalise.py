@@ -8,6 +8,7 @@ from hotloop.analysis import conditions, scalars
 from hotloop.analysis.affine import Affine, parse
 from hotloop.analysis.clamps import Clamps
 from hotloop.analysis.polyhedra import System
+from hotloop.analysis.rows import Rows
 from hotloop.analysis.symbols import SYMBOL_LIMIT, Symbols
 from hotloop.ir import build, walk
 from hotloop.ir.nodes import Assign, Body, Const, Expr, For, If, Load, Op, Raise, Stmt, Store, Var
@@ -29,6 +30,7 @@ class Normalised(NamedTuple):
     live_out: tuple[Var, ...]  # of the body
     symbols: Symbols
     clamps: tuple[System, ...]  # no iteration may satisfy any of these
+    mixes_layouts: bool  # so its loops are better off apart
 
 
 def normalise(
@@ -41,8 +43,13 @@ def normalise(
     outputs = tuple(counts.get(var, var) for var in live_out)
     written = frozenset(name for array in walk.arrays_written(body) for name in array.storage)
     symbols = Symbols(set(walk.variables_set(body)), written, known, earlier)
-    normaliser = _Normaliser(symbols, scalars.named_values(body, outputs), Clamps(body, symbols))
-    body = _with_column_sums_in_place(normaliser.body(body), outputs)
+    named, clamps = scalars.named_values(body, outputs), Clamps(body, symbols)
+    normaliser = _Normaliser(symbols, named, clamps)
+    plain = normaliser.body(body)
+    if views := normaliser.rows.views():
+        body = walk.rewrite(body, walk.substitution(views))
+        plain = _Normaliser(symbols, named, clamps).body(body)
+    body = _with_column_sums_in_place(plain, outputs)
     return Normalised(
         (
             *(Assign(twin, build.cast(var, I64)) for var, twin in entering.items()),
@@ -57,7 +64,8 @@ def normalise(
         tuple(Assign(var, build.cast(counts[var], PYINT)) for var in live_out if var in counts),
         outputs,
         symbols,
-        tuple(normaliser.clamps.ruled_out),
+        tuple(clamps.ruled_out),
+        normaliser.rows.is_mixed,
     )
 
 
@@ -114,9 +122,14 @@ class _Normaliser:
         self.is_sure = True  # that the statements in hand run on an ordinary call
         self.symbols = symbols
         self.named = named
+        self.rows = Rows(symbols)
+        self.branches = 0
         self.values: dict[Var, Expr] = {}
 
     def expr(self, expr: Expr, is_position: bool = False) -> Expr:
+        for part in walk.subexpressions(expr):
+            if isinstance(part, Load) and len(part.indices) == 1:
+                self.rows.note(part, self.substituted(part.indices[0]), not self.branches)
         return self.symbols.rewrite(self.substituted(expr), is_position)
 
     def substituted(self, expr: Expr) -> Expr:
@@ -132,7 +145,7 @@ class _Normaliser:
                 if not walk.escapes(stmt.body):
                     self.symbols.admit_counter(stmt.var, start, stop)
                 loop = replace(stmt, start=start, stop=stop)
-                with self.clamps.inside(loop):
+                with self.clamps.inside(loop), self.rows.inside(loop):
                     result += self.with_rows_found(replace(loop, body=self.body(stmt.body)))
             elif isinstance(stmt, If):
                 result += self.branch(stmt)
@@ -180,7 +193,10 @@ class _Normaliser:
             return self.body(stmt.otherwise)
         counts = any(var in self.symbols.counters for var in walk.variables(condition))
         self.is_sure = was_sure and counts and conditions.is_affine(condition, self.symbols)
+        self.rows.note_test(condition)
+        self.branches += 1
         arms = build.when(condition, self.body(stmt.then), self.body(stmt.otherwise))
+        self.branches -= 1
         self.is_sure = was_sure
         return tuple(_without_branch(arm, stmt) if isinstance(arm, If) else arm for arm in arms)
 

@@ -120,9 +120,11 @@ class Region:
             else self.general
         )
         form.symbols.known = known
-        symbols = frozenset((*form.symbols.definitions, *self.shapes))
+        recovered = (size for array in walk.arrays(form.body) for size in array.shape)
+        shapes = self.shapes.union(walk.variables(*recovered))
+        symbols = frozenset((*form.symbols.definitions, *shapes))
         extents = tuple(extent.substituted(known) for extent in self.sizes.extents)
-        typical = sizes.sample(((e, sizes.TYPICAL_EXTENT) for e in extents), symbols, self.shapes)
+        typical = sizes.sample(((e, sizes.TYPICAL_EXTENT) for e in extents), symbols, shapes)
         hazards = checks.Hazards(symbols, tuple(extent - 1 for extent in extents if extent.terms))
         if any(temporary.loops for temporary in self.temporaries.values()):
             # A loop that never runs must not ask for its temporaries' memory.
@@ -148,7 +150,7 @@ class Region:
             form.postlude,
             extents,
             symbols,
-            self.shapes,
+            shapes,
             self.temporaries,
             self.is_one_of_many,
         )

@@ -108,6 +108,11 @@ class Symbols:
         positional = isinstance(expr, Load) or (isinstance(expr, Op) and expr.name in names)
         return walk.map_operands(expr, lambda operand: self.rewrite(operand, positional))
 
+    def named(self, expr: Expr) -> Expr | None:
+        """A symbol or a constant for an invariant value, as an array's shape needs."""
+        value = self._attempt(expr)
+        return value if value is None or isinstance(value, Const) else self._symbol(value).expr
+
     def settled(self, expr: Expr) -> Expr:
         """Narrows `expr` if the symbols that the nest has anyway show that it cannot overflow."""
         known = {var.name for var in self.definitions} | {var.name for var in self.earlier}
@@ -232,7 +237,7 @@ class Symbols:
             if position is None or self._counts(position.expr):
                 return None
             at = position.expr
-            if checked:
+            if isinstance(index, Op) and checked and build.may_wrap(index):
                 at = build.select(build.op("lt", at, 0), build.add(at, size), at)
             indices.append(at)
             inside += [build.op("ge", at, 0), build.op("lt", at, size)]

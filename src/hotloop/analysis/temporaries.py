@@ -8,6 +8,7 @@ from collections import Counter
 from collections.abc import Collection, Mapping
 from typing import NamedTuple
 
+from hotloop.analysis.rows import multiplies_unknowns
 from hotloop.ir import build, walk
 from hotloop.ir.nodes import Allocate, Array, Body, Call, Const, Expr, For, Load, Stmt, Store, Var
 from hotloop.ir.types import I64
@@ -38,12 +39,17 @@ def local_arrays(body: Body, read_elsewhere: Collection[Var]) -> list[Array]:
     zeroed = (stmt.array for stmt in inner if isinstance(stmt, Allocate) and stmt.zeroed)
     filled = {*walk.arrays_written(body), *zeroed}
     names = Counter(array.data for array in {*walk.arrays(body), *allocated})
+    flat = {  # `rows` gives these their axes, which a plan could not carry to another place
+        load.array
+        for load in walk.all_expressions(body)
+        if isinstance(load, Load) and len(load.indices) == 1 and multiplies_unknowns(load)
+    }
     return [
         array
         for array, count in allocated.items()
         if count == names[array.data] == 1
         and (array.data in released or array in on_stack)
-        and array in filled
+        and array in filled - flat
         and array.data not in passed_on
         and array.data not in read_elsewhere
     ]

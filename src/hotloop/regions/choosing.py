@@ -69,10 +69,11 @@ class Chooser:
         while runs:
             choice = self._choice(runs[-1])
             loops = [stmt for stmt in choice.region.body if isinstance(stmt, For)]
-            if choice.region.is_regular:
+            is_mixed = choice.region.general.mixes_layouts
+            if choice.region.is_regular and not is_mixed:
                 return choice
             if len(loops) == 1:
-                return choice if _can_thread(choice.region) else None
+                return choice if not is_mixed and _can_thread(choice.region) else None
             regular = len(list(takewhile(choice.region.is_regular_loop, loops)))
             wanted = min(max(regular, 1), len(loops) - 1)
             runs = [run for run in runs if sum(isinstance(s, For) for s in run.loops) <= wanted]
