@@ -11,6 +11,7 @@ from hotloop.signature import ArraySpec
 
 if TYPE_CHECKING:
     from hotloop import tflite
+    from hotloop.foreign.loading import load
     from hotloop.measure.difference import Difference, compare
     from hotloop.ops.convolutions import Conv2d, conv2d
     from hotloop.ops.products import gemm, pack
@@ -32,6 +33,7 @@ __all__ = [
     "gemm",
     "get_num_threads",
     "kernel",
+    "load",
     "pack",
     "scale",
     "set_num_threads",
@@ -46,6 +48,7 @@ _LAZY = {
     "compare": "measure.difference",
     "conv2d": "ops.convolutions",
     "gemm": "ops.products",
+    "load": "foreign.loading",
     "pack": "ops.products",
     "scale": "ops.scaling",
 }

@@ -54,11 +54,16 @@ class Compilation:
         self.choices = (
             tuned.load(function, signature, math, machine) if choices is None else choices
         )
-        self.program = frontend.translate(function, signature, captures, math)
-        found = Sites(machine, loops_outside=bool(self.program.functions))
+        self.program: frontend.Program = (
+            function.translate(signature, math)
+            if hasattr(function, "translate")  # it stands for C or Fortran
+            else frontend.translate(function, signature, captures, math)
+        )
+        main, keeps_order = self.program.main, self.program.keeps_order
+        found = Sites(machine, loops_outside=bool(self.program.functions) or keeps_order)
         self.functions = [
-            found.outline(with_dots(each, self.dot_lanes), is_called_once=each is self.program.main)
-            for each in (self.program.main, *self.program.functions)
+            each if keeps_order else found.outline(with_dots(each, self.dot_lanes), each is main)
+            for each in (main, *self.program.functions)
         ]
         self.sites = found.sites
         self.interface = self.program.interface._replace(

@@ -152,12 +152,14 @@ Size: TypeAlias = int | str | None
 
 
 class ArraySpec:
-    """Stands for a C-contiguous array that overlaps no other, wherever nothing is run.
+    """Stands for a contiguous array that overlaps no other, wherever nothing is run.
 
     For `export`, a size may be left open: as None, or as a name that equal sizes share.
     """
 
-    def __init__(self, shape: Size | Iterable[Size], dtype: Any = "float64") -> None:
+    def __init__(
+        self, shape: Size | Iterable[Size], dtype: Any = "float64", order: str = "C"
+    ) -> None:
         import numpy as np
 
         extents = [shape] if isinstance(shape, str) or not isinstance(shape, Iterable) else [*shape]
@@ -169,9 +171,15 @@ class ArraySpec:
             raise ValueError(f"negative dimensions are not allowed: {self.shape}")
         self.dtype: np.dtype[Any] = np.dtype(dtype)
         self.ndim = len(self.shape)
-        self.strides = tuple(
-            self.dtype.itemsize * math.prod(self.shape[axis + 1 :]) for axis in range(self.ndim)
-        )
+        if order not in ("C", "F"):
+            raise ValueError(f'order is "C" or "F", not {order!r}')
+        self.order = order
+
+    @property
+    def strides(self) -> tuple[int, ...]:
+        shape = self.shape
+        faster = (shape[:n] if self.order == "F" else shape[n + 1 :] for n in range(self.ndim))
+        return tuple(self.dtype.itemsize * math.prod(sizes) for sizes in faster)
 
     def __repr__(self) -> str:
         shape = tuple(self.open_axes.get(n, size) for n, size in enumerate(self.shape))

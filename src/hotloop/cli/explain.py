@@ -15,6 +15,7 @@ def add_arguments(parser: argparse.ArgumentParser) -> None:
     add = parser.add_argument
     add("target", metavar="FILE[:FUNCTION]", help="the function may be left out if there is one")
     add("specs", metavar="NAME=VALUE", nargs="*", default=[], help=specs.FORMS)
+    sources.add_preprocessor_arguments(parser)
     add("--machine", metavar="M", help="a TOML file or a preset's name (default: this machine)")
     add("-o", "--output", type=Path, metavar="FILE", help=f"also save as {', '.join(SUFFIXES)}")
 
@@ -23,7 +24,7 @@ def run(options: argparse.Namespace) -> None:
     if options.output and options.output.suffix not in SUFFIXES:
         raise UsageError(f"-o {options.output}: the name must end in {', '.join(SUFFIXES)}")
     described = machine.resolve(options.machine)
-    kernel = sources.kernel_named(options.target)
+    kernel = sources.kernel_named(options.target, options.defines, options.include)
     bound = specs.arguments(kernel.py_func, options.specs)
     report = kernel.explain(*bound.args, machine=described, **bound.kwargs)
     if options.output:

@@ -22,6 +22,7 @@ def add_arguments(parser: argparse.ArgumentParser) -> None:
     )
     forms = f"{specs.FORMS}; a size left open is a colon or a name, as in f32[:,n]"
     add("specs", metavar="NAME=VALUE", nargs="*", default=[], help=forms)
+    sources.add_preprocessor_arguments(parser)
     add("--target", metavar="TRIPLE", help="or host, avx2, avx512 or neon (default: host)")
     add("--cpu", metavar="NAME", help="such as x86-64-v4, neoverse-n1 or rv64gcv")
     add("--name", help="of the C function and its files (default: the function's)")
@@ -38,7 +39,7 @@ def run(options: argparse.Namespace) -> None:
 def _function(options: argparse.Namespace) -> Exported:
     from hotloop.export import export
 
-    kernel = sources.kernel_named(options.source)
+    kernel = sources.kernel_named(options.source, options.defines, options.include)
     bound = specs.arguments(kernel.py_func, options.specs, allows_open=True)
     choices = options.target, options.cpu, options.name, options.constant
     return export(kernel, options.output, bound.args, bound.kwargs, *choices)

@@ -1,26 +1,41 @@
 """Finds the kernel that `FILE[:FUNCTION]` names."""
 
+import argparse
 import importlib.util
 import sys
 import traceback
-from collections.abc import Callable, Mapping
+from collections.abc import Mapping, Sequence
+from functools import partial
 from pathlib import Path
 from types import FunctionType
 from typing import TypeVar
 
 from hotloop.cli.errors import UsageError
 from hotloop.errors import HotloopError
+from hotloop.foreign.loading import LANGUAGES, load
 from hotloop.kernel import Kernel
 
 T = TypeVar("T")
 
 
-def kernel_named(target: str) -> Kernel:
+def add_preprocessor_arguments(parser: argparse.ArgumentParser) -> None:
+    add = partial(parser.add_argument, action="append", default=[])
+    add("-D", dest="defines", metavar="NAME[=VALUE]", help="a macro for C or Fortran")
+    add("-I", dest="include", metavar="DIR", help="a folder of headers or modules")
+
+
+def kernel_named(target: str, defines: Sequence[str] = (), include: Sequence[str] = ()) -> Kernel:
     file, colon, name = target.rpartition(":")
     if not colon or Path(target).is_file():
         file, name = target, ""
     path = Path(file)
-    return by_suffix(_LOADERS, path)(path, name)
+    if by_suffix({".py": "python", **LANGUAGES}, path) == "python":
+        if defines or include:
+            raise UsageError("-D and -I are for C and Fortran files")
+        return _python(path, name)
+    pairs = (define.partition("=") for define in defines)
+    macros = {macro: value if equals else None for macro, equals, value in pairs}
+    return load(path, name or None, defines=macros, include=include)
 
 
 def by_suffix(choices: Mapping[str, T], path: Path) -> T:
@@ -63,6 +78,3 @@ def _python(path: Path, name: str) -> Kernel:
         raise UsageError(f"{path} {problem}: it defines {', '.join(own) or 'none'}")
     found = functions[name]
     return found if isinstance(found, Kernel) else Kernel(found)
-
-
-_LOADERS: dict[str, Callable[[Path, str], Kernel]] = {".py": _python}

@@ -56,7 +56,7 @@ def with_typical_sizes(value: Any) -> Any:
     if not isinstance(value, ArraySpec) or not value.open_axes:
         return value
     sizes = [TYPICAL_OPEN_SIZE if n in value.open_axes else x for n, x in enumerate(value.shape)]
-    return ArraySpec(sizes, value.dtype)
+    return ArraySpec(sizes, value.dtype, value.order)
 
 
 def open_axes_among(value: Any) -> Iterator[OpenAxes]:

@@ -35,6 +35,7 @@ class Program(NamedTuple):
     main: Function
     functions: tuple[Function, ...]  # the recursive ones, which cannot be inlined
     interface: types.Interface
+    keeps_order: bool = False  # nothing is rescheduled, so that it can serve as a reference
 
 
 def translate(
@@ -52,7 +53,7 @@ def translate(
     parameters = [arg.arg for arg in listed if arg]
     labels = parameters + [place.name for place in getattr(captures, "hidden", ())]
     labels += ["captured"] * (len(signature) - len(labels))
-    inputs = _Inputs(b)
+    inputs = Inputs(b)
     values = [inputs.value(type, labels[n], (n,)) for n, type in enumerate(signature)]
     frame.variables = dict(zip(parameters, values, strict=False))
     frame.kinds = calls.kind_of(values[: len(parameters)])
@@ -90,7 +91,7 @@ def _record(name: str, fields: tuple[str, ...]) -> Any:
     return record
 
 
-class _Inputs:
+class Inputs:
     def __init__(self, b: Builder) -> None:
         self._b = b
         self.slots: list[Var] = []

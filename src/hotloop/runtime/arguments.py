@@ -163,6 +163,8 @@ class Arguments:
 
 def _with_stand_ins(value: Any) -> Any:
     if isinstance(value, ArraySpec):
+        if value.order == "F":  # an array of one element would be in both orders
+            return np.empty((2, *[1] * (value.ndim - 2), 2)[: value.ndim], value.dtype, "F")
         return np.empty((1,) * value.ndim, value.dtype)
     if isinstance(value, tuple):
         return _with_items(value, list(map(_with_stand_ins, value)))

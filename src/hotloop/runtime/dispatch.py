@@ -126,7 +126,10 @@ class Dispatcher:
     def _gather(
         self, args: tuple[Any, ...], kwargs: dict[str, Any], allows_specs: bool
     ) -> tuple[Scope, Arguments]:
-        values = self._accept("argument", self._bind(args, kwargs), allows_specs)
+        named = self._bind(args, kwargs)
+        if adapt := getattr(self.function, "adapt_argument", None):  # it stands for C or Fortran
+            named = [(name, adapt(value)) for name, value in named]
+        values = self._accept("argument", named, allows_specs)
         scope = self._scope(callables_among(values))
         hidden = [(place.name, place.read()) for place in scope.captures.hidden]
         values += self._accept("captured value", hidden, allows_specs)

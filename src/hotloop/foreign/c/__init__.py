@@ -1,0 +1,1 @@
+"""C99, read by pcpp and pycparser."""

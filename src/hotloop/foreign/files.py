@@ -1,0 +1,59 @@
+"""The text of a source file and its headers, as it was when they were loaded."""
+
+import codecs
+import linecache
+from collections.abc import Mapping
+from typing import NamedTuple
+
+from hotloop.errors import CompileError
+
+
+class Request(NamedTuple):
+    """What `load` was asked for. Paths are absolute."""
+
+    path: str
+    function: str | None
+    defines: tuple[tuple[str, str], ...]
+    include: tuple[str, ...]
+
+
+class Files:
+    """`texts` also holds None for each place where a header was sought and not found."""
+
+    def __init__(self) -> None:
+        self.texts: dict[str, str | None] = {}
+
+    def read(self, path: str) -> str | None:
+        if path not in self.texts:
+            try:
+                with open(path, "rb") as file:
+                    self.texts[path] = text = _decoded(file.read())
+            except (FileNotFoundError, NotADirectoryError, IsADirectoryError):
+                self.texts[path] = None
+            else:  # reports quote lines through linecache, which reads only UTF-8
+                lines = [line + "\n" for line in text.split("\n")]
+                linecache.cache[path] = len(text), None, lines, path
+        return self.texts[path]
+
+    def are_as(self, texts: Mapping[str, str | None]) -> bool:
+        return all(self.read(path) == text for path, text in texts.items())
+
+
+def error_at(
+    file: str, line: int, message: str, hint: str = "", calls: tuple[tuple[str, int], ...] = ()
+) -> CompileError:
+    chain = tuple((*call, _line(*call)) for call in calls)
+    return CompileError(message, file, line, _line(file, line), hint=hint, calls=chain)
+
+
+def _line(file: str, line: int) -> str:
+    return linecache.getline(file, line).rstrip().expandtabs()
+
+
+def _decoded(data: bytes) -> str:
+    is_wide = data.startswith((codecs.BOM_UTF16_LE, codecs.BOM_UTF16_BE))
+    try:
+        text = data.decode("utf-16" if is_wide else "utf-8-sig")
+    except UnicodeDecodeError:
+        text = data.removeprefix(codecs.BOM_UTF8).decode("latin-1")
+    return text.replace("\r\n", "\n").replace("\r", "\n")

@@ -1,0 +1,1 @@
+"""Free-form Fortran 90, read by fparser."""
