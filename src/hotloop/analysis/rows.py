@@ -108,6 +108,9 @@ class Rows:
             return {}
         if all(self._value(factor) is not None for factor in strides[0]):
             return {}  # it is affine as it stands
+        has_two_axes = any(len({x for x, form in terms if form.terms}) > 1 for _, terms in parsed)
+        if not has_two_axes and not any(map(self._is_extent, strides[0])):
+            return {}  # a slice's step, or the 0 or 1 of broadcasting
         if any(_quotient(outer, inner) is None for outer, inner in pairwise(strides)):
             return {}
         split = [(access, self._subscripts(terms, strides)) for access, terms in parsed]

@@ -39,10 +39,12 @@ def local_arrays(body: Body, read_elsewhere: Collection[Var]) -> list[Array]:
     zeroed = (stmt.array for stmt in inner if isinstance(stmt, Allocate) and stmt.zeroed)
     filled = {*walk.arrays_written(body), *zeroed}
     names = Counter(array.data for array in {*walk.arrays(body), *allocated})
+    counters = {stmt.var for stmt in inner if isinstance(stmt, For)}
     flat = {  # `rows` gives these their axes, which a plan could not carry to another place
         load.array
         for load in walk.all_expressions(body)
-        if isinstance(load, Load) and len(load.indices) == 1 and multiplies_unknowns(load)
+        if isinstance(load, Load) and load.array in allocated and len(load.indices) == 1
+        if multiplies_unknowns(load) and len(counters.intersection(walk.variables(load))) > 1
     }
     return [
         array
