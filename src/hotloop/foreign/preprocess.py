@@ -122,6 +122,12 @@ class _Reader(Preprocessor):  # type: ignore[misc]
             self.define(macro)
         raise OutputDirective(Action.IgnoreAndRemove)
 
+    def on_directive_handle(self, directive: Any, words: list[Any], *_: object) -> bool:
+        self.lastdirective = directive
+        if not words and directive.value in ("define", "undef", "if", "ifdef", "ifndef", "include"):
+            self._fail(f"#{directive.value} needs something after it")
+        return True
+
     def on_directive_unknown(self, directive: Any, words: list[Any], *_: object) -> bool:
         text = "".join(word.value for word in words)
         if directive.value not in ("pragma", "warning", "line", "ident"):
