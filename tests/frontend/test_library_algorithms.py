@@ -269,3 +269,15 @@ def test_a_reduced_selection_raises_and_changes_as_an_array_does():
     agree(lambda a: a[a > 99].max(), a)
     agree(lambda a, mask: a[mask].sum(), a, a[1:] > 0)
     agree(lambda a: (a[a.real > 0].sum(), a[a.real > 0].var()), sample(50, "c16"), ulps=8)
+
+
+@pytest.mark.parametrize("dtype", ["f8", "f4", "i8"])
+def test_histograms_of_many_values(dtype):
+    def count(a, weights, limits):
+        return np.histogram(a, 37)[0], np.histogram(a, 50, limits, weights=weights)[0]
+
+    compiled, rng = hotloop.kernel(count), np.random.default_rng(0)
+    for offset in (0, 10**6):
+        a = (offset + 40 * rng.standard_normal(5000)).astype(dtype)
+        args = a, sample(5000), (offset - 25, offset + 75)
+        assert_same(compiled(*args), count(*args))

@@ -17,6 +17,8 @@ from hotloop.frontend.primitives.intrinsics import (
 )
 from hotloop.frontend.registry import implements
 
+BATCH = 1024
+
 
 @implements(np.bincount)
 def bincount(x: Any, weights: Any = None, minlength: Any = 0) -> Any:
@@ -74,22 +76,62 @@ def bin_edges(a: Any, bins: Any = 10, range: Any = None) -> Any:
 
 
 def tally(values: Any, weights: Any, edges: Any, is_even: Any, totals: Any) -> None:
-    top = np.int64(len(totals) - 1)
-    if top < 0:
+    """Even bins are worked out a batch at a time, in vectors, and then counted without a branch.
+
+    The last of `totals` is a spare, for values too near an edge. Those are then found one by one.
+    """
+    spare = np.int64(len(totals) - 1)
+    if spare == 0:
         return
-    first, last = element(edges, (0,)), element(edges, (top + 1,))
-    scale = len(totals) / (np.float64(last) - np.float64(first))
-    for n in range(len(values)):
-        value = element(values, (n,))
-        # With even edges this is the right bin, unless rounding has put it beside that one.
-        estimate = ((np.float64(value) - first) * scale).astype(np.int64).astype(np.uint64)
-        found = min(estimate, top.astype(np.uint64)).astype(np.int64)
-        if not (is_even and element(edges, (found,)) <= value < element(edges, (found + 1,))):
-            if not first <= value <= last:
-                continue
-            found = min(insertion_point(edges, value, "right") - 1, top)
+    first, last = element(edges, (0,)), element(edges, (spare,))
+    scale = spare / (np.float64(last) - np.float64(first))
+
+    def position(value: Any) -> Any:
+        return (np.float64(value) - first) * scale
+
+    def add(found: Any, n: Any) -> None:
         weight = 1 if weights is None else element(weights, (n,))
         set_element(totals, (found,), element(totals, (found,)) + weight)
+
+    doubt = rounding_margin(edges, position) if is_even else 1.0
+    bins = np.empty(BATCH, np.int64)
+    for start in range(0, len(values), BATCH):
+        count, highest = min(BATCH, len(values) - start), np.int64(0)
+        if is_even:
+            for k in range(count):
+                place = position(element(values, (start + k,)))
+                whole = np.floor(place)
+                is_clear = (place - whole > doubt) & (place - whole < 1 - doubt)
+                is_sure = is_clear & (whole >= 0) & (whole < spare)
+                set_element(bins, (k,), whole.astype(np.int64) if is_sure else spare)
+                highest = max(highest, element(bins, (k,)))
+            for k in range(count):
+                add(element(bins, (k,)), start + k)
+        n = 0 if highest == spare or not is_even else count
+        while n < count:
+            if not is_even or element(bins, (n,)) == spare:
+                value = element(values, (start + n,))
+                if first <= value <= last:
+                    add(exact_bin(value, edges, position(value) if is_even else None), start + n)
+            n += 1
+
+
+def rounding_margin(edges: Any, position: Any) -> Any:
+    """More than any edge's position is off its number. Positions never fall as values rise, so a
+    value that is this far from a whole number is on the same side of that edge."""
+    worst, n = np.float64(0), 0
+    while n < len(edges):
+        worst, n = np.maximum(worst, abs(position(element(edges, (n,))) - n)), n + 1
+    return 2 * worst
+
+
+def exact_bin(value: Any, edges: Any, estimate: Any) -> Any:
+    top = np.int64(len(edges) - 2)
+    if estimate is not None:
+        near = min(max(estimate.astype(np.int64), 0), top)
+        if element(edges, (near,)) <= value < element(edges, (near + 1,)):
+            return near
+    return min(insertion_point(edges, value, "right") - 1, top)
 
 
 def bin_numbers(values: Any, bins: Any, limits: Any) -> Any:
@@ -129,10 +171,10 @@ def histogram(
     edges = np.histogram_bin_edges(values, bins, range)
     dtype = np.dtype(np.int64) if weights is None else weights.dtype
     wide = np.result_type(dtype, np.float64) if dtype.kind in "fc" else dtype
-    totals = np.zeros(max(len(edges) - 1, 0), wide)
+    totals = np.zeros(max(len(edges), 1), wide)
     common = np.result_type(values, edges)
     tally(values.astype(common), weights, edges.astype(common), np.ndim(bins) == 0, totals)
-    counts = totals.astype(dtype, copy=False)
+    counts = totals[:-1].astype(dtype)
     if constant(density, "`density`"):
         return counts / np.diff(edges).astype(np.float64) / counts.sum(), edges
     return counts, edges
