@@ -147,6 +147,6 @@ class Variant:
     def llvm(self, instrumented: Function | None = None) -> str:
         plan = self.schedule and self.schedule.plan
         is_tuned = (
-            plan and is_tiled(plan) and max(len(run.axes) for run in runs(plan)) <= MAX_TUNED_DEPTH
+            plan and is_tiled(plan) and all(len(run.axes) <= MAX_TUNED_DEPTH for run in runs(plan))
         )
         return self.compilation.llvm([instrumented or self.function()], bool(is_tuned))
