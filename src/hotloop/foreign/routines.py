@@ -14,7 +14,7 @@ from hotloop.frontend.finish import finish, freeze
 from hotloop.frontend.program import Inputs, Program
 from hotloop.frontend.values import Value
 from hotloop.ir import build, walk
-from hotloop.ir.nodes import Expr, Function, Position, Raise, Var
+from hotloop.ir.nodes import Allocate, Array, Body, Expr, Function, Position, Raise, Store, Var
 from hotloop.ir.types import F32, I64, U64, Type
 
 
@@ -69,7 +69,7 @@ def _attempt(b: Emitter, routine: Routine, signature: tuple[types.ValueType, ...
     try:
         result, slots = _results(b, routine.run(b, arguments))
         body = with_webs_apart(b, freeze(b.block))
-        body = finish(b, with_wide_positions(body, b.fitting), slots)
+        body = finish(b, _without_unread_tables(b, with_wide_positions(body, b.fitting)), slots)
     except RecursionError:
         message = f"{routine.name} is nested too deeply to compile"
         raise error_at(*routine.at[:2], message, "Split the longest expression.") from None
@@ -83,6 +83,20 @@ def _attempt(b: Emitter, routine: Routine, signature: tuple[types.ValueType, ...
             body = (Raise("ValueError", message, at=routine.at), *body)
     main = Function("main", tuple(inputs.slots), slots, body)
     return Program(main, (), types.Interface(result, frozenset(stored)))
+
+
+def _without_unread_tables(b: Emitter, body: Body) -> Body:
+    """One such as `lo(3)` needs no memory if all its subscripts were constants."""
+
+    def without(statements: Body, tables: Collection[Array]) -> Body:
+        return tuple(
+            walk.map_bodies(stmt, lambda inner: without(inner, tables))
+            for stmt in statements
+            if not (isinstance(stmt, Allocate) and stmt.array in tables)
+            and not (isinstance(stmt, Store) and stmt.target.array in tables)
+        )
+
+    return without(body, b.tables.keys() - walk.arrays(without(body, b.tables)))
 
 
 def _results(b: Emitter, values: list[Expr]) -> tuple[types.Result, tuple[Var, ...]]:
