@@ -14,12 +14,14 @@ from typing import Any, NamedTuple
 
 import numpy as np
 
+from hotloop.signature import Compound
+
 MISSING: Any = object()  # what an undefined name holds
 
 # Attributes of these are plain constants, and their functions are known to the front end.
 _LIBRARIES = (
     *("numpy.", "math.", "cmath.", "builtins.", "numba."),
-    *("hotloop.frontend.", "hotloop.hints.", "hotloop.ops."),
+    *("hotloop.frontend.", "hotloop.hints.", "hotloop.ops.", "hotloop.records.kernels."),
 )
 _MAX_OWNERS = 256  # a mock object has attributes without end
 _PLAIN = (type(None), type(...), bool, int, float, complex, str, bytes, slice, range, np.generic)
@@ -89,6 +91,8 @@ def declared_signatures(function: Any) -> list[Any]:
 
 
 def leaves(value: object) -> Iterator[object]:
+    if isinstance(value, Compound):
+        value = value._parts
     if isinstance(value, tuple):
         for item in value:
             yield from leaves(item)
@@ -196,7 +200,7 @@ class _Search:
             return type(value).__name__, repr(value)
         if isinstance(value, CodeType):
             return self.describe_code(value)
-        if isinstance(value, np.ndarray):
+        if isinstance(value, np.ndarray | Compound):
             return "array"
         if isinstance(value, tuple):
             return (

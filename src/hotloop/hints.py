@@ -9,6 +9,9 @@ from typing import Any
 
 import numpy as np
 
+LINE_BYTES = 64
+FOLDED_ITEMS = 16
+
 
 def unshared(a: Any, target: Any) -> Any:
     """`a`, copied if storing to `target` could change it."""
@@ -24,6 +27,31 @@ def split_last(a: Any, count: Any, width: Any) -> Any:
     """The start of the last axis as `count` runs of `width`, which are trusted to fit. A view."""
     strides = (*a.strides[:-1], width * a.strides[-1], a.strides[-1])
     return np.lib.stride_tricks.as_strided(a, (*a.shape[:-1], count, width), strides)
+
+
+def typed(data: Any, start: Any, count: Any, like: Any) -> Any:
+    """A view of contiguous bytes from `start` as `count` items like those of the array `like`,
+    which are trusted to fit."""
+    return data[start : start + count * like.itemsize].view(like.dtype)
+
+
+def copy_line(target: Any, at: Any, source: Any, start: Any) -> None:
+    """Copies `LINE_BYTES` of contiguous bytes, which are trusted to fit."""
+    target[at : at + LINE_BYTES] = source[start : start + LINE_BYTES]
+
+
+def fold_few(a: Any, first: Any, step: Any, fill: Any) -> Any:
+    """Reduces `FOLDED_ITEMS` of a contiguous vector of reals from `first` on, without a branch.
+
+    `step` is `np.add`, `np.minimum` or `np.maximum`. Items beyond the end count as `fill`.
+    """
+    items, found = np.full(FOLDED_ITEMS, fill), a[first : first + FOLDED_ITEMS]
+    items[: len(found)] = found
+    return step.reduce(items, dtype=items.dtype)
+
+
+def prefetch(a: Any, index: Any) -> None:
+    """Says that `a[index]` will soon be read. Any index is safe."""
 
 
 def constant(value: Any) -> Any:

@@ -148,6 +148,52 @@ class ConstantNeeded(Exception):
         self.path = path  # the argument or capture, then indices into tuples
 
 
+class Compound:
+    """An object that a kernel receives as a named tuple of arrays and numbers."""
+
+    __slots__ = ()
+
+    @property
+    def _parts(self) -> tuple[Any, ...]:
+        """Read at every call. Calls only borrow it, so it must live as long as the object."""
+        raise NotImplementedError
+
+    def _with_parts(self, parts: Any) -> Compound:
+        raise NotImplementedError
+
+    def _pack(self) -> None:
+        """Answers `PackingNeeded`."""
+        raise NotImplementedError
+
+
+class RaggedParts(NamedTuple):
+    """Record `i` is `values[offsets[i] : offsets[i + 1]]`."""
+
+    values: Any
+    offsets: Any
+
+
+class SpacedParts(NamedTuple):
+    """Records in the bytes of `data`, `gap_bytes` apart, of the dtype of the empty array `like`."""
+
+    data: Any
+    offsets: Any
+    gap_bytes: int
+    like: Any
+
+
+# No class of a user's can have such a name.
+RaggedParts.__name__ = SpacedParts.__name__ = RAGGED_NAME = "hotloop.Ragged"
+
+
+class PackingNeeded(Exception):
+    """The front end needs the `values` of spaced records: pack the `Compound`, and retry."""
+
+    def __init__(self, path: tuple[int, ...]) -> None:
+        super().__init__(path)
+        self.path = path
+
+
 Size: TypeAlias = int | str | None
 
 

@@ -11,6 +11,7 @@ from hotloop.frontend.values import (
     NUMBERS,
     DType,
     Lazy,
+    Records,
     Scalar,
     Value,
     View,
@@ -146,6 +147,8 @@ def checked(b: Builder, value: Scalar, dtype: DType, weak: bool = False) -> Scal
 def truth(b: Builder, value: Value) -> Expr:
     if isinstance(value, (View, Lazy)) and value.shape:
         return truth(b, b.call(np.ndarray.__bool__, value))
+    if isinstance(value, Records):
+        return build.op("lt", value.start, value.stop)
     if not isinstance(value, (Scalar, View, Lazy)):
         return build.const(bool(value), BOOL)
     number = scalar(b, value)

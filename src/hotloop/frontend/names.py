@@ -5,7 +5,7 @@ from types import GetSetDescriptorType, ModuleType
 
 import numpy as np
 
-from hotloop.frontend import arrays, casts, foreign, registry, scalars
+from hotloop.frontend import arrays, casts, foreign, ragged, registry, scalars
 from hotloop.frontend.builder import Builder
 from hotloop.frontend.frames import Frame
 from hotloop.frontend.summaries import Summary
@@ -14,6 +14,7 @@ from hotloop.frontend.values import (
     UNBOUND,
     MaybeUnbound,
     Method,
+    Records,
     Scalar,
     Value,
     describe,
@@ -73,6 +74,8 @@ def attribute(b: Builder, value: Value, name: str) -> Value:
             hint = "docs/language.md lists the attributes and methods that compile."
             raise b.refuse(f"'.{name}' of {describe(value)} is not supported", hint)
         return b.call(key, value) if isinstance(key, GetSetDescriptorType) else Method(key, value)
+    if isinstance(value, Records):
+        return ragged.attribute(b, value, name)
     if isinstance(value, Summary) and name != "size":
         return Method(getattr(np, name), value)
     if isinstance(value, np.ufunc) and callable(key := getattr(np.ufunc, name, None)):

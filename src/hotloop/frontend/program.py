@@ -9,7 +9,7 @@ import numpy as np
 
 from hotloop import signature as types
 from hotloop.errors import CompileError
-from hotloop.frontend import arrays, calls, casts, joins, optionals, views
+from hotloop.frontend import arrays, calls, casts, joins, optionals, ragged, views
 from hotloop.frontend.builder import Builder, Captures
 from hotloop.frontend.finish import finish
 from hotloop.frontend.frames import RESULT, Arrival, Frame, Junction
@@ -116,6 +116,8 @@ class Inputs:
             labels = [f"{name}.{field}" for field in type.fields]
             labels = labels or [f"{name}[{n}]" for n in range(len(type.items))]
             items = [self.value(x, labels[n], (*path, n)) for n, x in enumerate(type.items)]
+            if type.name == types.RAGGED_NAME:
+                return ragged.from_parts(self._b, items, path)
             return _record(type.name, type.fields)(*items) if type.fields else (*items,)
         dtype = casts.supported(self._b, type.dtype)
         if isinstance(type, types.ArrayType):

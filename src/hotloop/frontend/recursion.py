@@ -8,7 +8,7 @@ from hotloop.frontend import arrays, joins
 from hotloop.frontend.builder import Builder, DeadEnd
 from hotloop.frontend.finish import finish
 from hotloop.frontend.frames import RESULT, Arrival, Frame, Junction
-from hotloop.frontend.values import NULL, UNBOUND, MaybeNone, Scalar, Value, View, same
+from hotloop.frontend.values import NULL, UNBOUND, MaybeNone, Records, Scalar, Value, View, same
 from hotloop.ir import build
 from hotloop.ir.nodes import Assign, Call, Function, Var
 from hotloop.ir.types import I64
@@ -32,6 +32,8 @@ def call(b: Builder, frame: Frame, run: Callable[[Builder, Frame], list[Arrival]
     if frame.enclosing is not None:
         raise b.refuse("a function within a kernel cannot be recursive", "Move it to the module.")
     values = tuple(frame.variables.values())
+    if any(isinstance(value, Records) for value in _leaves(values)):
+        raise b.refuse("a recursive function cannot take a Ragged", "Pass its values and offsets.")
     key = frame.function, frame.kinds
     if key not in b.routines:
         b.routines[key] = Routine(f"recursive_{len(b.routines)}", joins.opened(values))

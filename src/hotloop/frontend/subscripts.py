@@ -3,12 +3,13 @@
 import numpy as np
 
 from hotloop.errors import InternalError
-from hotloop.frontend import arrays, casts, joins, registry, scalars, views
+from hotloop.frontend import arrays, casts, joins, ragged, registry, scalars, views
 from hotloop.frontend.builder import Builder
 from hotloop.frontend.values import (
     ARRAYS,
     ArrayValue,
     Indices,
+    Records,
     Scalar,
     Value,
     View,
@@ -61,6 +62,8 @@ def get(b: Builder, value: Value, key: Value) -> Value:
         if isinstance(value, View):
             return views.load(value, _trusted(b, value, indices))
         return value.element(tuple(b.pin(index) for index in indices))
+    if isinstance(value, Records):
+        return ragged.record(b, value, key)
     if isinstance(value, (tuple, list)):
         return _item(b, value, key)
     if registry.find(getter := getattr(type(value), "__getitem__", None)) is not None:
@@ -91,6 +94,8 @@ def _item(b: Builder, items: Value, key: Value) -> Value:
 
 
 def put(b: Builder, container: Value, key: Value, value: Value, reduces: bool = False) -> None:
+    if isinstance(container, Records):
+        raise b.refuse("cannot assign to an item of a Ragged", "Write `r[i][:] = values`.")
     if not isinstance(container, ARRAYS):
         if registry.find(setter := getattr(type(container), "__setitem__", None)) is not None:
             b.call(setter, container, key, value)

@@ -116,6 +116,16 @@ class Sequence:
     item: Callable[[Expr], Value]
 
 
+@dataclass(slots=True, eq=False)
+class Records(Sequence):
+    """A `Ragged`, found at `path` among the arguments. A mapped one has no `values`."""
+
+    dtype: DType
+    offsets: View
+    values: View | None
+    path: tuple[int, ...]
+
+
 ArrayValue: TypeAlias = View | Lazy
 ARRAYS = (View, Lazy)
 RUN_TIME = (Scalar, View, Lazy, Sequence, Method, MaybeNone, Text)
@@ -210,6 +220,8 @@ def describe(value: Value) -> str:
         return f"a {len(value.shape)}-d {swapped}{value.dtype} array"
     if isinstance(value, MaybeNone):
         return "None" if value.value is UNBOUND else f"None or {describe(value.value)}"
+    if isinstance(value, Records):
+        return "a Ragged"
     if isinstance(value, Text):
         return "a formatted string"
     if isinstance(value, Scalar):

@@ -116,6 +116,13 @@ def restride(
     return replace(whole(dtype, base, view.owner, order), writable=view.writable)
 
 
+def typed(b: Builder, data: View, start: Expr, count: Expr, like: View) -> View:
+    """`count` items like those of `like`, trusted to lie in contiguous bytes from `start` on."""
+    base = data.base._replace(swapped=like.base.swapped)
+    moved = replace(data, base=base, offsets=(add(data.offsets[0], start),))
+    return restride(b, moved, (count,), (const(like.dtype.itemsize),), like.dtype, "C")
+
+
 def checked_index(b: Builder, value: Value, size: Expr, axis: int) -> Expr:
     index = casts.index(b, value)
     known, limit = integer_value(index), integer_value(size)

@@ -13,6 +13,7 @@ from numpy.lib.array_utils import byte_bounds
 
 from hotloop import captures
 from hotloop.runtime.arguments import callables_among
+from hotloop.signature import Compound
 
 Array: TypeAlias = np.ndarray[Any, Any]
 
@@ -58,6 +59,8 @@ class Call:
                 shared += group
 
         def replaced(value: Any) -> Any:
+            if isinstance(value, Compound):
+                return value._with_parts(replaced(value._parts))
             if isinstance(value, tuple):
                 return tuple.__new__(type(value), map(replaced, value))
             if widen and isinstance(value, np.inexact):
@@ -72,6 +75,8 @@ class Call:
 
 
 def arrays_in(name: str, value: Any) -> list[tuple[str, Array]]:
+    if isinstance(value, Compound):
+        value = value._parts
     if isinstance(value, tuple):
         return [pair for n, item in enumerate(value) for pair in arrays_in(f"{name}[{n}]", item)]
     return [(name, value)] if isinstance(value, np.ndarray) else []

@@ -103,7 +103,10 @@ class Chooser:
     def _is_manageable(self, run: Body) -> bool:
         inner = list(walk.statements(run))
         loops = [stmt for stmt in inner if isinstance(stmt, For)]
-        accesses = Counter(e.array for e in set(walk.all_expressions(run)) if isinstance(e, Load))
+        loads = [e for e in set(walk.all_expressions(run)) if isinstance(e, Load)]
+        if any(load.lanes > 1 for load in loads):  # a hint has vectorised it already
+            return False
+        accesses = Counter(load.array for load in loads)
         stores = {stmt.target for stmt in inner if isinstance(stmt, Store)}
         if (
             len(loops) > MAX_LOOPS

@@ -12,7 +12,15 @@ import numpy as np
 from hotloop.captures import is_number, leaves
 from hotloop.runtime.native import layouts
 from hotloop.runtime.process import pointer, runtime
-from hotloop.signature import ArraySpec, ArrayType, ConstantType, ScalarType, TupleType, ValueType
+from hotloop.signature import (
+    ArraySpec,
+    ArrayType,
+    Compound,
+    ConstantType,
+    ScalarType,
+    TupleType,
+    ValueType,
+)
 
 Signature = tuple[ValueType, ...]
 Path = tuple[int, ...]
@@ -44,6 +52,8 @@ def accepted(value: Any, allows_specs: bool = False) -> Any:
             raise UnsupportedValue("an ArraySpec with an open size, which only `export` takes")
         _check_dtype(value.dtype, "an array")
         return value
+    if isinstance(value, Compound):
+        value = value._parts
     if isinstance(value, tuple):
         return _with_items(value, [accepted(item, allows_specs) for item in value])
     if isinstance(value, np.generic) and not isinstance(value, str):

@@ -7,6 +7,7 @@ import inspect
 import linecache
 import warnings
 from collections.abc import Callable, Iterator
+from functools import partial
 from types import FunctionType
 from typing import TYPE_CHECKING, Any, TypeVar
 
@@ -28,7 +29,7 @@ from hotloop.runtime.native import layouts
 from hotloop.runtime.process import lock, pointer, runtime
 from hotloop.runtime.tables import Entry, Scope, Table
 from hotloop.runtime.vectorcall import NativeCallable
-from hotloop.signature import ConstantNeeded
+from hotloop.signature import ConstantNeeded, PackingNeeded
 
 if TYPE_CHECKING:
     from hotloop.compiler import Compilation
@@ -85,9 +86,8 @@ class Dispatcher:
 
     def _resolve(self, args: tuple[Any, ...], kwargs: dict[str, Any]) -> Resolution:
         with lock:
-            scope, arguments = self._gather(args, kwargs, allows_specs=False)
-            compiled, relations, pinned = self._specialise(
-                arguments, lambda signature, slots: self._compiled(scope, signature, slots)
+            scope, arguments, (compiled, relations, pinned) = self._prepare(
+                args, kwargs, self._compiled, allows_specs=False
             )
             self._warn(compiled)
             compiled.classes = compiled.classes or arguments.referents
@@ -111,17 +111,35 @@ class Dispatcher:
 
         described = machine.resolve(target)
         with lock:
-            scope, arguments = self._gather(args, kwargs, allows_specs=True)
             made: dict[str, Compilation] = {}
 
-            def make(signature: Signature, slots: int) -> Compilation:
+            def make(scope: Scope, signature: Signature, slots: int) -> Compilation:
                 if (text := signature_text(signature)) not in made:
                     made[text] = Compilation(
                         self.function, signature, scope.captures, self.math, described
                     )
                 return made[text]
 
-            yield self._specialise(arguments, make)[0], arguments.values
+            _, arguments, (compilation, _, _) = self._prepare(args, kwargs, make, allows_specs=True)
+            yield compilation, arguments.values
+
+    def _prepare(
+        self,
+        args: tuple[Any, ...],
+        kwargs: dict[str, Any],
+        make: Callable[[Scope, Signature, int], T],
+        allows_specs: bool,
+    ) -> tuple[Scope, Arguments, tuple[T, overlap.Relations, list[int]]]:
+        while True:
+            scope, arguments = self._gather(args, kwargs, allows_specs)
+            try:
+                return scope, arguments, self._specialise(arguments, partial(make, scope))
+            except PackingNeeded as needed:
+                found: Any = [value for _, value in self._bind(args, kwargs)]
+                found += scope.captures.values()
+                for index in needed.path:
+                    found = found[index]
+            found._pack()
 
     def _gather(
         self, args: tuple[Any, ...], kwargs: dict[str, Any], allows_specs: bool

@@ -18,6 +18,7 @@ from hotloop.errors import HotloopError
 from hotloop.runtime import cache
 from hotloop.runtime.native import layouts
 from hotloop.runtime.threads import get_num_threads
+from hotloop.signature import Compound
 
 # Guards dispatch and the compiler. It is reentrant because a signal handler may call a kernel.
 lock = threading.RLock()
@@ -26,6 +27,7 @@ _SERVICES = "fail show poll".split()
 _SERVICES += "allocate retain release scratch threads parallel_for variant clock count".split()
 _HELPERS = "vectorcall describe relation prepare_threads".split()
 _SHARED = "host signals main_calls settings pool".split()
+_PARTS_NAME = "_parts"
 # Positions in NumPy's table of C functions, which never change.
 _NUMPY_FUNCTIONS = {"PyArray_Scalar": 60, "PyArray_NewFromDescr": 94, "PyArray_SetBaseObject": 282}
 
@@ -92,6 +94,7 @@ def _describe_host() -> None:
     host.int_type, host.float_type = borrow(int), borrow(float)
     host.bool_type, host.complex_type = borrow(bool), borrow(complex)
     host.true = borrow(True)
+    host.compound_type, host.parts_name = borrow(Compound), borrow(_PARTS_NAME)
     scalars = words([id(np.dtype(code)) for code in "dflihbLIHB?DFqQ"])
     host.scalar_count = len(scalars)
     host.scalars = pointer(layouts.permanent(type(scalars)))

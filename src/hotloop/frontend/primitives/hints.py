@@ -7,9 +7,10 @@ from hotloop.frontend import arrays, casts, views
 from hotloop.frontend.builder import Block, Builder, DeadEnd
 from hotloop.frontend.primitives.memory import sizes
 from hotloop.frontend.registry import primitive
-from hotloop.frontend.values import Value, View, python_int
+from hotloop.frontend.values import Scalar, Value, View, python_int
 from hotloop.ir import build
-from hotloop.ir.nodes import For
+from hotloop.ir.nodes import For, Prefetch, Store
+from hotloop.ir.types import I32
 
 
 @primitive(hints.unshared)
@@ -29,6 +30,44 @@ def _split_last(b: Builder, a: View, count: Value, width: Value) -> View:
     *outer, last = views.strides(a)
     shape = (*a.shape[:-1], *sizes(b, (count, width)))
     return views.restride(b, a, shape, (*outer, build.mul(last, shape[-1]), last), a.dtype)
+
+
+@primitive(hints.typed)
+def _typed(b: Builder, data: View, start: Value, count: Value, like: View) -> View:
+    return views.typed(b, data, casts.index(b, start), sizes(b, count)[0], like)
+
+
+@primitive(hints.copy_line)
+def _copy_line(b: Builder, target: View, at: Value, source: View, start: Value) -> None:
+    arrays.require_writable(b, target)
+    to, origin = (
+        views.locate(view, (casts.index(b, index),))[0]._replace(lanes=hints.LINE_BYTES)
+        for view, index in ((target, at), (source, start))
+    )
+    b.stored.append(target.base.storage)
+    b.emit(Store(to, origin, at=b.at))
+
+
+@primitive(hints.fold_few)
+def _fold_few(b: Builder, a: View, first: Value, step: Value, fill: Value) -> Scalar:
+    lanes, start, filler = hints.FOLDED_ITEMS, casts.index(b, first), casts.scalar(b, fill)
+    left = build.cast(build.op("min", build.sub(a.shape[0], start), lanes), I32)
+    numbers = build.const(tuple(range(lanes)), I32.vector(lanes))
+    mask = build.op("lt", numbers, build.splat(left, lanes))
+    loaded = views.locate(a, (start,))[0]._replace(lanes=lanes, mask=mask)
+    found = build.cast(loaded, filler.expr.type.vector(lanes))
+    items = build.select(mask, found, build.splat(filler.expr, lanes))
+    while lanes > 1:
+        held, lanes = b.fresh("items", items.type), lanes // 2
+        b.assign(held, items)
+        halves = (build.shuffle(held, held, range(n, n + lanes)) for n in (0, lanes))
+        items = build.op(step.__name__, *halves)
+    return Scalar(filler.dtype, False, items)
+
+
+@primitive(hints.prefetch)
+def _prefetch(b: Builder, a: View, index: Value) -> None:
+    b.emit(Prefetch(views.locate(a, (casts.index(b, index),))[0], at=b.at))
 
 
 @primitive(hints.constant)

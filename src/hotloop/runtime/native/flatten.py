@@ -155,8 +155,21 @@ def flatten_rare(flat: Flat, value: Object, payload: Pointer, detail: Array[int]
         return flatten_items(flat, value)
     if c.PyType_IsSubtype(kind, host.array_type):
         return flatten_array(flat, offset(value, 0))
+    if c.PyType_IsSubtype(kind, host.compound_type):
+        return flatten_compound(flat, value)
     detail[0] = as_number(value)
     return True
+
+
+def flatten_compound(flat: Flat, value: Object) -> bool:
+    parts = c.PyObject_GetAttr(value, host.parts_name)
+    if not parts:
+        c.PyErr_Clear()  # Python's dispatch reads it again
+        return False
+    c.Py_DecRef(parts)  # the compound keeps it alive
+    flat.key[flat.words - 2] = as_number(parts.type)
+    flat.key[flat.words - 1] = c.PyTuple_Size(parts)
+    return flatten_items(flat, parts)
 
 
 def flatten_parts(flat: Flat, payload: Pointer, count: int, part_bytes: int) -> bool:

@@ -199,6 +199,8 @@ class Host(Structure):
     bool_type: Object
     complex_type: Object
     tuple_type: Object
+    compound_type: Object
+    parts_name: Object
     true: Object
     scalar_count: int
     scalars: Array[Descriptor]
