@@ -17,6 +17,10 @@ if TYPE_CHECKING:
     from hotloop.ops.products import gemm, pack
     from hotloop.ops.quantised import Quantisation
     from hotloop.ops.scaling import scale
+    from hotloop.records.errors import RecordError, RecordWarning
+    from hotloop.records.ragged import Ragged
+    from hotloop.records.reading import read_batches, read_records
+    from hotloop.records.writing import write_records
 
 __all__ = [
     "ArraySpec",
@@ -27,6 +31,9 @@ __all__ = [
     "Kernel",
     "Machine",
     "Quantisation",
+    "Ragged",
+    "RecordError",
+    "RecordWarning",
     "compare",
     "conv2d",
     "counter",
@@ -35,9 +42,12 @@ __all__ = [
     "kernel",
     "load",
     "pack",
+    "read_batches",
+    "read_records",
     "scale",
     "set_num_threads",
     "tflite",
+    "write_records",
 ]
 
 # Imported on first use, to keep `import hotloop` quick.
@@ -45,12 +55,18 @@ _LAZY = {
     "Conv2d": "ops.convolutions",
     "Difference": "measure.difference",
     "Quantisation": "ops.quantised",
+    "Ragged": "records.ragged",
+    "RecordError": "records.errors",
+    "RecordWarning": "records.errors",
     "compare": "measure.difference",
     "conv2d": "ops.convolutions",
     "gemm": "ops.products",
     "load": "foreign.loading",
     "pack": "ops.products",
+    "read_batches": "records.reading",
+    "read_records": "records.reading",
     "scale": "ops.scaling",
+    "write_records": "records.writing",
 }
 
 

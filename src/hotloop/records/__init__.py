@@ -1,0 +1,1 @@
+"""Files of variable-length records, and the `Ragged` arrays that hold them."""

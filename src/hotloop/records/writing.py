@@ -1,0 +1,152 @@
+"""`write_records`."""
+
+from __future__ import annotations
+
+import itertools
+import operator
+import os
+from collections.abc import Iterable, Iterator
+from typing import Any, BinaryIO
+
+import numpy as np
+
+from hotloop.records import kernels
+from hotloop.records.layout import Layout, make_layout
+from hotloop.records.ragged import Array, Ragged
+from hotloop.records.reading import Counts, Path
+from hotloop.records.replacing import replacing
+
+BUFFER_BYTES = 512 << 10
+CONVERTED_BYTES = 16 << 20  # at a time
+GROUPED_RECORDS = 4096
+GFORTRAN_SUBRECORD_BYTES = 2**31 - 9
+
+
+def write_records(
+    path: Path,
+    records: Ragged | Iterable[Any],
+    prefix: Any = "i4",
+    *,
+    dtype: Any = None,
+    counts: Counts = None,
+    byteorder: str | None = None,
+    header: bytes = b"",
+    fortran: bool = False,
+    subrecord_bytes: int | None = None,
+    sync: bool = False,
+) -> None:
+    """Writes a file that `read_records` reads with the same options.
+
+    `records` is a `Ragged`, a list of vectors, or an iterator over either, such as `read_batches`.
+    They are converted to `dtype` if it is given. `header` is written first. Fortran records longer
+    than `subrecord_bytes` are split as gfortran splits them.
+
+    An old file is replaced only once the new one is whole, and its permissions are kept. With
+    `sync`, the new one is on the disk before that, so that it also survives a loss of power.
+    """
+    layout = make_layout(float if dtype is None else dtype, prefix, counts, byteorder, fortran)
+    longest_bytes = _longest_piece_bytes(layout, subrecord_bytes)
+    if isinstance(header, int | np.integer | str):
+        raise TypeError(f"header is the bytes to write before the records, not {header!r}")
+    batches = _batches(records)
+    first = next(batches, None)
+    if dtype is None and first is not None:
+        layout = make_layout(first.dtype, prefix, counts, byteorder, fortran)
+    with replacing(os.fspath(path), sync) as file:
+        file.write(header)
+        writer = _Writer(file, layout, longest_bytes)
+        for batch in itertools.chain([] if first is None else [first], batches):
+            if batch.dtype == layout.dtype:
+                writer.write(batch)
+                continue
+            for block in batch._blocks(CONVERTED_BYTES):
+                writer.write(_converted(block, layout.dtype, writer.count, dtype is not None))
+
+
+def _longest_piece_bytes(layout: Layout, subrecord_bytes: int | None) -> int | None:
+    """Where Fortran records are split."""
+    if not layout.is_fortran:
+        if subrecord_bytes is not None:
+            raise ValueError("subrecord_bytes needs fortran=True")
+        return None
+    most = GFORTRAN_SUBRECORD_BYTES if layout.prefix.itemsize == 4 else 2**62
+    if subrecord_bytes is not None and not 0 < operator.index(subrecord_bytes) <= most:
+        raise ValueError(f"subrecord_bytes must be from 1 to {most}, not {subrecord_bytes}")
+    return int(subrecord_bytes or most)
+
+
+def _batches(records: Ragged | Iterable[Any]) -> Iterator[Ragged]:
+    if isinstance(records, Ragged):
+        yield records
+    elif isinstance(records, list | tuple) and not any(isinstance(x, Ragged) for x in records):
+        yield Ragged.from_arrays(records)
+    else:
+        waiting: list[Array] = []
+        waiting_bytes = 0
+        for item in records:
+            if not isinstance(item, Ragged):
+                waiting.append(np.array(item))  # a generator may fill the same array again
+                waiting_bytes += waiting[-1].nbytes
+            is_full = len(waiting) == GROUPED_RECORDS or waiting_bytes > CONVERTED_BYTES
+            if waiting and (is_full or isinstance(item, Ragged)):
+                yield Ragged.from_arrays(waiting)
+                waiting, waiting_bytes = [], 0
+            if isinstance(item, Ragged):
+                yield item
+        if waiting:
+            yield Ragged.from_arrays(waiting)
+
+
+def _converted(block: Ragged, dtype: np.dtype[Any], first: int, was_asked: bool) -> Ragged:
+    """Only floats may be rounded, and only to a dtype that the caller named."""
+    values = block.values
+    if values.size and values.dtype.kind == "c" and dtype.kind != "c":
+        raise TypeError(f"complex values cannot be written as {dtype}")
+    with np.errstate(invalid="ignore"):
+        converted = values.astype(dtype) if values.size else np.empty(0, dtype)
+    if not (np.can_cast(values.dtype, dtype) or (was_asked and dtype.kind in "fc")):
+        changed = np.flatnonzero((converted != values) & ~(np.isnan(converted) & np.isnan(values)))
+        if len(changed):
+            record = first + block.offsets.searchsorted(changed[0], "right") - 1
+            raise ValueError(f"record {record} has {values[changed[0]]}, which {dtype} cannot hold")
+    return Ragged._trusting(converted, block.offsets)
+
+
+class _Writer:
+    def __init__(self, file: BinaryIO, layout: Layout, subrecord_bytes: int | None) -> None:
+        self.count = 0
+        self._file, self._layout = file, layout
+        self._largest_count = int(np.iinfo(layout.prefix).max)
+        self._longest_bytes = subrecord_bytes or min(self._largest_count * layout.unit_bytes, 2**62)
+        self._buffer = np.empty(BUFFER_BYTES, np.uint8)
+
+    def write(self, records: Ragged) -> None:
+        done, options = 0, self._layout.for_kernels
+        while done < len(records):
+            spaced = records._spaced
+            size, done = kernels.encode(spaced, done, options, self._longest_bytes, self._buffer)
+            if size:
+                self._file.write(self._buffer[:size].data)
+            else:
+                self._write_long(records[done], self.count + done)
+                done += 1
+        self.count += done
+
+    def _write_long(self, record: Array, number: int) -> None:
+        """A record that is longer than the buffer, or than a marker can say."""
+        layout, payload = self._layout, record.view(np.uint8)
+        if len(payload) > self._longest_bytes and not layout.is_fortran:
+            raise ValueError(
+                f"record {number} needs a count of {len(payload) // layout.unit_bytes}, and the "
+                f"prefix {layout.prefix} holds at most {self._largest_count}: use a wider one"
+            )
+        for start in range(0, len(payload), self._longest_bytes):
+            piece = payload[start : start + self._longest_bytes]
+            count = len(piece) // layout.unit_bytes
+            self._write_marker(-count if start + len(piece) < len(payload) else count)
+            self._file.write(piece.data)
+            if layout.is_fortran:
+                self._write_marker(-count if start else count)
+
+    def _write_marker(self, count: int) -> None:
+        self._file.write(np.array(count, self._layout.prefix).tobytes())
