@@ -127,7 +127,7 @@ def _columns(rows: Iterable[tuple[str, str]]) -> list[str]:
     lines = []
     for left, right in pairs:
         first, later = f"  {left:{width}}  ", " " * (width + 4)
-        lines += textwrap.wrap(right, WIDTH, initial_indent=first, subsequent_indent=later)
+        lines += textwrap.TextWrapper(WIDTH, first, later, break_on_hyphens=False).wrap(right)
     return lines
 
 

@@ -175,7 +175,7 @@ class Parameters:
             self.fixed.append(f"{label} = {_shown(value)}")
 
     def _number(self, kind: ScalarType, value: Any, label: str, is_constant: bool) -> None:
-        parts = [(label, value, kind.dtype)]
+        parts = [(label, value, f"{kind.dtype}, such as {value}")]
         if kind.dtype.startswith("complex"):
             parts = [
                 (f"{label}.real", value.real, f"the real part of {label}"),
