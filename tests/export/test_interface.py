@@ -105,6 +105,15 @@ def test_a_result_that_is_not_row_major_needs_its_strides(load):
     assert tuple(strides) == flipped(x).strides
 
 
+def test_an_open_spec_keeps_its_order(load):
+    def first_row(x):
+        return x[0].sum()
+
+    f, result = load(first_row, ArraySpec(["m", "n"], order="F")), np.zeros(1)
+    x = np.asfortranarray(np.arange(6.0).reshape(2, 3))
+    assert (f(x=x, m=2, n=3, result=result), result[0]) == ("OK", 3)
+
+
 def test_captured_values_are_constants(load, tmp_path):
     def weighted(x):
         return WEIGHTS * x + OFFSET
