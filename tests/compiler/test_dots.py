@@ -100,3 +100,20 @@ def test_each_target_gets_its_instruction(preset, more_features, left, instructi
     specs = [hotloop.ArraySpec((256, 256), dtype) for dtype in (left, "i1", "i4")]
     with hotloop.kernel(in_place)._dispatcher.compilation(specs, {}, described) as found:
         assert instruction in report.source(found[0], "asm", found[1])
+
+
+def narrowed(wide, narrow):
+    for i in range(40):
+        for j in range(17):
+            total = np.int32(0)
+            for k in range(5):
+                total += wide[i, k] * wide[k, j]
+            narrow[i, j] = np.int8(total)
+
+
+def test_a_last_lane_by_itself_is_stored_at_its_own_width():
+    wide = extremes(np.random.default_rng(2), (40, 17), "i4")
+    narrow, expected = np.full((2, 40, 24), 7, np.int8)
+    expected[:, :17] = (wide[:, :5] @ wide[:5]).astype(np.int8)
+    hotloop.kernel(narrowed)(wide, narrow)
+    np.testing.assert_array_equal(narrow, expected)

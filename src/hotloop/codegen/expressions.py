@@ -5,7 +5,7 @@ from hotloop.codegen.writer import Value, Writer, constant, llvm_type, type_suff
 from hotloop.ir.build import integer_value
 from hotloop.ir.nodes import Array, Const, Expr, Load, Op, Var
 from hotloop.ir.operations import DOTS
-from hotloop.ir.types import POINTER, U8, Type
+from hotloop.ir.types import POINTER, U8, U64, Type
 
 
 def evaluate(out: Writer, expr: Expr) -> Value:
@@ -105,9 +105,22 @@ def store(out: Writer, element: Load, value: Value, streams: bool = False) -> No
         )
         out.line(f"store {value}, {pointer}, align {manner}{out.module.scopes(element.array)}")
         return
+    if value.type.is_integer and value.type.bits < 64 and out.module.has_avx512:
+        mask = _opaque(out, mask)
     verb = "scatter" if pointer.type.lanes > 1 else "store"
     name = f"llvm.masked.{verb}.{type_suffix(value.type)}.{type_suffix(pointer.type)}"
     out.line(out.declare(name, "void", (value, _unaligned(pointer), mask)))
+
+
+def _opaque(out: Writer, mask: Value) -> Value:
+    """Hides a mask's value. Where LLVM 22 sees that a narrowing store has one live lane, it stores
+    that lane at its old width, over the neighbours."""
+    if mask.type.lanes > 64:
+        return mask
+    bits = Type("uint", mask.type.lanes)
+    word = arithmetic.cast(out, out.pure(f"bitcast {mask} to {llvm_type(bits)}", bits), U64)
+    hidden = out.pure(f'call i64 asm "", "=r,0"({word}) nounwind memory(none)', U64)
+    return out.pure(f"bitcast {arithmetic.cast(out, hidden, bits)} to {llvm_type(mask.type)}", mask.type)
 
 
 def _reorder_bytes(out: Writer, array: Array, value: Value) -> Value:

@@ -63,6 +63,10 @@ class Module:
         self.special_functions: dict[tuple[str, Type], int] = {}  # how often each is called
         self._strings: dict[str, str] = {}
 
+    @property
+    def has_avx512(self) -> bool:
+        return 16 in self.dot_lanes.values()
+
     def string(self, text: str) -> str:
         if text not in self._strings:
             name = self._strings[text] = f"@text{len(self._strings)}"
