@@ -1,19 +1,26 @@
 """Random graphs, whose tensors have several readers, against LiteRT's reference."""
 
-
 import pytest
 from sketches import SAME, VALID, Sketch, window
 
 
 def convolution(sketch, x, rng):
     _, height, width, channels = sketch.shape(x)
-    taps, stride, dilation = (tuple(rng.choice(of, 2).tolist()) for of in ([1, 2, 3, 3], [1, 1, 2], [1, 1, 2]))
+    taps, stride, dilation = (
+        tuple(rng.choice(of, 2).tolist()) for of in ([1, 2, 3, 3], [1, 1, 2], [1, 1, 2])
+    )
     fits = all((t - 1) * d < n for t, d, n in zip(taps, dilation, (height, width), strict=True))
     is_depthwise = rng.random() < 0.4 and channels < 40
-    outputs = channels * int(rng.choice([1, 1, 2])) if is_depthwise else int(rng.choice([1, 4, 8, 17, 32]))
+    outputs = (
+        channels * int(rng.choice([1, 1, 2]))
+        if is_depthwise
+        else int(rng.choice([1, 4, 8, 17, 32]))
+    )
     shape = (1, *taps, outputs) if is_depthwise else (outputs, *taps, channels)
     padding, activation = VALID if fits and rng.random() < 0.4 else SAME, int(rng.integers(4))
-    return sketch.conv(x, shape, stride, dilation, padding, depthwise=is_depthwise, activation=activation)
+    return sketch.conv(
+        x, shape, stride, dilation, padding, depthwise=is_depthwise, activation=activation
+    )
 
 
 def pool(sketch, x, rng):

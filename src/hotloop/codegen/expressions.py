@@ -120,7 +120,9 @@ def _opaque(out: Writer, mask: Value) -> Value:
     bits = Type("uint", mask.type.lanes)
     word = arithmetic.cast(out, out.pure(f"bitcast {mask} to {llvm_type(bits)}", bits), U64)
     hidden = out.pure(f'call i64 asm "", "=r,0"({word}) nounwind memory(none)', U64)
-    return out.pure(f"bitcast {arithmetic.cast(out, hidden, bits)} to {llvm_type(mask.type)}", mask.type)
+    return out.pure(
+        f"bitcast {arithmetic.cast(out, hidden, bits)} to {llvm_type(mask.type)}", mask.type
+    )
 
 
 def _reorder_bytes(out: Writer, array: Array, value: Value) -> Value:
