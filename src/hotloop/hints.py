@@ -14,8 +14,8 @@ FOLDED_ITEMS = 16
 
 
 def unshared(a: Any, target: Any) -> Any:
-    """`a`, copied if storing to `target` could change it."""
-    return a.copy() if np.may_share_memory(a, target) else a
+    """`a`, copied if storing to `target` could change it, or if its bytes are swapped."""
+    return a.astype(a.dtype.type, copy=np.may_share_memory(a, target))
 
 
 def is_dense(a: Any) -> Any:
@@ -57,6 +57,11 @@ def prefetch(a: Any, index: Any) -> None:
 def constant(value: Any) -> Any:
     """Numbers from the kernel's arguments or captures, compiled in."""
     return value
+
+
+def usually(condition: Any) -> Any:
+    """A condition on data, which `explain` takes to be true."""
+    return condition
 
 
 def in_tasks(count: Any, task: Callable[[Any], None]) -> None:

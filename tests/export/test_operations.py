@@ -16,8 +16,10 @@ def test_a_prepared_layer_holds_its_filters(load, algorithm):
     x, out = rng.standard_normal((1, 13, 14, 16), "f4"), np.zeros((1, 13, 14, 24), "f4")
     f = load(layer, x, out)
     assert list(prototype(f.exported)) == ["x", "out", "workspace", "workspace_bytes"]
-    assert f(x=x, out=out) == "OK"
-    np.testing.assert_array_equal(out, layer(x))
+    for corner in (0, np.inf):
+        x[0, 0, 0, 0] = corner
+        assert f(x=x, out=out) == "OK"
+        np.testing.assert_array_equal(out, layer(x))
 
 
 def test_a_packed_matrix_can_be_compiled_in(load):

@@ -63,6 +63,12 @@ def test_strided_float64_arrays_and_an_output_that_is_the_input():
     np.testing.assert_allclose(view, expected, atol=1e-11)
 
 
+def test_swapped_bytes():
+    x, w = small_integers(1, 6, 7, 4), small_integers(4, 3, 3, 4)
+    result = hotloop.conv2d(x.astype(">f4"), w.astype(">f4"), padding=1)
+    np.testing.assert_array_equal(result, convolved(x, w, padding=1))
+
+
 @pytest.mark.parametrize("shape", [(0, 5, 5, 2), (1, 0, 5, 2), (1, 5, 0, 2)])
 def test_empty_images(shape):
     w = small_integers(3, 3, 3, 2)
@@ -161,7 +167,7 @@ def test_a_layer_keeps_its_own_filters_and_is_a_kernel():
     w[...] = 0
     assert error(pickle.loads(pickle.dumps(layer))(x), expected) < 1e-5
     assert layer.check(x).ok
-    assert "winograd.py" in str(layer.explain(x))
+    assert layer.explain(x).planned.seconds > 0
     assert "winograd.py" in str(layer.profile(x))
 
 

@@ -267,5 +267,6 @@ _STRUCTURAL = {
     "distance": _distance,
     "splat": _splat,
     "shuffle": _shuffle,
+    "usually": _any,  # of one lane
     "any": _any,
 }

@@ -44,6 +44,7 @@ OTHER = frozenset(
         "distance",  # (pointer, pointer): the first less the second, in bytes
         "splat",  # (scalar): the same in every lane
         "shuffle",  # (a, b, constant lanes of a followed by b); one lane gives a scalar
+        "usually",  # (bool): itself; a report takes it to be true
         "any",  # (vector of bool): one bool
         "pack",  # (two or four narrow integers): the int32 word that holds them, the first lowest
         "widen_pair",  # (two bytes as a 16-bit integer of their signedness): a word of two int16

@@ -39,7 +39,7 @@ def check_outputs(w_shape: Any, bias: Any, groups: Any) -> None:
 
 
 def _pair(name: str, value: Any, least: int) -> Any:
-    pair = value if isinstance(value, tuple) else (value, value)
+    pair = value if isinstance(value, (tuple, list)) else (value, value)
     if len(pair) != 2 or not (_is_integer(pair[0]) and _is_integer(pair[1])):
         raise TypeError(f"conv2d: {name} is {value!r}; expected an integer or a pair of them")
     if pair[0] < least or pair[1] < least:
@@ -56,7 +56,7 @@ def _padding(padding: Any) -> Any:
         if padding not in ("same", "valid"):
             raise ValueError(f'conv2d: padding is {padding!r}; expected "same", "valid" or numbers')
         return padding if padding == "same" else ((0, 0), (0, 0))
-    sides = padding if isinstance(padding, tuple) else (padding, padding)
+    sides = padding if isinstance(padding, (tuple, list)) else (padding, padding)
     if len(sides) != 2:
         raise TypeError(
             f"conv2d: padding is {padding}; expected an integer, (rows, columns) "

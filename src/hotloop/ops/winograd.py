@@ -10,7 +10,7 @@ from typing import Any, NamedTuple
 
 import numpy as np
 
-from hotloop.hints import constant, in_tasks
+from hotloop.hints import constant, in_tasks, usually
 from hotloop.ops.products import Packed, multiply, replace
 
 # Points closer together than the textbook's 1 and 2 make a quarter of its error.
@@ -105,7 +105,7 @@ def convolve(x: Any, plan: Transformed, bias: Any, out: Any, corner: Any, activa
         is_finite[number] = _gather_tiles(products, side, bias[channels], target, activation)
 
     in_tasks(len(is_finite), task)
-    return is_finite.all()
+    return usually(is_finite.all())
 
 
 def _parts(count: Any, most: Any) -> Any:

@@ -51,6 +51,7 @@ class Evaluator:
         self, values: dict[Var, float], arrays: Mapping[Var, ArrayInput], written: Collection[Var]
     ) -> None:
         self.values = values
+        self.expects_usual = False  # whether a test marked "usually" is taken to be true
         self.tables = {var: array.table for var, array in arrays.items() if var not in written}
 
     def __call__(self, expr: Expr) -> float | None:
@@ -65,6 +66,8 @@ class Evaluator:
             table = self.tables.get(expr.array.data, {})
             return table.get(known) if len(known) == len(position) else None
         operands = [self(arg) for arg in expr.args]
+        if expr.name == "usually":
+            return operands[0] != 0 if self.expects_usual else operands[0]
         if expr.name == "select" and operands[0] is not None:
             return operands[2] if operands[0] == 0 else operands[1]
         if expr.type.kind == "bool" and expr.name in ("and", "or"):

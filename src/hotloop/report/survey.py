@@ -92,6 +92,7 @@ def survey(compilation: Compilation, inputs: Inputs, variants: Variants) -> Find
     """`variants` keeps the plans from one survey for the next."""
     written = {array.data for array in walk.arrays_written(compilation.program.main.body)}
     surveyor = Surveyor(compilation, Evaluator(inputs.values, inputs.arrays, written), variants)
+    surveyor.value.expects_usual = True
     surveyor.body(compilation.functions[0].body, Place(1))
     return surveyor.found
 

@@ -2,22 +2,26 @@
 
 from contextlib import suppress
 
+import numpy as np
+
 from hotloop import hints
 from hotloop.frontend import arrays, casts, views
 from hotloop.frontend.builder import Block, Builder, DeadEnd
 from hotloop.frontend.primitives.memory import sizes
 from hotloop.frontend.registry import primitive
-from hotloop.frontend.values import Scalar, Value, View, python_int
+from hotloop.frontend.values import Scalar, Value, View, python_bool, python_int
 from hotloop.ir import build
-from hotloop.ir.nodes import For, Prefetch, Store
-from hotloop.ir.types import I32
+from hotloop.ir.nodes import For, Op, Prefetch, Store
+from hotloop.ir.types import BOOL, I32
 
 
 @primitive(hints.unshared)
 def _unshared(b: Builder, a: Value, target: Value) -> Value:
     view = arrays.materialise(b, a)
     is_shared = view.base.storage & arrays.materialise(b, target).base.storage
-    return arrays.copy(b, view) if is_shared else view
+    if not is_shared and not view.base.swapped:
+        return view
+    return arrays.materialise(b, b.call(np.ndarray.astype, view, np.dtype(view.dtype.type)))
 
 
 @primitive(hints.is_dense)
@@ -73,6 +77,11 @@ def _prefetch(b: Builder, a: View, index: Value) -> None:
 @primitive(hints.constant)
 def _constant(b: Builder, value: Value) -> Value:
     return casts.constant(b, value, "this option")
+
+
+@primitive(hints.usually)
+def _usually(b: Builder, condition: Value) -> Value:
+    return python_bool(Op("usually", (casts.truth(b, condition),), BOOL))
 
 
 @primitive(hints.in_tasks)
