@@ -6,6 +6,7 @@ from typing import Any
 
 import numpy as np
 
+from hotloop.captures import leaves
 from hotloop.frontend import arrays, casts, iteration, joins, operators, scalars, subscripts
 from hotloop.frontend.builder import Builder
 from hotloop.frontend.registry import primitive
@@ -16,6 +17,7 @@ from hotloop.frontend.values import (
     INT64,
     NUMBERS,
     PYTHON_TYPES,
+    Records,
     Scalar,
     Sequence,
     Value,
@@ -30,6 +32,7 @@ from hotloop.frontend.values import (
 from hotloop.ir import build
 from hotloop.ir.build import ONE, ZERO
 from hotloop.ir.nodes import Expr
+from hotloop.signature import Compound
 
 
 @primitive(range)
@@ -145,6 +148,8 @@ def _slice(b: Builder, *bounds: Value) -> Value:
 
 @primitive(type)
 def _type(b: Builder, value: Value) -> type:
+    if isinstance(value, Records):
+        raise b.refuse("type() of a Ragged is not supported", "Use isinstance().")
     if isinstance(value, Scalar):
         return PYTHON_TYPES[value.dtype.kind] if value.weak else value.dtype.type
     return np.ndarray if isinstance(value, ARRAYS) else type(value)
@@ -152,6 +157,9 @@ def _type(b: Builder, value: Value) -> type:
 
 @primitive(isinstance)
 def _isinstance(b: Builder, value: Value, kinds: Value) -> Value:
+    if isinstance(value, Records):
+        listed: Any = leaves(kinds)
+        return any(issubclass(kind, Compound) or kind is object for kind in listed)
     return operators.fold(b, issubclass, _type(b, value), kinds)
 
 
