@@ -84,6 +84,17 @@ def test_reductions_of_nothing_and_of_nan(stored):
         ragged.sum(axis=0)
 
 
+@pytest.mark.parametrize("edge", ["start", "end"])
+def test_stays_within_its_values(path, guarded, edge):
+    records = sample(40, mean=5)
+    packed = Ragged.from_arrays(records)
+    ragged = Ragged(guarded(packed.values, edge), packed.offsets)
+    np.testing.assert_allclose(ragged.sum(axis=1), [record.sum() for record in records])
+    assert_same(ragged[::-1], records[::-1])
+    write_records(path, ragged)
+    assert_same(read_records(path), records)
+
+
 def test_sums_on_threads(stored, four_threads):
     lengths = np.random.default_rng(0).poisson(3, 20_000)
     ragged = stored(Ragged(np.ones(lengths.sum()), np.r_[0, lengths.cumsum()]))
@@ -149,6 +160,8 @@ def test_check_and_explain(stored):
     ragged = stored(sample(30))
     assert summarise.check(ragged, 3).ok
     assert "summarise" in str(summarise.explain(ragged, 3))
+    kinds = hotloop.kernel(lambda r: (isinstance(r, Ragged), isinstance(r, (tuple, np.ndarray))))
+    assert kinds(ragged) == (True, False)
     with pytest.raises(hotloop.CompileError, match="one integer"):
         hotloop.kernel(lambda r: r[1:])(ragged)
 

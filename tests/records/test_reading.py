@@ -9,7 +9,7 @@ from record_files import assert_same, decoded, encoded, sample
 
 import hotloop
 from hotloop import RecordError, RecordWarning, read_batches, read_records, write_records
-from hotloop.records import scanning
+from hotloop.records import scanning, writing
 
 
 @pytest.mark.parametrize(
@@ -54,7 +54,8 @@ def test_empty_records_and_files(path, mmap):
     assert list(read_batches(path)) == []
 
 
-def test_records_longer_than_a_window_and_more_than_expected(path, mmap):
+def test_records_longer_than_a_window_and_more_than_expected(path, mmap, monkeypatch):
+    monkeypatch.setattr(writing, "BUFFER_BYTES", 100_000)
     records = [np.arange(100_000.0), *sample(20_000, mean=0.3), np.arange(70_001.0), np.ones(2)]
     write_records(path, records)
     assert path.read_bytes() == encoded(records)
@@ -104,6 +105,7 @@ def test_absurd_prefix_allocates_nothing(path, mmap, prefix):
         ({"prefix": ">u2"}, "prefix='>u2'"),
         ({"counts": "bytes"}, "counts='bytes'."),
         ({"fortran": True}, "fortran=True."),
+        ({"dtype": "f4"}, "a dtype of 4 bytes"),
     ],
 )
 def test_suggests_options_that_fit(path, written, advice, count):

@@ -76,3 +76,8 @@ def test_a_generator_may_reuse_its_array(path):
 
     write_records(path, generate())
     assert read_records(path).values.tolist() == [1, 1, 2, 2, 3, 3]
+
+
+def test_the_first_values_decide_the_dtype(path):
+    write_records(path, iter([[]] * 5000 + [np.ones(2, "i2")]))
+    assert read_records(path, "i2").values.tolist() == [1, 1]

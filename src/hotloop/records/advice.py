@@ -10,6 +10,7 @@ from hotloop.records.scanning import Scanner
 CONVINCING_RECORDS = 64  # with wide markers, so many good records in a row are no accident
 MOST_SCANNED_BYTES = 256 << 20
 BATCH_BYTES = 4 << 20
+_SIZED_DTYPES = ("f8", "f4", "c16", "i2", "u1")
 
 
 def advice(descriptor: int, start: int, end: int, layout: Layout) -> str:
@@ -39,6 +40,8 @@ def _alternatives(layout: Layout) -> Iterator[Layout]:
                 other = Layout(layout.dtype, prefix, counts_bytes, is_fortran)
                 if other != layout and (_is_wide(other) or not is_fortran):
                     yield other
+        if code == "i8" and _is_wide(layout):
+            yield from (layout._replace(dtype=np.dtype(other)) for other in _SIZED_DTYPES)
 
 
 def _opening_end(descriptor: int, start: int, end: int, layout: Layout) -> int | None:
@@ -66,6 +69,8 @@ def _fits(descriptor: int, start: int, end: int, layout: Layout) -> bool:
 
 
 def _changes(layout: Layout, other: Layout) -> str:
+    if other.dtype != layout.dtype:
+        return f"a dtype of {other.dtype.itemsize} bytes, such as {other.dtype}"
     changes = []
     order = "big" if other.prefix.str[0] == ">" else "little"
     is_flipped = other.prefix.itemsize > 1 and other.prefix.isnative != layout.prefix.isnative

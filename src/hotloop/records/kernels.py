@@ -25,6 +25,12 @@ LONGEST_FOLDED = 4 * FOLDED_ITEMS
 AHEAD_BYTES = 4096
 
 
+def _look_ahead(a: Any, index: Any) -> None:
+    """The CPU's own prefetching does not keep up with steps of uneven length."""
+    prefetch(a, index + AHEAD_BYTES // a.itemsize)
+    prefetch(a, index + (AHEAD_BYTES + LINE_BYTES) // a.itemsize)
+
+
 def _copy(target: Any, at: Any, source: Any, start: Any, size: Any) -> None:
     """May also overwrite what follows in `target`. Copying too much costs less than a branch on the
     size of a short record, which cannot be predicted."""
@@ -53,12 +59,10 @@ def scan(data: Any, layout: Any, offsets: Any, count: Any, values: Any) -> Any:
     start = position = np.int64(0)
     filled = offsets[count] << item_shift
     while count + 1 < len(offsets) and position + gap <= end:
-        # Each load's address comes from the last, so the CPU cannot run ahead by itself.
-        prefetch(data, position + AHEAD_BYTES)
-        prefetch(data, position + AHEAD_BYTES + LINE_BYTES)
+        _look_ahead(data, position)
         marker = typed(data, position, 1, like)[0].astype(np.int64)
         units = abs(marker) if constant(is_fortran) else marker
-        size = units * unit_bytes
+        size = units * constant(unit_bytes)
         if units < 0 or units > end or size > end - gap - position:
             break
         if constant(is_fortran):
@@ -96,7 +100,9 @@ def encode(spaced: Any, first: Any, layout: Any, longest_bytes: Any, out: Any) -
             break
         marker = (size if unit_bytes == 1 else length).astype(like.dtype)
         typed(out, filled, 1, like)[0] = marker
-        _copy(out, filled + width, data, (offsets[record] << item_shift) + record * gap_bytes, size)
+        start = (offsets[record] << item_shift) + record * gap_bytes
+        _look_ahead(data, start)
+        _copy(out, filled + width, data, start, size)
         if constant(is_fortran):
             typed(out, filled + width + size, 1, like)[0] = marker
         filled += size + gap
@@ -128,8 +134,7 @@ def _reduced_record(record: Any, name: Any, start: Any) -> Any:
     step = np.add if name == "sum" else np.minimum if name == "min" else np.maximum
     kinds = record.dtype.kind + start.dtype.kind
     if kinds in ("ff", "ii", "uu", "if", "uf") and len(record) <= LONGEST_FOLDED:
-        prefetch(record, AHEAD_BYTES // record.itemsize)
-        prefetch(record, (AHEAD_BYTES + LINE_BYTES) // record.itemsize)
+        _look_ahead(record, 0)
         result, done = step(start, fold_few(record, 0, step, start)), FOLDED_ITEMS
         while done < len(record):
             result = step(result, fold_few(record, done, step, start))

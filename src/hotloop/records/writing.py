@@ -16,7 +16,7 @@ from hotloop.records.ragged import Array, Ragged
 from hotloop.records.reading import Counts, Path
 from hotloop.records.replacing import replacing
 
-BUFFER_BYTES = 512 << 10
+BUFFER_BYTES = 2 << 20
 CONVERTED_BYTES = 16 << 20  # at a time
 GROUPED_RECORDS = 4096
 GFORTRAN_SUBRECORD_BYTES = 2**31 - 9
@@ -49,13 +49,16 @@ def write_records(
     if isinstance(header, int | np.integer | str):
         raise TypeError(f"header is the bytes to write before the records, not {header!r}")
     batches = _batches(records)
-    first = next(batches, None)
-    if dtype is None and first is not None:
-        layout = make_layout(first.dtype, prefix, counts, byteorder, fortran)
+    seen = []
+    for batch in batches if dtype is None else ():
+        seen.append(batch)
+        if batch.size:  # an empty list says nothing of the dtype
+            layout = make_layout(batch.dtype, prefix, counts, byteorder, fortran)
+            break
     with replacing(os.fspath(path), sync) as file:
         file.write(header)
         writer = _Writer(file, layout, longest_bytes)
-        for batch in itertools.chain([] if first is None else [first], batches):
+        for batch in itertools.chain(seen, batches):
             if batch.dtype == layout.dtype:
                 writer.write(batch)
                 continue
