@@ -10,6 +10,7 @@ from hotloop.runtime.threads import get_num_threads, set_num_threads
 from hotloop.signature import ArraySpec
 
 if TYPE_CHECKING:
+    from hotloop import dask as dask
     from hotloop import tflite
     from hotloop.foreign.loading import load
     from hotloop.measure.difference import Difference, compare
@@ -73,8 +74,8 @@ _LAZY = {
 def __getattr__(name: str) -> Any:
     from importlib import import_module
 
-    if name == "tflite":
-        return import_module("hotloop.tflite")
+    if name in ("dask", "tflite"):
+        return import_module(f"hotloop.{name}")
     if name not in _LAZY:
         raise AttributeError(f"module 'hotloop' has no attribute {name!r}")
 
