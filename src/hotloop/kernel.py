@@ -40,6 +40,7 @@ class Kernel(NativeCallable):
     __name__: str
     __qualname__: str
     _profiler: Profiler | None
+    _on_dask: Callable[..., Any]  # if set, it takes the calls that have Dask arrays
     # While `hotloop profile` runs a script: the kernels that it called, each with its profiler.
     _watched: ClassVar[dict[Kernel, Profiler] | None] = None
 

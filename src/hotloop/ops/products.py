@@ -25,9 +25,18 @@ def gemm(a: Any, b: Any, c: Any = None, *, alpha: Any = 1, beta: Any = 0) -> Any
 
     Batch axes broadcast, any strides will do, and `c` may overlap `a` or `b`. With `beta` zero the
     old `c` is not read. Integers narrower than 32 bits are multiplied and summed as int32. `b` may
-    come from `pack`.
+    come from `pack`. With Dask arrays the result is a Dask array.
     """
     return _gemm(a, b, c, alpha, beta)
+
+
+def _gemm_on_dask(a: Any, b: Any, c: Any = None, *, alpha: Any = 1, beta: Any = 0) -> Any:
+    from hotloop.dask.products import chunked_product
+
+    return chunked_product(gemm, _product_shape, a, b, c, alpha, beta)
+
+
+gemm._on_dask = _gemm_on_dask
 
 
 @kernel

@@ -69,7 +69,13 @@ def accepted(value: Any, allows_specs: bool = False) -> Any:
     advice = "pass a NumPy array, a number or a tuple of them"
     if isinstance(value, list | range) or hasattr(value, "__array__"):
         advice = "pass `np.asarray(x)`"
+    if is_dask(value):
+        advice = "call `hotloop.dask.apply(kernel, ...)` with each Dask array as an argument"
     raise UnsupportedValue(f"of type {type(value).__name__}, which kernels do not take: {advice}")
+
+
+def is_dask(value: object) -> bool:
+    return hasattr(type(value), "__dask_graph__")
 
 
 def _is_record(value: object) -> bool:

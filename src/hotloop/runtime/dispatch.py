@@ -21,6 +21,7 @@ from hotloop.runtime.arguments import (
     UnsupportedValue,
     accepted,
     callables_among,
+    is_dask,
     signature_text,
     with_constant,
 )
@@ -72,12 +73,18 @@ class Dispatcher:
             self._publish([])
 
     def _publish(self, entries: list[Entry]) -> None:
-        table = Table(self.function, self.resolve, entries)
+        table = Table(self.function, self._answer, entries)
         # One statement with no call in it, so no interrupt can leave the pointer without an owner.
         self._native.table, self._table = pointer(table.native), table
 
-    def resolve(self, /, *args: Any, **kwargs: Any) -> Resolution:
+    def _answer(self, /, *args: Any, **kwargs: Any) -> Resolution | tuple[int, Any]:
         """Called by the native entry when none of its table's entries matches."""
+        on_dask = getattr(self.kernel, "_on_dask", None)
+        if on_dask and any(map(is_dask, (*args, *kwargs.values()))):
+            return 0, on_dask(*args, **kwargs)
+        return self.resolve(*args, **kwargs)
+
+    def resolve(self, /, *args: Any, **kwargs: Any) -> Resolution:
         try:
             return self._resolve(args, kwargs)
         except CompileError as error:

@@ -226,12 +226,18 @@ def drop_held(flat: Flat) -> None:
 
 
 def ask_python(table: Table, flat: Flat, args: Array[Object], count: int, names: Object) -> Object:
-    """`resolve` returns an entry's address, the values to run it on, and the entry's owner."""
+    """`resolve` returns an entry's address, the values to run it on, and the entry's owner; or
+    zero and the call's result."""
     while True:
         answer = c.PyObject_Vectorcall(table.resolve, args, count, names)
         if not answer:
             return NULL
         entry: Entry = c.PyLong_AsVoidPtr(c.PyTuple_GetItem(answer, 0))
+        if not entry:
+            result = c.PyTuple_GetItem(answer, 1)
+            c.Py_IncRef(result)
+            c.Py_DecRef(answer)
+            return result
         # Compiling takes time, in which another thread could set an array's shape or dtype.
         if describe(flat, c.PyTuple_GetItem(answer, 1)) and has_key(flat, entry, 0, entry.words):
             result = run(entry, flat)
