@@ -82,8 +82,11 @@ def restore(arrays, initial):
         array[...] = values
 
 
-def race_runs(runs, options):
-    """The best seconds of each library. All must give what the first, a peer, gives."""
+def race_runs(runs, options, magnitude=0):
+    """The best seconds of each library. All must give what the first, a peer, gives.
+
+    Results that are small differences are only as exact as the `magnitude` of their terms.
+    """
     expected, best = None, [np.inf] * len(runs)
     spent = [0.0] * len(runs)
     least_rounds, enough_seconds = (3, 0.1) if options.quick else (6, 0.5)
@@ -105,7 +108,7 @@ def race_runs(runs, options):
             if expected is None:
                 expected = np.array(output)
             elif turn == 0 or (turn == least_rounds - 1 and run.is_ours):
-                _compare(run.library, np.asarray(output), expected)
+                _compare(run.library, np.asarray(output), expected, magnitude)
             del output
     results = [(run.library, s) for run, s in zip(runs, best, strict=True)]
     return dict(sorted(results, key=lambda result: -result[1]))
@@ -134,10 +137,11 @@ def _check(contender, timer, expected):
     _compare(contender.library, contender.output, expected)
 
 
-def _compare(library, output, expected):
+def _compare(library, output, expected, magnitude=0):
     # Rounding stays far below this, and one wrong or missing term goes above it.
     dtype = output.dtype
-    tolerance = 256 * np.finfo(dtype).eps * np.abs(expected).max() if dtype.kind in "fc" else 0
+    magnitude = max(magnitude, np.abs(expected).max())
+    tolerance = 256 * np.finfo(dtype).eps * magnitude if dtype.kind in "fc" else 0
     error = np.abs(output - expected).max()
     if not error <= tolerance:
         raise SystemExit(f"{library} is wrong by {error:.3g} (allowed: {tolerance:.3g})")

@@ -2,6 +2,7 @@
 
 from benchmarks.harness import Suite
 from benchmarks.suites import (
+    clusters,
     convolutions,
     distances,
     exports,
@@ -14,6 +15,7 @@ from benchmarks.suites import (
     pipelines,
     products,
     records,
+    simulations,
     special,
     stencils,
     transposes,
@@ -57,6 +59,10 @@ SUITES = {
     "records": Suite("read a record file, and sum each record", 1.7, records.in_memory, worst=1.7),
     "recordmap": Suite("the same with mmap=True", 3, records.mapped, worst=3),
     "recordout": Suite("write a record file", 0.5, records.writing, False, worst=0.5),
+    "dask": Suite("a stencil on a cluster, beside map_overlap", 2, clusters.stencil),
+    "federated": Suite("federated averaging, batch size 1", 10, simulations.federated),
+    "fedbatches": Suite("the same with larger batches", 1, simulations.federated_batches),
+    "election": Suite("election resampling", 3, simulations.election, worst=3),
     "call": Suite("a call with three tiny arrays", 2, overheads.call, threaded=False),
     "cold": Suite("import and first call, cold cache", 1, overheads.cold, threaded=False),
     "cached": Suite("import and first call, warm cache", 3, overheads.cached, threaded=False),
