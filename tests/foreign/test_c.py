@@ -1,8 +1,11 @@
 """C means what gcc makes of it."""
 
+from pathlib import Path
+
 import numpy as np
 import pytest
 
+import benchmarks
 import hotloop
 
 INTEGERS = np.array([0, 1, -1, 2, -2, 7, -7, 100, -128, 255, 40000, -40000], np.int32)
@@ -179,6 +182,19 @@ def test_a_loaded_kernel_is_scheduled_explained_checked_and_profiled(source, rng
     assert [nest.line for nest in report.nests] == [4]
     report.save(tmp_path / "report.html")
     assert "c[i][j] = sum;" in (tmp_path / "report.html").read_text()
+
+
+@pytest.mark.parametrize(("stride", "pad"), [(1, 1), (2, 0)])
+def test_a_naive_convolution_is_freed_of_its_dependence_chain(rng, stride, pad):
+    convolve = hotloop.load(Path(benchmarks.__file__).with_name("convolution.c"))
+    x, w = rng.random((1, 9, 9, 32), "f4"), rng.random((20, 3, 3, 32), "f4")
+    expected = hotloop.conv2d(x, w, stride=stride, padding=pad)
+    args = (*x.shape, *expected.shape[1:], 3, 3, stride, pad, x, w, np.empty_like(expected))
+    convolve(*args)
+    np.testing.assert_allclose(args[-1], expected, rtol=1e-5)
+    report = convolve.explain(*args, machine="skylake-avx512")
+    assert report.written.bottleneck == "dependence chain"
+    assert report.planned.seconds < report.written.seconds / 4
 
 
 def test_arguments_are_checked_against_their_declarations(source):
