@@ -4,7 +4,7 @@ from typing import Any, NamedTuple
 
 import numpy as np
 
-from hotloop.hints import constant
+from hotloop.hints import constant, split_last
 from hotloop.network.rounding import clamped, factors_of, nearest, scaled, storage
 from hotloop.ops.windows import Window, check_outputs, reach
 
@@ -116,9 +116,10 @@ def _padded(x: Any, filters: Filters, corner: Any, out_shape: Any, channels: Any
 def _dense(image: Any, words: Any, filters: Filters, out: Any) -> None:
     (y_stride, x_stride), (y_dilation, x_dilation) = filters.window.stride, filters.window.dilation
     channels = words.shape[4]
+    tables = split_last(filters.table, words.shape[0], channels)
+    target = split_last(out, words.shape[0], channels)
     for g in range(words.shape[0]):
-        first = g * channels
-        table, target = filters.table[:, first:], out[..., first:]
+        table = tables[:, g]
         for n in range(out.shape[0]):
             for y in range(out.shape[1]):
                 for x in range(out.shape[2]):
@@ -133,7 +134,7 @@ def _dense(image: Any, words: Any, filters: Filters, out: Any) -> None:
                                         pixel = image[n, row, column, g, k * words.shape[5] + item]
                                         weight = words[g, dy, dx, k, c, item]
                                         total += np.int32(pixel) * np.int32(weight)
-                        target[n, y, x, c] = _rounded(total, table, c, filters)
+                        target[n, y, x, g, c] = _rounded(total, table, c, filters)
 
 
 def _depthwise(image: Any, filters: Filters, out: Any) -> None:
