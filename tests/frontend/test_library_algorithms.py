@@ -281,3 +281,13 @@ def test_histograms_of_many_values(dtype):
         a = (offset + 40 * rng.standard_normal(5000)).astype(dtype)
         args = a, sample(5000), (offset - 25, offset + 75)
         assert_same(compiled(*args), count(*args))
+
+
+def test_an_outer_sum_may_overwrite_its_operands():
+    def relax(path):
+        for k in range(len(path)):
+            path[:] = np.minimum(path, np.add.outer(path[:, k], path[k]))
+        return np.subtract.outer(path[0] * 2, 3), np.multiply.outer(2, 3)
+
+    agree(relax, sample((19, 19), "i8"))
+    agree(relax, sample((5, 5), ">f8"))

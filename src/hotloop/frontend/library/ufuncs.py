@@ -9,12 +9,12 @@ from hotloop.frontend.library.reductions import count_along, extreme, sum_type
 from hotloop.frontend.primitives.intrinsics import (
     axes,
     deliver,
+    dense_copy,
     element,
     for_each,
     from_function,
     part,
     reduce_axes,
-    reusable,
     set_element,
 )
 from hotloop.frontend.registry import implements
@@ -28,7 +28,8 @@ def require_binary(ufunc: Any) -> None:
 @implements(np.ufunc.outer)
 def outer(ufunc: Any, a: Any, b: Any, *, out: Any = None, dtype: Any = None) -> Any:
     require_binary(ufunc)
-    a, b = reusable(a), reusable(b)
+    # The copies are small beside the result, which can then overwrite the array they came from.
+    a, b = dense_copy(np.asarray(a)), dense_copy(np.asarray(b))
     shape = a.shape + b.shape
     left = from_function(shape, a.dtype, lambda at: element(a, at[: a.ndim]))
     right = from_function(shape, b.dtype, lambda at: element(b, at[a.ndim :]))
