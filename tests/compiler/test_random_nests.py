@@ -6,6 +6,7 @@
 import os
 import random
 
+import numpy as np
 import pytest
 import random_slices
 from harness import (
@@ -34,7 +35,9 @@ EXAMPLES = int(os.environ.get("HOTLOOP_TEST_EXAMPLES", "10"))
 
 
 def seeded(examples):
-    return settings(
+    """Tries each seed below `examples`. Hypothesis would draw from a wider range by the constants
+    in whichever modules are loaded, which differ from run to run."""
+    configure = settings(
         max_examples=examples,
         derandomize=True,
         deadline=None,
@@ -42,6 +45,7 @@ def seeded(examples):
         phases=[Phase.explicit, Phase.generate],  # a smaller seed is no simpler
         suppress_health_check=list(HealthCheck),
     )
+    return lambda test: configure(given(seed=st.sampled_from(range(examples)))(test))
 
 
 def function_from(rng, source):
@@ -135,31 +139,35 @@ def same_bits(rng, source=None):
 
 
 @seeded(EXAMPLES)
-@given(seed=st.integers(0, 2**32))
 def test_neither_threads_nor_heat_change_the_bits(machine_shape, seed):
     same_bits(random.Random(f"{machine_shape.name} {seed}"))
 
 
 @seeded(EXAMPLES)
-@given(seed=st.integers(0, 2**32))
 def test_plans_for_the_real_sizes(machine_shape, seed):
     own_plans(random.Random(f"{machine_shape.name} {seed}"))
 
 
 @seeded(EXAMPLES)
-@given(seed=st.integers(0, 2**32))
 def test_plans_for_large_sizes(machine_shape, seed):
     large_plans(random.Random(f"{machine_shape.name} {seed}"))
 
 
 @seeded(EXAMPLES)
-@given(seed=st.integers(0, 2**32))
 def test_fused_and_time_tiled_stencils(machine_shape, seed):
     stencils(random.Random(f"{machine_shape.name} {seed}"))
 
 
 @seeded(4 * EXAMPLES)
-@given(seed=st.integers(0, 2**32))
 def test_random_legal_plans(seed):
     """These do not depend on the machine's shape."""
     legal_plans(random.Random(seed))
+
+
+def test_a_loop_with_no_effect():
+    @hotloop.kernel
+    def idle(a):
+        for i in range(len(a)):
+            unused = a[i] + 1  # noqa: F841
+
+    assert idle(np.ones(1000)) is None
