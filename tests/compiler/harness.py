@@ -50,6 +50,7 @@ def compiling(scheduler=schedule, hot_at_once=False):
         patch.setattr(compiler.Compilation, "variant", recorded)
         patch.setattr(compiler, "schedule", scheduler)
         patch.setattr(compiled, "FIRST_HOT_NS", 1 if hot_at_once else 10**15)
+        patch.setattr(compiled, "COSTLY_COMPILE_FACTOR", 1)
         yield variants
 
 

@@ -21,7 +21,7 @@ from hotloop.runtime.arguments import Signature, signature_text
 from hotloop.runtime.boxes import Boxes
 from hotloop.runtime.native import layouts
 from hotloop.runtime.process import borrow, lock, pointer, runtime, words
-from hotloop.signature import ConstantNeeded, Interface, SiteKey, size_class
+from hotloop.signature import ConstantNeeded, Interface, SiteKey, SiteShape, size_class
 
 if TYPE_CHECKING:
     from hotloop.compiler import Compilation
@@ -31,6 +31,8 @@ if TYPE_CHECKING:
 FIRST_HOT_NS = 200_000
 LAST_HOT_NS = 30_000_000
 MAX_EXACT_SHAPES = 256
+# Deep nests and long programs take much longer to compile again, and gain less.
+SIMPLE_EXTENTS, SIMPLE_SITES, COSTLY_COMPILE_FACTOR = 4, 16, 100
 EAGER_SHAPES = 24
 
 # Kernels that are equal in content, such as closures from one factory, share their code.
@@ -87,7 +89,8 @@ class Compiled:
             raise InternalError("a loop nest has too many trip counts for the runtime")
         self._sites = (layouts.Site * len(self.interface.sites))()
         for site, shape in zip(self._sites, self.interface.sites, strict=True):
-            site.extents, site.length, site.hot_ns = shape.extents, shape.length, FIRST_HOT_NS
+            site.extents, site.length = shape.extents, shape.length
+            site.hot_ns = self._hot_ns(shape, 0)
             site.eager_shapes = EAGER_SHAPES * shape.is_reached_once
             site.buckets = pointer(self._keep((ctypes.c_void_p * layouts.BUCKETS)()))
         return layouts.Program(
@@ -99,6 +102,11 @@ class Compiled:
             show=borrow(texts.show),
             raise_error=borrow(self._keep(self._raise_error)),
         )
+
+    def _hot_ns(self, shape: SiteShape, shapes_compiled: int) -> int:
+        is_simple = shape.extents <= SIMPLE_EXTENTS and len(self.interface.sites) <= SIMPLE_SITES
+        wait_ns = FIRST_HOT_NS * (1 if is_simple else COSTLY_COMPILE_FACTOR)
+        return min(wait_ns * (1 + shapes_compiled), max(LAST_HOT_NS, wait_ns))
 
     def _keep(self, value: Any) -> Any:
         self._kept.append(value)
@@ -131,7 +139,7 @@ class Compiled:
             if is_exact:
                 count = self._exact_counts[site] = self._exact_counts[site] + 1
                 self._sites[site].eager_shapes -= 1
-                hot_ns = min(FIRST_HOT_NS * (1 + count), LAST_HOT_NS)
+                hot_ns = self._hot_ns(self.interface.sites[site], count)
                 self._sites[site].hot_ns = hot_ns if count < MAX_EXACT_SHAPES else 0
             loaded = layouts.Variant(key=pointer(self._keep(words(codes))), run=run)
             return ctypes.addressof(self._keep(loaded))
