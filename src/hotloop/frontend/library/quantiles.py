@@ -17,6 +17,9 @@ from hotloop.frontend.primitives.intrinsics import (
 )
 from hotloop.frontend.registry import implements
 
+LONGEST_NETWORK = 32  # lanes up to this long are sorted side by side, a batch at a time
+BATCH = 128
+
 
 def partition(work: Any, low: Any, high: Any, goes_first: Any) -> Any:
     """Moves some of `work[low:high]` to its front, without branching. Gives the split."""
@@ -77,13 +80,57 @@ def statistics(a: Any, axis: Any, count: Any, dtype: Any, skips_nan: Any, comput
     return result
 
 
+def sort_columns(work: Any) -> None:
+    """Batcher's merge exchange, whose steps are the same for every column. A NaN fills its own."""
+    size, top = np.int64(len(work)), np.int64(1)
+    while 2 * top < size:
+        top *= 2
+    bit = top
+    while bit > 0:
+        span, wanted, gap = top, np.int64(0), bit
+        while gap > 0:
+            row = np.int64(0)
+            while row + gap < size:
+                if row & bit == wanted:
+                    for n in range(BATCH):
+                        x, y = element(work, (row, n)), element(work, (row + gap, n))
+                        set_element(work, (row, n), np.minimum(x, y))
+                        set_element(work, (row + gap, n), np.maximum(x, y))
+                row += 1
+            span, wanted, gap = span >> 1, bit, span - bit
+        bit >>= 1
+
+
+def medians_of_rows(rows: Any, kind: Any) -> Any:
+    count, size = rows.shape
+    result, work = np.empty(count, kind), np.zeros((size, BATCH), rows.dtype)
+    start = 0
+    while start < count:
+        width = min(BATCH, count - start)
+        work[:, :width] = rows[start : start + width].T
+        sort_columns(work)
+        for n in range(width):
+            lower, upper = element(work, ((size - 1) >> 1, n)), element(work, (size >> 1, n))
+            set_element(result, (start + n,), midway(lower, upper, size, kind))
+        start += BATCH
+    return result
+
+
+def midway(lower: Any, upper: Any, size: Any, kind: Any) -> Any:
+    return 0 + kind(lower) if size & 1 else (0 + kind(lower) + kind(upper)) / 2
+
+
 def middle(a: Any, axis: Any, keepdims: Any, skips_nan: Any) -> Any:
     kind = a.dtype.type if a.dtype.kind == "f" else np.float64
 
     def compute(_: Any, work: Any, size: Any) -> Any:
         lower, upper = ranked(work, size, (size - 1) >> 1)
-        return 0 + kind(lower) if size & 1 else (0 + kind(lower) + kind(upper)) / 2
+        return midway(lower, upper, size, kind)
 
+    rows = lanes(a, axis) if a.ndim == 2 and isinstance(axis, int) else None
+    if rows is not None and a.dtype.kind in "iuf" and not skips_nan:
+        if len(rows) >= BATCH and 0 < rows.shape[1] <= LONGEST_NETWORK:
+            return with_axes_kept(medians_of_rows(rows, kind), a, axis, keepdims)
     return with_axes_kept(statistics(a, axis, 1, kind, skips_nan, compute)[0], a, axis, keepdims)
 
 
