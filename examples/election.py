@@ -21,24 +21,22 @@ import hotloop
 QUANTILES = 0.025, 0.25, 0.5, 0.75, 0.975
 
 
+def mean_less_median(shares):
+    return shares.mean(axis=1) - np.median(shares, axis=1)
+
+
 @hotloop.kernel
 def delegation_gaps(votes, turnout, delegations, target, tolerance):
     """Mean less median share, for each delegation whose vote-weighted mean is near `target`."""
-    shares = votes / turnout
-    gaps = np.empty(len(delegations))
-    kept = 0
-    for districts in delegations:
-        if abs(votes[districts].sum() / turnout[districts].sum() - target) <= tolerance:
-            gaps[kept] = shares[districts].mean() - np.median(shares[districts])
-            kept += 1
-    return gaps[:kept]
+    weighted = votes[delegations].sum(axis=1) / turnout[delegations].sum(axis=1)
+    kept = delegations[np.abs(weighted - target) <= tolerance]
+    return mean_less_median((votes / turnout)[kept])
 
 
 @hotloop.kernel
 def scattered_gaps(scattered, turnout):
     """Mean less median share, for each row of votes by district."""
-    shares = scattered / turnout
-    return shares.mean(axis=1) - np.median(shares, axis=1)
+    return mean_less_median(scattered / turnout)
 
 
 def draw_delegations(rng, districts, seats, count):

@@ -66,22 +66,9 @@ def election(options):
     scattered = rng.multivariate_hypergeometric(own_turnout, own_votes, 100_000)
     near = votes, turnout, drawn, own_votes / own_turnout.sum(), 0.01
     cases = {
-        "delegations": (example.delegation_gaps, _numpy_delegation_gaps, near),
-        "scattered": (example.scattered_gaps, _numpy_scattered_gaps, (scattered, own_turnout)),
+        "delegations": (example.delegation_gaps, near),
+        "scattered": (example.scattered_gaps, (scattered, own_turnout)),
     }
-    for case, (ours, peer, args) in cases.items():
-        runs = [Run("NumPy", partial(peer, *args)), Run(OURS, partial(ours, *args))]
+    for case, (kernel, args) in cases.items():
+        runs = [Run("NumPy", partial(kernel.py_func, *args)), Run(OURS, partial(kernel, *args))]
         yield Result(case, "float64", race_runs(runs, options, magnitude=1))  # that of a share
-
-
-def _numpy_delegation_gaps(votes, turnout, delegations, target, tolerance):
-    weighted = votes[delegations].sum(axis=1) / turnout[delegations].sum(axis=1)
-    return _gaps((votes / turnout)[delegations[abs(weighted - target) <= tolerance]])
-
-
-def _numpy_scattered_gaps(scattered, turnout):
-    return _gaps(scattered / turnout)
-
-
-def _gaps(shares):
-    return shares.mean(axis=1) - np.median(shares, axis=1)
