@@ -67,7 +67,9 @@ def read_votes(source, party, rival):
     votes, others = (c.str.replace(",", "").astype(float).to_numpy(np.int64) for c in columns[1:])
     for row in table.index[votes + others == 0]:
         sys.exit(f"{source}: columns {party!r} and {rival!r} have no votes in row {row + 1}")
-    return columns[0].to_numpy(), votes, votes + others
+    for row in table.index[columns[0].str.contains(r"\btotals?\b", case=False)]:
+        sys.exit(f"{source}: column 'state' has a total in row {row + 1}; keep only districts")
+    return columns[0].str.upper().to_numpy(), votes, votes + others
 
 
 def sample_csv(rng):
@@ -94,7 +96,7 @@ def main(argv=None):
     if not args.file:
         print("No file given: using synthetic data.")
     states, votes, turnout = read_votes(args.file or sample_csv(rng), args.party, args.rival)
-    own = states == args.state
+    own = states == args.state.upper()
     if not own.any():
         sys.exit(f"column 'state' has no {args.state!r}: set --state to one of {sorted({*states})}")
     target = votes[own].sum() / turnout[own].sum()

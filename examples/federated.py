@@ -76,6 +76,7 @@ def read_table(path):
     except (OSError, ValueError, csv.Error) as error:
         sys.exit(f"{path}: {error}")
     table = table.dropna(how="all").rename(columns=str.strip)
+    table = table.drop(columns=[n for n in table.filter(like="Unnamed") if table[n].isna().all()])
     if table.empty or table.shape[1] < 2 or not pd.api.types.is_integer_dtype(table.index):
         sys.exit(f"{path}: expected a header on the first line, then rows of features and a label")
     if pd.to_numeric(table.columns[:-1], errors="coerce").notna().all():
@@ -87,6 +88,10 @@ def read_table(path):
             wanted = "a label" if is_label else "a number such as 1234.5"
             found = texts.fillna("")[row]
             sys.exit(f"{path}: column {name!r} has {found!r} in row {row + 1}; expected {wanted}")
+    label = table.columns[-1]
+    table[label] = table[label].str.replace(r"\.0+$", "", regex=True)
+    if table[label].str.fullmatch(r"-?\d*\.\d+").any():
+        sys.exit(f"{path}: the last column, {label!r}, has fractions; expected class labels")
     return table
 
 

@@ -99,10 +99,6 @@ def row_sums(a):
     return a.sum(axis=1)
 
 
-def row_medians(a):
-    return np.median(a, axis=1)
-
-
 def rotated(a):
     return a * (1 + 2j)
 

@@ -61,6 +61,7 @@ def test_federated_learns_its_synthetic_data(capsys):
         ("age,size,kind\n1,big,a\n", "column 'size' has 'big' in row 1"),
         ("age,size,kind\n1,2,a\n3,,b\n", "column 'size' has '' in row 2"),
         ("age,size,kind\n1,2,\n", "column 'kind'"),
+        ("age,size,\n1,2.5,\n", "the last column, 'size', has fractions"),
         ("age,kind\n1,a\n", "column 'size'"),
         ("1,2,a\n3,4,b\n", "expected a header"),
     ],
@@ -99,7 +100,7 @@ def test_election_reports_and_plots(tmp_path, capsys):
 
 
 def test_election_reads_a_spreadsheet_export(tmp_path):
-    (tmp_path / "votes.csv").write_text('\ufeffState,Dem,Rep\r\nPA ,"1,200",800\r\n,,\r\n', "utf-8")
+    (tmp_path / "votes.csv").write_text('\ufeffState,Dem,Rep\r\npa ,"1,200",800\r\n,,\r\n', "utf-8")
     found = election.read_votes(tmp_path / "votes.csv", "dem", "rep")
     assert [column.tolist() for column in found] == [["PA"], [1200], [2000]]
 
@@ -109,6 +110,7 @@ def test_election_reads_a_spreadsheet_export(tmp_path):
     [
         ("state,dem,gop\nPA,1,2\n", "column 'rep'"),
         ("state,dem,rep\nPA,1,2\nPA,1.200,2\n", "column 'dem' has '1.200' in row 2"),
+        ("state,dem,rep\nPA,1,2\nTotal,1,2\n", "a total in row 2"),
         ("state,dem,rep\nPA,0,0\n", "no votes in row 1"),
         ("state,dem,rep\nPA,1,2\n", "column 'state' has no 'Sample'"),
     ],
