@@ -107,6 +107,7 @@ class Instrumenter:
             stmt = replace(stmt, independent=False)
         if isinstance(stmt, RunVariant):
             self._sites[stmt.site] = around
+            stmt = replace(stmt, shortcut=())  # only a variant has timers in it
         elif _is_function_call(stmt) and not self.functions:
             regions = self._around_calls.regions | around.regions
             self._around_calls = _Around(regions, bool(regions))
