@@ -154,3 +154,15 @@ def test_every_output_at_empty_and_enormous_sizes(name):
         saved = json.loads(json.dumps(report.to_dict(), allow_nan=False))
         assert saved["written"]["traffic"] == report.written.traffic
         assert saved["planned"]["seconds"] == report.planned.seconds > 0
+
+
+def test_a_loop_too_large_to_analyse_says_so(monkeypatch):
+    def relax(steps, a, b):
+        for _ in range(steps):
+            b[1:-1] = a[2:] + a[:-2]
+            a[1:-1] = b[2:] + b[:-2]
+
+    assert "too many statements" not in str(hotloop.kernel(relax).explain(10, VECTOR, VECTOR))
+    monkeypatch.setattr("hotloop.regions.choosing.MAX_LOOPS", 2)
+    report = hotloop.kernel(relax).explain(10, VECTOR, VECTOR)
+    assert any("too many statements" in note.text for note in report.nests[0].notes)

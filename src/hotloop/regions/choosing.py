@@ -101,17 +101,9 @@ class Chooser:
         return Choice(tuple(ahead), region, tuple(behind), run.length)
 
     def _is_manageable(self, run: Body) -> bool:
-        inner = list(walk.statements(run))
-        loops = [stmt for stmt in inner if isinstance(stmt, For)]
-        loads = [e for e in set(walk.all_expressions(run)) if isinstance(e, Load)]
-        if any(load.lanes > 1 for load in loads):  # a hint has vectorised it already
-            return False
-        accesses = Counter(load.array for load in loads)
-        stores = {stmt.target for stmt in inner if isinstance(stmt, Store)}
-        if (
-            len(loops) > MAX_LOOPS
-            or sum(accesses[store.array] for store in stores) > MAX_ACCESS_PAIRS
-        ):
+        # A hint has vectorised such a loop already.
+        has_vectors = any(isinstance(e, Load) and e.lanes > 1 for e in walk.all_expressions(run))
+        if has_vectors or is_over_budget(run):
             return False
         return self._keeps_to_itself(run[-1]) and not _has_aliases_across_nests(run)
 
@@ -145,6 +137,14 @@ class Chooser:
                 for a in walk.arrays(body)
             )
         )
+
+
+def is_over_budget(body: Body) -> bool:
+    inner = list(walk.statements(body))
+    accesses = Counter(e.array for e in set(walk.all_expressions(body)) if isinstance(e, Load))
+    stores = {stmt.target for stmt in inner if isinstance(stmt, Store)}
+    pairs = sum(accesses[store.array] for store in stores)
+    return sum(isinstance(stmt, For) for stmt in inner) > MAX_LOOPS or pairs > MAX_ACCESS_PAIRS
 
 
 def _has_aliases_across_nests(body: Body) -> bool:

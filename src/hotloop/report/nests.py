@@ -19,6 +19,7 @@ from hotloop.model.operations import Registers
 from hotloop.model.stencils import Stencil, Touch, stencil_of
 from hotloop.plan import tree
 from hotloop.plan.tree import Run
+from hotloop.regions.choosing import is_over_budget
 from hotloop.report import account, estimates
 from hotloop.report.estimates import Estimate, Figure, Figures, times
 from hotloop.report.evaluation import Evaluator
@@ -190,6 +191,10 @@ class NestReport:
             math = self.region.compilation.math
             notes = account.account(visit.nest, self.plan, math, self._numbers)
         notes += [visit.obstacle] if visit.obstacle else []
+        candidates = (*visit.around, *(() if visit.variant else visit.body))
+        for loop in [s for s in candidates if isinstance(s, For) and is_over_budget((s,))][-1:]:
+            text = "this loop has too many statements to analyse at once, so it keeps its order"
+            notes.append(Note("not reordered", text, line_of(loop), "Split it into several loops."))
         if visit.calls is None:
             loops = [loop for loop in visit.around if not isinstance(loop, For)] or visit.around
             text = "how often these loops are reached depends on data"
