@@ -56,3 +56,11 @@ def test_a_temporary_of_a_statement_that_runs_in_pieces(machine_shape):
                 a[i, j - 1] = -(limit if x > limit else x)
 
     agree(function, np.flip(sample((6, 5), "f4")), sample(5, "f4"), 1)
+
+
+def test_part_of_a_broadcast_expression_still_moves():
+    def rolled_difference(a, b, k):
+        return np.roll(a - b, k)
+
+    for k in (1, -3):
+        agree(rolled_difference, np.arange(7.0) * 10, np.arange(7.0), k)

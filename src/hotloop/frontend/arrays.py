@@ -144,7 +144,8 @@ def reader(b: Builder, value: Value, shape: Indices) -> Reader:
         if (trips := b.counters.get(index)) is not None:
             # An axis of one in a loop of one may as well move, which keeps its rows joinable.
             own = b.flags[flag]
-            flag = b.named(build.cast(op("eq", own, trips), I64), "moves")
+            moves = op("or", op("ne", own, 1), op("eq", trips, 1))
+            flag = b.named(build.cast(moves, I64), "moves")
             b.flags[flag] = own
         return build.mul(index, flag)
 
