@@ -1,6 +1,6 @@
 """Random nests under many plans, against the undecorated function.
 
-`HOTLOOP_TEST_EXAMPLES=500` makes a longer run.
+`HOTLOOP_TEST_EXAMPLES=500` makes a longer run, and tests/fuzz.py a run of any length.
 """
 
 import os
@@ -18,8 +18,6 @@ from harness import (
     threads,
     with_smaller_caches,
 )
-from hypothesis import HealthCheck, Phase, given, note, settings
-from hypothesis import strategies as st
 from random_nests import Call, random_layouts, random_source
 from random_plans import random_plan, with_small_blocks
 
@@ -35,33 +33,23 @@ EXAMPLES = int(os.environ.get("HOTLOOP_TEST_EXAMPLES", "10"))
 
 
 def seeded(examples):
-    """Tries each seed below `examples`. Hypothesis would draw from a wider range by the constants
-    in whichever modules are loaded, which differ from run to run."""
-    configure = settings(
-        max_examples=examples,
-        derandomize=True,
-        deadline=None,
-        database=None,
-        phases=[Phase.explicit, Phase.generate],  # a smaller seed is no simpler
-        suppress_health_check=list(HealthCheck),
-    )
-    return lambda test: configure(given(seed=st.sampled_from(range(examples)))(test))
+    return pytest.mark.parametrize("seed", range(examples))
 
 
 def function_from(rng, source):
     """A `source` that is given, such as a shortened one, replaces the one that is drawn."""
     drawn = random_source(rng)
-    note(source or drawn)
+    print(source or drawn)
     return defined(source or drawn)
 
 
-def noting(scheduler):
-    def noted(*args):
+def printing(scheduler):
+    def printed(*args):
         chosen = scheduler(*args)
-        note(outline(chosen.plan))
+        print(outline(chosen.plan))
         return chosen
 
-    return noted
+    return printed
 
 
 def run(rng, scheduler, calls, source, hot=False):
@@ -69,10 +57,10 @@ def run(rng, scheduler, calls, source, hot=False):
     function, is_exact = function_from(rng, source), rng.random() < 0.2
     dtype = rng.choice(FLOATS if is_exact else (*FLOATS, *FLOATS, "i2", "i4", "i8"))
     layouts = random_layouts(rng)
-    with compiling(noting(scheduler), hot):
+    with compiling(printing(scheduler), hot):
         kernel = hotloop.kernel(function, math="exact" if is_exact else "default")
         for call in [Call(rng, function, dtype, layouts, is_exact) for _ in range(calls)]:
-            note(repr(call))
+            print(call)
             expected = Expected(function, call.arguments, is_exact)
             for count in (1, 2):  # with `hot`, the second call gets code for its shape
                 with threads(count):
@@ -103,10 +91,10 @@ def large_plans(rng, source=None):
 def stencils(rng, source=None):
     writer = random_slices.Writer(rng)
     drawn, layout = writer.source(), rng.choice("CCCF")
-    note(source or drawn)
+    print(source or drawn)
     function = defined(source or drawn)
     longest = {1: 10**7, 2: 4000, 3: 400}[writer.rank]
-    with compiling(noting(for_large_sizes(rng, [longest]))), threads(2):
+    with compiling(printing(for_large_sizes(rng, [longest]))), threads(2):
         kernel = hotloop.kernel(function)
         for _ in range(3):
             Expected(function, random_slices.random_arguments(rng, writer.rank, layout)).check(
@@ -123,12 +111,12 @@ def same_bits(rng, source=None):
     """With tiny caches and cheap tasks, small sums are blocked and threaded as large ones are."""
     function, divisor = function_from(rng, source), rng.choice((1, 256, 1024))
     call = Call(rng, function, rng.choice(FLOATS), random_layouts(rng), noisy=True)
-    note(repr(call))
+    print(call)
 
     def scheduler(nest, key, machine):
         return schedule(nest, key, with_smaller_caches(machine, divisor))
 
-    with compiling(noting(scheduler), hot_at_once=True), pytest.MonkeyPatch.context() as patch:
+    with compiling(printing(scheduler), hot_at_once=True), pytest.MonkeyPatch.context() as patch:
         patch.setattr(search, "TASK_CYCLES", rng.choice((10, search.TASK_CYCLES)))
         kernel = hotloop.kernel(function)
         with threads(1):

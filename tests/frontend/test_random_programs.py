@@ -3,9 +3,12 @@
 `HOTLOOP_FUZZ_SEEDS=100:600` runs those seeds in place of the usual few.
 """
 
+import linecache
 import os
 import random
 import runpy
+import tempfile
+from pathlib import Path
 
 import pytest
 import typed_programs
@@ -107,19 +110,18 @@ def seeds(usual):
     return range(*map(int, given.split(":"))) if given else usual
 
 
-def defined(source, folder):
+def defined(source):
     print(source)  # shown if the test fails
-    path = folder / "program.py"
-    path.write_text(source)
-    return runpy.run_path(str(path))["function"]
+    with tempfile.TemporaryDirectory() as folder:
+        path = Path(folder, "program.py")
+        path.write_text(source)
+        linecache.cache[str(path)] = (len(source), None, source.splitlines(True), str(path))
+        return runpy.run_path(str(path))["function"]
 
 
-@pytest.mark.filterwarnings("ignore")
-@pytest.mark.parametrize("seed", seeds(range(24)))
-def test_typed_programs(seed, tmp_path, four_threads, monkeypatch):
-    monkeypatch.setenv("HOTLOOP_MACHINE", ("zen3", "skylake-avx512", "neoverse-n1")[seed // 3 % 3])
+def check_typed(seed):
     writer = typed_programs.Writer(seed)
-    function = defined(writer.program(), tmp_path)
+    function = defined(writer.program())
     kernel = hotloop.kernel(function, math=writer.math)
     for largest in ((2, 40), (6, 40), (18, 220))[seed % 3]:
         largest = min(largest, 30) if writer.is_deep else largest
@@ -134,8 +136,27 @@ def test_typed_programs(seed, tmp_path, four_threads, monkeypatch):
         assert_same((kernel(*ours), ours), (want, theirs))
 
 
-@pytest.mark.parametrize("seed", seeds([*range(14), 58]))
-def test_random_programs(seed, tmp_path):
-    function = defined("\n".join(Writer(seed).program()) + "\n", tmp_path)
+def check_control_flow(seed):
+    function = defined("\n".join(Writer(seed).program()) + "\n")
     for n in (0, 2, 3):
         agree(function, sample((4, 4), "i8", n), sample(4, "i8", seed), sample(4, "i8", 99), n)
+
+
+def typed(rng):
+    check_typed(rng.getrandbits(32))
+
+
+def control_flow(rng):
+    check_control_flow(rng.getrandbits(32))
+
+
+@pytest.mark.filterwarnings("ignore")
+@pytest.mark.parametrize("seed", seeds(range(24)))
+def test_typed_programs(seed, four_threads, monkeypatch):
+    monkeypatch.setenv("HOTLOOP_MACHINE", ("zen3", "skylake-avx512", "neoverse-n1")[seed // 3 % 3])
+    check_typed(seed)
+
+
+@pytest.mark.parametrize("seed", seeds([*range(14), 58]))
+def test_random_programs(seed):
+    check_control_flow(seed)

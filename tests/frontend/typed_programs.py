@@ -256,7 +256,10 @@ def arguments(dtypes, largest, seed):
         rooms = [r for r in made if r.dtype.type is dtypes[name].type and r.ndim >= len(shape)]
         rooms = [r for r in rooms if all(np.greater(r.shape[-len(shape) :], shape))]
         if rooms and rng.random() < 0.15:
-            room = rooms[0][1] if rooms[0].ndim > len(shape) else rooms[0]
+            room = rooms[0]
+            if room.ndim > len(shape):
+                # NumPy's assignment between a row and a column that cross is a listed difference.
+                room = room[1] if axes == "m" else room[:, 1]
             start = rng.integers(2)
             arrays.append(room[tuple(slice(start, start + size) for size in shape)])
         else:
