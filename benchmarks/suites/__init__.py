@@ -1,11 +1,15 @@
 """Every suite, by the name that selects it on the command line."""
 
+from functools import partial
+
+from benchmarks.fields.inputs import FORMS
 from benchmarks.harness import Suite
 from benchmarks.suites import (
     clusters,
     convolutions,
     distances,
     exports,
+    fields,
     irregular,
     loaded,
     models,
@@ -47,6 +51,13 @@ SUITES = {
     "triangular": Suite("nests that carry dependences, 1000 a side", 4, triangular.triangular),
     "transposes": Suite("transposes, and reductions along each axis", 1, transposes.transposes),
     "irregular": Suite("branchy code", 1, irregular.irregular, worst=0.8),
+    **{
+        "fields" if form == "usual" else f"fields-{form}": Suite(
+            f"kernels from nine fields: {title}", 2, partial(fields.in_form, form)
+        )
+        for form, title in FORMS.items()
+    },
+    "fields-busy": Suite("the same beside a busy process", 2, fields.beside_a_busy_process, False),
     "npbench": Suite("NPBench's NumPy versions, unchanged", 1, npbench.steady, worst=0),
     "npcold": Suite("NPBench's first calls, cold cache", 3, npbench.cold, False, worst=0),
     "int8": Suite("whole int8 models", models.int8_target(), models.int8),
