@@ -38,6 +38,8 @@ GENERATORS = {
     "legal_plans": ("test_random_nests", 1),
     "same_bits": ("test_random_nests", 2),
     "stencils": ("test_random_nests", 2),
+    "motifs": ("test_random_applications", 6),
+    "convolutions": ("test_random_applications", 2),
 }
 CPU_SECONDS_PER_CASE = 120
 WALL_SECONDS_PER_CASE = 3600  # a deadlock uses no CPU time

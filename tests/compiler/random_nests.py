@@ -11,6 +11,7 @@ RANKS = {"a": 2, "b": 2, "c": 2, "d": 3, "x": 1, "y": 1, "z": 1}  # as large as 
 FIXED = {"g": "nm", "h": "n"}  # whose extents are loop bounds
 SIZES, SCALARS = "nmp", "st"
 PARAMETERS = (*RANKS, *FIXED, "signs", "picks", *SIZES, "stride", "zero")
+LAYOUTS = "transposed transposed reversed spaced padded rolled swapped unaligned".split()
 MAX_POINTS = 5000
 SPARE = 8  # `signs` and `picks` are longer than any loop
 
@@ -246,27 +247,46 @@ class Call:
         return {name: ruler.shape for name, ruler in rulers.items()}
 
     def arguments(self):
-        arrays = {name: self._laid_out(name, array) for name, array in self.arrays.items()}
+        arrays = {
+            name: laid_out(array, self.layouts.get(name), self.edge)
+            for name, array in self.arrays.items()
+        }
         if shared := self.layouts.get("shared"):
-            first, second = shared
-            memory = guarded(np.concatenate([arrays[first].flat, arrays[second].flat]), self.edge)
-            for name, start in ((first, 0), (second, min(self.offset, arrays[first].size))):
-                arrays[name] = memory[start:][: arrays[name].size].reshape(arrays[name].shape)
+            share_memory(arrays, *shared, self.offset, self.edge)
         return [(arrays | self.numbers)[name] for name in PARAMETERS]
-
-    def _laid_out(self, name, array):
-        match self.layouts.get(name):
-            case "transposed":
-                return guarded(array.T.copy(), self.edge).T
-            case "reversed":
-                return guarded(array[..., ::-1], self.edge)[..., ::-1]
-            case "spaced":
-                return guarded(array.repeat(2, -1)[..., 1:], self.edge)[..., ::2]
-        return guarded(array, self.edge)
 
     def __repr__(self):
         shapes = {name: array.shape for name, array in self.arrays.items()}
         return f"{self.dtype} {self.numbers} {shapes} {self.layouts} at the {self.edge}"
+
+
+def laid_out(array, layout, edge):
+    match layout:
+        case "transposed":
+            return guarded(array.T.copy(), edge).T
+        case "reversed":
+            return guarded(array[..., ::-1], edge)[..., ::-1]
+        case "spaced":
+            return guarded(array.repeat(2, -1)[..., 1:], edge)[..., ::2]
+        case "padded":
+            return guarded(np.concatenate([array[..., :1], array], -1), edge)[..., 1:]
+        case "rolled":
+            return np.moveaxis(guarded(np.moveaxis(array, 0, -1).copy(), edge), -1, 0)
+        case "swapped":
+            return guarded(array.astype(array.dtype.newbyteorder()), edge)
+        case "unaligned":
+            memory = guarded(np.frombuffer(array.tobytes() + b"0", np.uint8), "end")
+            return memory[:-1].view(array.dtype).reshape(array.shape)
+    return guarded(array, edge)
+
+
+def share_memory(arrays, first, second, offset, edge):
+    """Replaces two of the arrays by views of one buffer, if they have one dtype."""
+    if arrays[first].dtype != arrays[second].dtype:
+        return
+    memory = guarded(np.concatenate([arrays[first].flat, arrays[second].flat]), edge)
+    for name, start in ((first, 0), (second, min(offset, arrays[first].size))):
+        arrays[name] = memory[start:][: arrays[name].size].reshape(arrays[name].shape)
 
 
 def random_layouts(rng):
