@@ -1,7 +1,7 @@
 """Runs random programs against the undecorated function for a given time.
 
     python tests/fuzz.py --minutes 10 --seed 1000
-    python tests/fuzz.py --case typed:1003
+    python tests/fuzz.py --case typed:1003 --shrink
 
 Each seed picks a generator, a machine to plan for and a number of threads. Each case runs in a
 process of its own, so that crashes and hangs are findings too.
@@ -26,6 +26,7 @@ from pathlib import Path
 import numpy as np
 
 import hotloop
+import shrinking
 from hotloop.machine import files
 
 TESTS = Path(__file__).parent
@@ -43,7 +44,6 @@ GENERATORS = {
 }
 CPU_SECONDS_PER_CASE = 120
 WALL_SECONDS_PER_CASE = 3600  # a deadlock uses no CPU time
-SHOWN_LINES = 200
 
 
 def generator(name):
@@ -84,14 +84,13 @@ def run_in_child(name, seed, folder):
             signal.alarm(WALL_SECONDS_PER_CASE)
             run_case(name, seed, folder)
             status = 0
-        except BaseException:
+        except BaseException as error:
             traceback.print_exc(-8)
+            print(f"failed with {type(error).__name__}")
         finally:
             os._exit(status)
     _, status, usage = os.wait4(child, 0)
     lines = log.read_text(errors="replace").splitlines() if status else []
-    if len(lines) > SHOWN_LINES:
-        lines[SHOWN_LINES // 2 : -SHOWN_LINES // 2] = ["..."]
     if os.WIFSIGNALED(status):
         lines.append(f"killed by {signal.Signals(os.WTERMSIG(status)).name}")
     return "\n".join(lines), usage.ru_utime + usage.ru_stime
@@ -129,12 +128,32 @@ def fuzz(names, first_seed, minutes, folder):
     return findings
 
 
+def shrink(name, seed, folder):
+    warm_up([name])
+    failure, _ = run_in_child(name, seed, folder)
+    if not failure:
+        return 0
+    os.environ[shrinking.REPLACEMENT] = str(folder / "shorter.py")
+
+    def failure_of(source):
+        (folder / "shorter.py").write_text(source)
+        return run_in_child(name, seed, folder)[0]
+
+    def fails_alike(source):
+        return failure_of(source).splitlines()[-1:] == failure.splitlines()[-1:]
+
+    source = failure.partition("\n")[2].partition(shrinking.END)[0]
+    print(failure_of(shrinking.shortened(source, fails_alike) + "\n"))
+    return 1
+
+
 def main():
     parser = argparse.ArgumentParser(description=__doc__.partition("\n")[0])
     parser.add_argument("--minutes", type=float, default=1)
     parser.add_argument("--seed", type=int, default=0, help="the first one")
     parser.add_argument("--only", nargs="+", choices=GENERATORS, default=list(GENERATORS))
     parser.add_argument("--case", metavar="GENERATOR:SEED", help="runs one case in this process")
+    parser.add_argument("--shrink", action="store_true", help="shortens that case's program")
     options = parser.parse_args()
     sys.path += [str(TESTS / area) for area in ("compiler", "frontend", "machine")]
     sys.stdout.reconfigure(line_buffering=True)
@@ -143,8 +162,7 @@ def main():
         os.environ["HOTLOOP_CACHE_DIR"] = f"{folder}/cache"
         if options.case:
             name, _, seed = options.case.partition(":")
-            run_case(name, int(seed), Path(folder))
-            return 0
+            return (shrink if options.shrink else run_case)(name, int(seed), Path(folder))
         return min(fuzz(options.only, options.seed, options.minutes, Path(folder)), 1)
 
 

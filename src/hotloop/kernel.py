@@ -64,11 +64,19 @@ class Kernel(NativeCallable):
     def __get__(self, instance: object, owner: type | None = None) -> Any:
         return self if instance is None else MethodType(self, instance)
 
-    def source(self, kind: Literal["loops", "llvm", "asm"], /, *args: Any, **kwargs: Any) -> str:
-        """The code for these arguments: the scheduled loops as Python, LLVM IR or assembly."""
+    def source(
+        self,
+        kind: Literal["ir", "regions", "analysis", "plan", "loops", "llvm", "asm"],
+        /,
+        *args: Any,
+        machine: Machine | str | os.PathLike[str] | None = None,
+        **kwargs: Any,
+    ) -> str:
+        """What one stage of the compiler makes of these arguments, such as the scheduled loops as
+        Python, LLVM IR or assembly. Runs nothing."""
         from hotloop import report
 
-        with self._dispatcher.compilation(args, kwargs) as (compilation, values):
+        with self._dispatcher.compilation(args, kwargs, machine) as (compilation, values):
             return report.source(compilation, kind, values)
 
     def explain(

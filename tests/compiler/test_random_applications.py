@@ -17,6 +17,7 @@ from test_random_nests import EXAMPLES, printing, seeded
 import hotloop
 from hotloop import frontend
 from hotloop.schedule.search import schedule
+from shrinking import drawn
 
 pytestmark = pytest.mark.filterwarnings("ignore:this .* has type u?int")
 
@@ -38,9 +39,10 @@ def in_source_order(source):
 
 
 def run(rng, writer):
-    print(writer.source, writer.math, writer.narrow, writer.wide)
-    function, generator = defined(writer.source), np.random.default_rng(rng.getrandbits(32))
-    kernel, reference = hotloop.kernel(function, math=writer.math), in_source_order(writer.source)
+    source = drawn(writer.source)
+    print(writer.math, writer.narrow, writer.wide)
+    function, generator = defined(source), np.random.default_rng(rng.getrandbits(32))
+    kernel, reference = hotloop.kernel(function, math=writer.math), in_source_order(source)
     oddness, edge = rng.choice((0, 0, 0.15, 0.5)), rng.choice(("start", "end"))
     names = function.__code__.co_varnames[: function.__code__.co_argcount]
     layouts = {name: rng.choice(LAYOUTS) for name in names if rng.random() < oddness}

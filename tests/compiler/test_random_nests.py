@@ -25,6 +25,7 @@ import hotloop
 from hotloop.plan.tree import outline
 from hotloop.schedule import search
 from hotloop.schedule.search import schedule
+from shrinking import drawn
 
 pytestmark = pytest.mark.filterwarnings("ignore:this .* has type int16")
 
@@ -36,13 +37,6 @@ def seeded(examples):
     return pytest.mark.parametrize("seed", range(examples))
 
 
-def function_from(rng, source):
-    """A `source` that is given, such as a shortened one, replaces the one that is drawn."""
-    drawn = random_source(rng)
-    print(source or drawn)
-    return defined(source or drawn)
-
-
 def printing(scheduler):
     def printed(*args):
         chosen = scheduler(*args)
@@ -52,9 +46,9 @@ def printing(scheduler):
     return printed
 
 
-def run(rng, scheduler, calls, source, hot=False):
+def run(rng, scheduler, calls, hot=False):
     """A fifth of the runs use exact math, whose every rounding must match."""
-    function, is_exact = function_from(rng, source), rng.random() < 0.2
+    function, is_exact = defined(drawn(random_source(rng))), rng.random() < 0.2
     dtype = rng.choice(FLOATS if is_exact else (*FLOATS, *FLOATS, "i2", "i4", "i8"))
     layouts = random_layouts(rng)
     with compiling(printing(scheduler), hot):
@@ -67,8 +61,8 @@ def run(rng, scheduler, calls, source, hot=False):
                     expected.check(kernel)
 
 
-def own_plans(rng, source=None):
-    run(rng, schedule, calls=1, hot=True, source=source)
+def own_plans(rng):
+    run(rng, schedule, calls=1, hot=True)
 
 
 def for_large_sizes(rng, trip_counts=(3, 100, 600, 600, 4000, 10**6)):
@@ -84,15 +78,13 @@ def for_large_sizes(rng, trip_counts=(3, 100, 600, 600, 4000, 10**6)):
     return scheduler
 
 
-def large_plans(rng, source=None):
-    run(rng, for_large_sizes(rng), calls=4, source=source)
+def large_plans(rng):
+    run(rng, for_large_sizes(rng), calls=4)
 
 
-def stencils(rng, source=None):
+def stencils(rng):
     writer = random_slices.Writer(rng)
-    drawn, layout = writer.source(), rng.choice("CCCF")
-    print(source or drawn)
-    function = defined(source or drawn)
+    function, layout = defined(drawn(writer.source())), rng.choice("CCCF")
     longest = {1: 10**7, 2: 4000, 3: 400}[writer.rank]
     with compiling(printing(for_large_sizes(rng, [longest]))), threads(2):
         kernel = hotloop.kernel(function)
@@ -102,14 +94,14 @@ def stencils(rng, source=None):
             )
 
 
-def legal_plans(rng, source=None):
+def legal_plans(rng):
     choices = random.Random(rng.random())
-    run(rng, planned_by(lambda nest: random_plan(choices, nest)), calls=4, source=source)
+    run(rng, planned_by(lambda nest: random_plan(choices, nest)), calls=4)
 
 
-def same_bits(rng, source=None):
+def same_bits(rng):
     """With tiny caches and cheap tasks, small sums are blocked and threaded as large ones are."""
-    function, divisor = function_from(rng, source), rng.choice((1, 256, 1024))
+    function, divisor = defined(drawn(random_source(rng))), rng.choice((1, 256, 1024))
     call = Call(rng, function, rng.choice(FLOATS), random_layouts(rng), noisy=True)
     print(call)
 

@@ -15,6 +15,7 @@ import typed_programs
 from differential import agree, assert_same, sample
 
 import hotloop
+from shrinking import drawn
 
 NUMBERS, VECTORS = ("x", "y", "z"), ("u", "v", "w")
 
@@ -111,7 +112,7 @@ def seeds(usual):
 
 
 def defined(source):
-    print(source)  # shown if the test fails
+    source = drawn(source)
     with tempfile.TemporaryDirectory() as folder:
         path = Path(folder, "program.py")
         path.write_text(source)
