@@ -93,7 +93,7 @@ def _describe_host() -> None:
     host.array_type, host.tuple_type = borrow(np.ndarray), borrow(tuple)
     host.int_type, host.float_type = borrow(int), borrow(float)
     host.bool_type, host.complex_type = borrow(bool), borrow(complex)
-    host.true = borrow(True)
+    host.true, host.none_type = borrow(True), borrow(type(None))
     host.compound_type, host.parts_name = borrow(Compound), borrow(_PARTS_NAME)
     scalars = words([id(np.dtype(code)) for code in "dflihbLIHB?DFqQ"])
     host.scalar_count = len(scalars)

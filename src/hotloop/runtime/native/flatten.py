@@ -137,11 +137,18 @@ def flatten_other(flat: Flat, value: Object) -> bool:
         slots[0] = payload[0] if kind is host.float_type else value is host.true
         flat.slots += 1
         return True
+    if kind is host.none_type:  # the commonest default
+        detail[0] = as_number(value)
+        return True
     return flatten_rare(flat, value, payload, detail)
 
 
+@hot
 def flatten_rare(flat: Flat, value: Object, payload: Pointer, detail: Array[int]) -> bool:
     kind = value.type
+    if kind is host.tuple_type or c.PyType_IsSubtype(kind, host.tuple_type):
+        detail[0] = c.PyTuple_Size(value)
+        return flatten_items(flat, value)
     if kind is host.complex_type:
         return flatten_parts(flat, payload, 2, 8)
     for index in range(host.scalar_count):
@@ -150,9 +157,6 @@ def flatten_rare(flat: Flat, value: Object, payload: Pointer, detail: Array[int]
             if descriptor.kind == COMPLEX_KIND:
                 return flatten_parts(flat, payload, 2, descriptor.item_bytes // 2)
             return flatten_parts(flat, payload, 1, descriptor.item_bytes)
-    if c.PyType_IsSubtype(kind, host.tuple_type):
-        detail[0] = c.PyTuple_Size(value)
-        return flatten_items(flat, value)
     if c.PyType_IsSubtype(kind, host.array_type):
         return flatten_array(flat, offset(value, 0))
     if c.PyType_IsSubtype(kind, host.compound_type):
@@ -180,6 +184,7 @@ def flatten_parts(flat: Flat, payload: Pointer, count: int, part_bytes: int) -> 
     return True
 
 
+@hot
 def flatten_items(flat: Flat, items: Object) -> bool:
     for index in range(c.PyTuple_Size(items)):
         if not flatten(flat, c.PyTuple_GetItem(items, index)):

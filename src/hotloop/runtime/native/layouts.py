@@ -199,6 +199,7 @@ class Host(Structure):
     bool_type: Object
     complex_type: Object
     tuple_type: Object
+    none_type: Object
     compound_type: Object
     parts_name: Object
     true: Object
