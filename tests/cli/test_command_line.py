@@ -57,6 +57,18 @@ def test_explain_saves_a_report(folder, capsys):
     assert json.loads((folder / "out.json").read_text())["planned"]["flops"]["total"] == 150_000
 
 
+@pytest.mark.parametrize(
+    ("words", "shown"), [(["--details"], "bytes/flop"), (["--source", "plan"], "statement 1 at")]
+)
+def test_explain_shows_more_when_asked(words, shown, capsys):
+    assert main(["explain", "loops.py", *GOOD, *words]) == 0
+    assert shown in capsys.readouterr().out
+
+
+def test_version():
+    assert command("--version").stdout.startswith("hotloop")
+
+
 def test_explain_takes_an_undecorated_function(capsys):
     assert main(["explain", "loops.py:helper", "a=f32[100,100]"]) == 0
     assert "helper" in capsys.readouterr().out
@@ -84,6 +96,8 @@ def test_explain_takes_an_undecorated_function(capsys):
         (["loops.py", "lo=[[1],[1,2]]"], "lo="),
         (["loops.py", "scale=u8(300)"], "scale="),
         (["loops.py:other"], "helper, sweep"),
+        (["loops.py", *GOOD, "--source", "c"], "plan, loops"),
+        (["model.tflite"], "hotloop profile model.tflite"),
         (["two.py"], "f, g"),
         (["missing.py"], "no such file"),
         (["bad.toml"], ".py"),

@@ -119,6 +119,25 @@ def test_a_region_in_a_time_loop_starts_once_a_step():
     assert profile["there"].starts == profile["back"].starts == 10
 
 
+def test_a_short_inner_loop_runs_the_code_of_a_plain_call(monkeypatch):
+    def decay(y, steps):
+        for _ in range(steps):
+            for i in range(len(y)):
+                with hotloop.counter("inner"):
+                    y[i] *= 0.5
+            if y[0] < 0:
+                break
+
+    def refuse(*_):
+        raise AssertionError("a plain call of this size loads no variant")
+
+    monkeypatch.setattr("hotloop.measure.profiler._Instrumented._variant_code", refuse)
+    y = np.ones(40)
+    profile = hotloop.kernel(decay).profile(y, 7)
+    assert profile.rows[0].starts == profile["inner"].starts == 7
+    assert (y == 0.5**7).all()
+
+
 def test_a_recursive_function_counts_its_time_once():
     def fill(a, depth):
         with hotloop.counter("fill"):

@@ -87,7 +87,80 @@ def test_an_error_that_the_shapes_cause_is_foreseen():
     def product(a, b):
         return a @ b
 
-    assert "raise ValueError" in str(explain(product, ArraySpec((3, 4)), ArraySpec((5, 6))))
+    text = str(explain(product, ArraySpec((3, 4)), ArraySpec((5, 6))))
+    with pytest.raises(ValueError) as raised:
+        hotloop.kernel(product)(np.ones((3, 4)), np.ones((5, 6)))
+    assert f"raise ValueError ({raised.value})" in " ".join(text.split())
+    assert "limited by" not in text
+
+
+def test_a_subscript_is_spelled_as_in_the_source():
+    def histogram(h, x):
+        for i in range(len(x)):
+            h[int(x[i] * 10.0)] += 1
+
+    assert "h[int(x[i] * 10.0)]" in notes(explain(histogram, VECTOR, VECTOR))["not threaded"].text
+
+
+def test_a_sweep_in_place_is_told_of_its_dependence():
+    def relax(a):
+        for i in range(1, a.shape[0]):
+            for j in range(1, a.shape[1]):
+                a[i, j] = a[i - 1, j] + a[i, j - 1]
+
+    found = notes(explain(relax, ArraySpec((3000, 3000))))
+    assert "a[i, j - 1] is the element a[i, j]" in found["not vectorised"].text
+    assert found["skewed"].text == "j, by i" and "fused" not in found
+
+
+def test_only_the_loop_that_ends_early_is_blamed():
+    def first_negative(a, out):
+        for i in range(a.shape[0]):
+            for j in range(a.shape[1]):
+                total = 0.0
+                for k in range(a.shape[2]):
+                    total += a[i, j, k]
+                if total < 0:
+                    out[i] = j
+                    break
+
+    report = explain(first_negative, ArraySpec((1000, 1000, 8)), VECTOR)
+    blamed = [note for nest in report.nests for note in nest.notes if not note.is_done]
+    assert {note.line for note in blamed} == {line_with(first_negative, "for j")}
+    assert all("break" in note.advice for note in blamed)
+
+
+def test_a_fused_nest_keeps_its_own_names_and_lines():
+    def doubled(a, b, c):
+        for first in range(len(a)):
+            b[first] = 2 * a[first]
+        for second in range(len(a)):
+            c[second] = 2 * b[second]
+
+    *_, nest = explain(doubled, *(ArraySpec(10**8) for _ in range(3))).nests
+    said = {note.topic: note.text for note in nest.notes}
+    assert said["threaded"].startswith("over second")
+    assert said["fused"].endswith(f"lines {nest.line - 2} and {nest.line}")
+
+
+def test_no_advice_is_given_on_a_library_functions_loops():
+    def middle(a):
+        return np.median(a)
+
+    report = explain(middle, VECTOR)
+    assert not any(note.advice for nest in report.nests for note in nest.notes)
+    paragraphs = str(report).split("\n\n")
+    assert len(set(paragraphs)) == len(paragraphs)
+
+
+def test_sizes_that_change_between_runs_are_marked():
+    def shrinking(a):
+        for k in range(len(a)):
+            print(a[k:].sum())
+
+    report = explain(shrinking, ArraySpec(10**4))
+    assert "5000 midway, run 10000 times" in str(report)
+    assert not explain(kernels.smooth, VECTOR, ArraySpec(10**6)).nests[0].varies
 
 
 def until_small(x):

@@ -23,11 +23,12 @@ from hotloop.ir.nodes import (
     Var,
 )
 from hotloop.ir.types import I64
-from hotloop.measure.nests import loop_positions, nests_of
+from hotloop.measure.nests import nests_of
 from hotloop.measure.timers import COVERED, Counter, Lines, Timers, expanded
 from hotloop.model.streams import packing_phase
 from hotloop.plan import tree
 from hotloop.plan.tree import Loop, Plan, Run, Stage, Tile
+from hotloop.report.obstacles import loop_positions
 
 _SHARERS = Var("timer sharers", I64)  # the threads at work: one, except in a threaded loop
 
@@ -102,12 +103,24 @@ class Instrumenter:
 
         return expanded((stmt,), source)
 
+    def _shortcut(self, call: RunVariant, around: _Around) -> Body:
+        """It is one short loop, so it is timed as a whole, under its variant's counters."""
+        region = self.compilation.sites[call.site].region
+        counters = around.outermost(Counter("nest", Lines.of([region.at])))
+        code = [stmt for stmt in walk.statements(region.body) if not isinstance(stmt, For)]
+        for name in _any_regions(code):
+            if name not in around.regions:
+                counters.append(Counter("region", name=name))
+                if name not in _shared_regions(code):
+                    self.timers.inseparable.add(name)
+        return self.timers.timed(call.shortcut, counters)
+
     def _statement(self, stmt: Stmt, around: _Around) -> Body:
         if isinstance(stmt, For):  # nests that overlapped in time would add up to more than it
             stmt = replace(stmt, independent=False)
         if isinstance(stmt, RunVariant):
             self._sites[stmt.site] = around
-            stmt = replace(stmt, shortcut=())  # only a variant has timers in it
+            stmt = replace(stmt, shortcut=self._shortcut(stmt, around))
         elif _is_function_call(stmt) and not self.functions:
             regions = self._around_calls.regions | around.regions
             self._around_calls = _Around(regions, bool(regions))
@@ -131,6 +144,10 @@ def _is_function_call(stmt: Stmt) -> bool:
 def _is_placed(stmt: Stmt) -> bool:
     """Whether it stands where it was written. An array is released wherever its last use is."""
     return stmt.at is not None and not (isinstance(stmt, Call) and stmt.function == "release")
+
+
+def _any_regions(statements: Iterable[Stmt]) -> list[str]:
+    return list(dict.fromkeys(name for stmt in statements if stmt.at for name in stmt.at.counters))
 
 
 def _shared_regions(statements: Iterable[Stmt]) -> list[str]:
@@ -158,8 +175,7 @@ class _PlanTimers:
             for stage in (each for each in _outside_tiles(node) if isinstance(each, Stage)):
                 pack = Counter("pack", lines, packing_phase(stage))
                 self._counters[id(stage.fill)].append(pack)
-        positions = (stmt.at for stmt in self._code(plan) if stmt.at)
-        for name in dict.fromkeys(name for at in positions for name in at.counters):
+        for name in _any_regions(self._code(plan)):
             if name not in around.regions:
                 self._place_region(name, plan)
 

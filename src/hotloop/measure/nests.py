@@ -4,13 +4,13 @@ from collections.abc import Iterator
 from typing import NamedTuple
 
 from hotloop.compiler import Variant
-from hotloop.ir import walk
-from hotloop.ir.nodes import For, Position, Var
+from hotloop.ir.nodes import Var
 from hotloop.measure.timers import Lines
 from hotloop.model.cost import price
 from hotloop.model.problem import Problem
 from hotloop.plan import tree
 from hotloop.plan.tree import Loop, Plan, Run
+from hotloop.report.obstacles import loop_positions
 from hotloop.schedule.search import typical_trip_count
 
 LEAST_TIMED_CYCLES = 10_000  # for a nest inside a loop; a timer takes about 200
@@ -20,11 +20,6 @@ class Part(NamedTuple):
     plan: Plan
     outer: tuple[Var, ...]  # the loops around it
     lines: Lines
-
-
-def loop_positions(variant: Variant) -> dict[Var, Position | None]:
-    loops = walk.statements(variant.site.region.body)
-    return {loop.var: loop.at for loop in loops if isinstance(loop, For)}
 
 
 def nests_of(variant: Variant) -> list[Part]:

@@ -22,7 +22,7 @@ from hotloop.measure.copies import Call, snapshot
 from hotloop.measure.redone import carried_storage
 from hotloop.report.tables import Table
 from hotloop.report.text import aligned
-from hotloop.report.wording import duration
+from hotloop.report.wording import Names, duration
 from hotloop.runtime.compiled import Compiled
 from hotloop.runtime.process import lock
 from hotloop.runtime.threads import get_num_threads
@@ -66,7 +66,9 @@ class Tuning:
 
     def __str__(self) -> str:
         verdict = f"the model's plan is the fastest, at {duration(self.untuned_seconds)}"
-        if self.path:
+        if not self.trials:
+            verdict = f"{duration(self.untuned_seconds)}; no other plan was tried"
+        elif self.path:
             verdict = (
                 f"{duration(self.untuned_seconds)} became {duration(self.tuned_seconds)}, "
                 f"{self.speedup:.2f} times as fast; remembered in {self.path}"
@@ -160,8 +162,11 @@ def tune(
     # A nest that was not tried keeps what an earlier, longer run may have found.
     choices = {variant.loops: best.choices.get(variant.loops, ()) for variant, _, _ in tried}
     path = tuned.remember(kernel.py_func, base.signature, base.math, base.machine, choices)
+    names = Names([base.file])
     trials = tuple(
-        Trial(_line(variant), ", ".join(plan), seconds, best.choices.get(variant.loops) == plan)
+        Trial(
+            _line(variant), names(", ".join(plan)), seconds, best.choices.get(variant.loops) == plan
+        )
         for variant, plan, seconds in tried
     )
     untried = len(queue) - len(tried)

@@ -2,17 +2,19 @@
 
 from __future__ import annotations
 
-from collections.abc import Collection, Iterable, Iterator
+import re
+from collections.abc import Collection, Iterator
 from dataclasses import replace
+from functools import partial
 from itertools import pairwise
 from math import inf
 
 from hotloop.analysis import dependences, scalars
 from hotloop.analysis.dependences import CHECK, Dependence
-from hotloop.analysis.region import Nest
 from hotloop.analysis.statements import Statement
+from hotloop.compiler import Variant
 from hotloop.ir import walk
-from hotloop.ir.nodes import Assign, Expr, For, Forever, Load, Store, Var
+from hotloop.ir.nodes import Assign, Expr, Load, Store, Var
 from hotloop.plan import legality, placing, tree
 from hotloop.plan.tree import (
     Band,
@@ -27,36 +29,51 @@ from hotloop.plan.tree import (
     Stage,
     Tile,
 )
-from hotloop.report.obstacles import Note, has_own_loops, line_of
-from hotloop.report.wording import listed, plural, text_of
+from hotloop.report.obstacles import Note, has_own_loops, line_of, loop_positions, within
+from hotloop.report.wording import listed, plural, text_of, unnamed_values
 from hotloop.schedule.groups import Group, fused
 
 
-def account(nest: Nest, plan: Plan, math: str, numbers: Collection[int]) -> list[Note]:
+def account(variant: Variant, plan: Plan, numbers: Collection[int]) -> list[Note]:
     """For the statements with those numbers. What was done comes first."""
-    reader = _Reader(nest, plan, math, numbers)
-    own = (statement for statement in nest.statements if statement.number in numbers)
-    notes = dict.fromkeys((*reader.notes(plan, ()), *reader.fusion(plan), *unknowns(own)))
+    reader = _Reader(variant, plan, numbers)
+    notes = dict.fromkeys((*reader.notes(plan, ()), *reader.fusion(plan), *reader.unknowns()))
     return sorted(notes, key=lambda note: not note.is_done)
 
 
-def unknowns(statements: Iterable[Statement]) -> Iterator[Note]:
-    for statement in statements:
-        for loop in walk.statements(statement.body):
-            if isinstance(loop, (For, Forever)):
-                yield Note("unknown", "this loop's trip count depends on data", line_of(loop))
-        scattered = {text_of(a.reference): None for a in statement.accesses if None in a.subscripts}
-        if scattered and not has_own_loops(statement):
-            text = f"the order of {listed(list(scattered))}; traffic is for a walk from end to end"
-            yield Note("unknown", text, line_of(statement))
-
-
 class _Reader:
-    def __init__(self, nest: Nest, plan: Plan, math: str, numbers: Collection[int]) -> None:
+    def __init__(self, variant: Variant, plan: Plan, numbers: Collection[int]) -> None:
         self.numbers = numbers
-        self.nest = nest
-        self.math = math
+        self.nest = nest = variant.nest
+        self.math = variant.compilation.math
+        self.starts = loop_positions(variant)
         self.statements = placing.statements_of(nest, plan)
+        code = (*nest.prelude, *(stmt for each in nest.statements for stmt in each.body))
+        self.text = partial(text_of, unnamed=unnamed_values(code))
+        self.depth = max((len(statement.axes) for statement in self.own(plan)), default=0)
+        # Fused loops run under the name of the first, which these statements may not know.
+        self.own_names = {
+            axis.name: loop.name
+            for statement in self.own(plan)
+            for loop, counter in zip(statement.loops, statement.counters, strict=True)
+            for axis in statement.axes
+            if counter.terms == ((axis, 1),)
+        }
+
+    def renamed(self, note: Note) -> Note:
+        return note._replace(
+            text=re.sub(r"\w+", lambda m: self.own_names.get(m[0], m[0]), note.text)
+        )
+
+    def unknowns(self) -> Iterator[Note]:
+        for statement in (each for each in self.nest.statements if each.number in self.numbers):
+            accesses = (access for access in statement.accesses if None in access.subscripts)
+            scattered = list(dict.fromkeys(self.text(access.reference) for access in accesses))
+            if has_own_loops(statement):
+                yield from within("unknown", statement)
+            elif scattered:
+                text = f"the order of {listed(scattered)}; traffic is for a walk from end to end"
+                yield Note("unknown", text, line_of(statement))
 
     def under(self, node: Plan) -> list[Statement]:
         return [self.statements[run.statement] for run in tree.runs(node)]
@@ -68,9 +85,11 @@ class _Reader:
         if not self.own(node):
             return
         if isinstance(node, Run):
-            yield from self.leaf(node, above)
+            yield from (self.renamed(n) if n.is_done else n for n in self.leaf(node, above))
+        elif isinstance(node, Block) and all(node.axis not in s.axes for s in self.own(node)):
+            pass
         elif done := _done(node):
-            yield Note(*done)
+            yield self.renamed(Note(*done))
         if isinstance(node, (Loop, Tile)) and not any(map(tree.starts_threads, above)):
             yield from self.unthreaded(node, above)
         for child in tree.children(node):
@@ -82,12 +101,14 @@ class _Reader:
         loops = [node for node in above if isinstance(node, (Loop, Tile))]
         tiles = [node for node in loops if isinstance(node, Tile)]
         order = tuple(node.axis for node in loops)
-        if order != run.axes and len(order) == max(len(s.axes) for s in self.own(above[0])):
+        if order != run.axes and len(order) == self.depth:
             yield Note("reordered", f"loops run as {', '.join(axis.name for axis in order)}", line)
         for loop, counter in zip(statement.loops, run.counters, strict=True):
-            if len(axes := [a.name for a in counter.variables if a in run.axes]) > 1:
-                yield Note("skewed", f"{loop.name}, by {listed(axes[1:] or axes)}", line)
-        if unrolled := [tile for tile in tiles if tile.steps[0].copies > 1]:
+            if len(axes := [axis for axis in counter.variables if axis in run.axes]) > 1:
+                others = [a for a in axes if a in statement.loops and a != loop] or axes[1:]
+                yield Note("skewed", f"{loop.name}, by {listed([a.name for a in others])}", line)
+        unrolled = [tile for tile in tiles if tile.steps[0].copies > 1]
+        if unrolled and len(run.axes) == self.depth:
             sizes = (f"{t.steps[0].width} of {t.axis.name}" for t in unrolled)
             yield Note("tiled", f"{' by '.join(sizes)} at a time, in registers")
         vector = next((tile for tile in tiles if tile.steps[0].lanes > 1), None)
@@ -106,15 +127,24 @@ class _Reader:
             return note
         for statement in statements:
             if has_own_loops(statement):
-                return Note(
-                    topic, "it holds a loop whose bounds depend on data", line_of(statement)
-                )
+                return within(topic, statement)[0]
             if statement.is_irregular:
                 text = "a subscript or a Python integer must be checked in every iteration"
                 advice = "Bound subscripts with % or min and max, and use NumPy integers"
                 return Note(topic, text, line_of(statement), advice)
+        if carried := self.carried_as_written(statements):
+            return self.dependence(topic, carried, statements[0].loops[-1])
         text = f"the model finds {loop.axis.name} faster without vectors"
         return Note(topic, text, line_of(statements[0]), "They pay on long, contiguous axes")
+
+    def carried_as_written(self, statements: list[Statement]) -> Dependence | None:
+        """Along the source's innermost loop, if the plan has put a diagonal in its place."""
+        *outer, inner = statements[0].loops
+        if len(statements[0].counters[-1].terms) == 1:
+            return None
+        numbers = {each.number for each in statements if each.loops == statements[0].loops}
+        own = (d for d in self.nest.dependences if {d.source, d.target} <= numbers)
+        return next((d for d in dependences.within(own, *outer) if not d.is_level(inner)), None)
 
     def unthreaded(self, loop: Loop | Tile, above: tuple[Plan, ...]) -> Iterator[Note]:
         if any(isinstance(node, (Loop, Tile)) for node in above):
@@ -151,11 +181,11 @@ class _Reader:
             a for s in (source, target) for a in s.accesses if a.reference in (before, after)
         ]
         if isinstance(before, Load) and any(None in a.subscripts for a in accesses):
-            text = f"{text_of(after)} may be the same element in different iterations of {loop}"
+            text = f"{self.text(after)} may be the same element in different iterations of {loop}"
             return Note(topic, text, line, "Loop over the elements written, if you can")
         if self.math == "exact" and before == after and before.type.is_float:
             if _accumulates(target, after):
-                text = f'math="exact" keeps the updates of {text_of(after)} in order'
+                text = f'math="exact" keeps the updates of {self.text(after)} in order'
                 return Note(topic, text, line, "The default lets sums be regrouped")
         elsewhere = f" on line {line_of(source)}" if line_of(source) != line else ""
         low, high = found.distance(axis)
@@ -163,9 +193,11 @@ class _Reader:
         if low == high != inf:
             when = "the previous iteration" if low == 1 else f"{low:.0f} iterations earlier"
         if before == after:
-            text = f"{text_of(after)} carries over from {when} of {loop}{elsewhere}"
+            text = f"{self.text(after)} carries over from {when} of {loop}{elsewhere}"
             return Note(topic, text, line, "Only plain sums, products and extremes can be split")
-        text = f"{text_of(after)} is the element {text_of(before)}{elsewhere} of {when} of {loop}"
+        text = (
+            f"{self.text(after)} is the element {self.text(before)}{elsewhere} of {when} of {loop}"
+        )
         return Note(topic, text, line, "If the old values will do, write to a second array")
 
     def fusion(self, node: Plan, bound: tuple[Var, ...] = ()) -> Iterator[Note]:
@@ -184,9 +216,9 @@ class _Reader:
         elif isinstance(node, Loop) and isinstance(node.child, Sequence):
             yield from self.fusion(node.child, (*bound, node.axis))
         elif not any(isinstance(inner, Band) for inner in tree.nodes(node)):
-            nests = {s.loops[len(bound)]: line_of(s) for s in statements if s.loops[len(bound) :]}
-            if len(nests) > 1:
-                lines = list(dict.fromkeys(map(str, nests.values())))
+            nests = dict.fromkeys(s.loops[len(bound)] for s in statements if s.loops[len(bound) :])
+            starts = filter(None, map(self.starts.get, nests))
+            if len(nests) > 1 and (lines := list(dict.fromkeys(str(at.line) for at in starts))):
                 text = f"{len(nests)} loops, on line{'s' * (len(lines) > 1)} {listed(lines)}"
                 yield Note("fused", text)
 
@@ -207,7 +239,7 @@ class _Reader:
             yield Note("not fused", f"the model finds it no faster joined to line {earlier}", line)
         else:
             found = between[0]
-            before, after = text_of(found.source_reference), text_of(found.target_reference)
+            before, after = self.text(found.source_reference), self.text(found.target_reference)
             earlier = line_of(self.statements[found.source])
             text = f"{after} must wait for other iterations of {before} on line {earlier}"
             yield Note("not fused", text, line_of(self.statements[found.target]))
@@ -256,7 +288,8 @@ def _done(node: Plan) -> tuple[str, str] | None:
                 parts.append(
                     f"threads share {'diagonals' if node.order == 'wavefront' else 'blocks'}"
                 )
-            return "time-tiled" if is_skewed else "fused", ", ".join(parts)
+            topic = "blocked" if node.order == "wavefront" else "fused"
+            return "time-tiled" if is_skewed else topic, ", ".join(parts)
         case Hold() if node.transient:
             return "contracted", f"{node.element.array.name} never leaves the registers"
         case Tile(aligned=Load() as element, streams=True):

@@ -22,7 +22,7 @@ from hotloop.report import estimates, questions, survey
 from hotloop.report.estimates import Estimate
 from hotloop.report.inputs import Inputs
 from hotloop.report.nests import NestReport
-from hotloop.report.obstacles import Note, line_of
+from hotloop.report.obstacles import Note
 from hotloop.report.questions import FusedBlock, QuestionError, Sweep
 from hotloop.report.regions import PricedRegion
 from hotloop.report.survey import Findings, Variants, Visit
@@ -117,11 +117,7 @@ class Report:
     @property
     def warnings(self) -> list[Note]:
         """What concerns the call as a whole."""
-        error = self.findings.raises
-        if error is None:
-            return []
-        text = f"these arguments raise {error.error}, so the figures stop there"
-        return [Note("not finished", text, line_of(error))]
+        return self.findings.warnings
 
     def what_if(
         self,

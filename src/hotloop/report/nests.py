@@ -26,7 +26,7 @@ from hotloop.report.evaluation import Evaluator
 from hotloop.report.obstacles import Note, line_of
 from hotloop.report.regions import PLANNED, VIEWS, WRITTEN, PricedRegion
 from hotloop.report.survey import Visit
-from hotloop.report.wording import Names
+from hotloop.report.wording import UNKNOWN, Names, is_written_loop
 
 _REUSE = ("within a pencil", "between pencils", "between planes")
 
@@ -136,6 +136,12 @@ class NestReport:
         """How often the kernel reaches its region."""
         return self.visit.calls
 
+    @property
+    def varies(self) -> bool:
+        """Whether its trip counts change from call to call. The middle one stands for all."""
+        extents = self.visit.nest.extents if self.visit.nest else ()
+        return any(not self.visit.drifting.isdisjoint(extent.variables) for extent in extents)
+
     @cached_property
     def written(self) -> Estimate:
         return self.once(WRITTEN).repeated(self.calls)
@@ -187,14 +193,15 @@ class NestReport:
     def notes(self) -> list[Note]:
         """What was done, then what was not and why."""
         visit, notes = self.visit, []
-        if visit.nest and self.plan and self.iterations != 0:
-            math = self.region.compilation.math
-            notes = account.account(visit.nest, self.plan, math, self._numbers)
+        if visit.variant and self.plan and self.iterations != 0:
+            notes = account.account(visit.variant, self.plan, self._numbers)
+        if not any(map(is_written_loop, self._places)):
+            notes = [note._replace(advice="") for note in notes]  # the loops are not the reader's
         notes += [visit.obstacle] if visit.obstacle else []
         candidates = (*visit.around, *(() if visit.variant else visit.body))
         for loop in [s for s in candidates if isinstance(s, For) and is_over_budget((s,))][-1:]:
             text = "this loop has too many statements to analyse at once, so it keeps its order"
-            notes.append(Note("not reordered", text, line_of(loop), "Split it into several loops."))
+            notes.append(Note("not reordered", text, line_of(loop), "Split it into several loops"))
         if visit.calls is None:
             loops = [loop for loop in visit.around if not isinstance(loop, For)] or visit.around
             text = "how often these loops are reached depends on data"
@@ -299,13 +306,16 @@ class NestReport:
         value = Evaluator(self.visit.values, {}, ())
         extents = (value(extent) for extent in array.shape)
         written, planned = (self._traffic(view, array) for view in VIEWS)
+        pattern = max(touches, key=lambda t: (t.pattern == "irregular", t.points)).pattern
+        if pattern == "irregular" and not self.visit.is_counted:
+            pattern = UNKNOWN  # its subscripts may only hold the counters of unanalysed loops
         return ArrayUse(
             self.names(array.name),
             str(array.element),
             tuple(None if extent == ROOMY_EXTENT else extent for extent in extents),
             "both" if reads and writes else "read" if reads else "written",
             halo,
-            max(touches, key=lambda t: (t.pattern == "irregular", t.points)).pattern,
+            pattern,
             touched_bytes,
             written,
             planned,

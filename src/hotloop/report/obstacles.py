@@ -2,16 +2,32 @@
 
 from __future__ import annotations
 
+import ctypes
 from itertools import combinations
+from string import Formatter
 from typing import TYPE_CHECKING, NamedTuple
 
 from hotloop.analysis import checks
 from hotloop.analysis.region import Nest
 from hotloop.analysis.statements import Statement
 from hotloop.ir import walk
-from hotloop.ir.nodes import Allocate, Call, For, Forever, RunVariant, Stmt
+from hotloop.ir.nodes import (
+    Allocate,
+    Call,
+    For,
+    Forever,
+    Load,
+    Position,
+    Raise,
+    RunVariant,
+    Stmt,
+    Var,
+)
+from hotloop.report.wording import is_written_loop
+from hotloop.runtime import texts
 
 if TYPE_CHECKING:
+    from hotloop.compiler import Variant
     from hotloop.report.evaluation import Evaluator
     from hotloop.report.survey import Visit
 
@@ -39,6 +55,11 @@ def line_of(item: Stmt | Statement) -> int | None:
     return item.at.line if item.at else None
 
 
+def loop_positions(variant: Variant) -> dict[Var, Position | None]:
+    loops = walk.statements(variant.site.region.body)
+    return {loop.var: loop.at for loop in loops if isinstance(loop, For)}
+
+
 def has_own_loops(statement: Statement) -> bool:
     return any(isinstance(stmt, (For, Forever)) for stmt in walk.statements(statement.body))
 
@@ -47,18 +68,59 @@ def recursion(call: Stmt) -> Note:
     return Note(NOT_SCHEDULED, "how deep this call recurses depends on data", line_of(call))
 
 
-def outside_sites(loop: For | Forever, is_counted: bool) -> Note:
-    inside = list(walk.statements(loop.body))
-    shared = [array for array in walk.arrays_written(loop.body) if array.self_overlapping]
-    moved = {*walk.variables_set(loop.body)} & {array.data for array in walk.arrays(loop.body)}
-    advice = ""
-    if isinstance(loop, Forever):
+def certain_error(error: Raise, value: Evaluator) -> Note:
+    """With its message, if that holds only integers which are known."""
+    numbers = [value(expr) for expr in error.values]
+    known = [int(number) for number in numbers if number is not None]
+    kinds = {name for _, name, _, _ in Formatter().parse(error.message)}
+    message = ""
+    if error.message and kinds <= {None, "", "int"} and known == numbers:
+        words = (ctypes.c_int64 * len(known))(*known)
+        message = f" ({texts.render(error.message, ctypes.addressof(words), len(known))})"
+    text = f"these arguments raise {error.error}{message}, so the figures stop there"
+    return Note("not finished", text, line_of(error))
+
+
+def uncounted(topic: str, loop: For | Forever) -> Note:
+    """For a loop whose trip count the sizes do not decide."""
+    text, advice = "the loop's bounds depend on data", ""
+    if not is_written_loop(loop.at):
+        text = "the work of this line depends on data"
+    elif isinstance(loop, Forever):
         text = "a while loop's trip count depends on data"
         advice = "If the count is known beforehand, use a for loop over a range"
     elif walk.escapes(loop.body):
         text = "the loop can end early, so its trip count depends on data"
         advice = "Without break or return it could be vectorised"
-    elif any(isinstance(stmt, Allocate) for stmt in inside):
+    return Note(topic, text, line_of(loop), advice)
+
+
+def within(topic: str, statement: Statement) -> list[Note]:
+    """For the loops inside a statement that keep it from being analysed."""
+    loops = [stmt for stmt in walk.statements(statement.body) if isinstance(stmt, (For, Forever))]
+    steady = {*statement.symbols, *statement.axes}
+    steady.update(loop.var for loop in loops if isinstance(loop, For))
+    steady.update(walk.variables(*(n for a in walk.arrays(statement.body) for n in a.shape)))
+
+    def is_counted(loop: For | Forever) -> bool:
+        if isinstance(loop, Forever) or walk.escapes(loop.body):
+            return False
+        parts = walk.subexpressions(loop.start, loop.stop)
+        return all(part in steady for part in parts if isinstance(part, (Var, Load)))
+
+    causes = [loop for loop in loops if not is_counted(loop)] or loops[:1]
+    causes.sort(key=lambda loop: not is_written_loop(loop.at))
+    return [uncounted(topic, loop) for loop in causes]
+
+
+def outside_sites(loop: For | Forever, is_counted: bool) -> Note:
+    if not is_counted:
+        return uncounted(NOT_SCHEDULED, loop)
+    inside = list(walk.statements(loop.body))
+    shared = [array for array in walk.arrays_written(loop.body) if array.self_overlapping]
+    moved = {*walk.variables_set(loop.body)} & {array.data for array in walk.arrays(loop.body)}
+    advice = ""
+    if any(isinstance(stmt, Allocate) for stmt in inside):
         text, advice = "the loop makes an array in each iteration", "Make it before the loop"
     elif shared:
         text = f"elements of {shared[0].name} share memory"
@@ -70,10 +132,8 @@ def outside_sites(loop: For | Forever, is_counted: bool) -> Note:
     elif any(isinstance(stmt, (For, Forever, RunVariant)) for stmt in inside):
         text = "only the loops inside this one are scheduled"
     else:
-        text = (
-            "the loop is too short to gain from it" if is_counted else "its bounds depend on data"
-        )
-    return Note(NOT_SCHEDULED, text, line_of(loop), advice)
+        text = "the loop is too short to gain from it"
+    return Note(NOT_SCHEDULED, text, line_of(loop), advice if is_written_loop(loop.at) else "")
 
 
 def failed_guard(nest: Nest, visit: Visit, value: Evaluator) -> Note | None:

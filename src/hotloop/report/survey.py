@@ -76,6 +76,7 @@ class Findings:
     visits: list[Visit] = field(default_factory=list)
     allocations: list[tuple[Allocate, float | None]] = field(default_factory=list)
     raises: Raise | None = None  # an error that the arguments alone are enough to cause
+    warnings: list[Note] = field(default_factory=list)
 
 
 def visits(compilation: Compilation, args: Sequence[Any]) -> list[Visit]:
@@ -125,6 +126,7 @@ class Surveyor:
         for stmt in body:
             if isinstance(stmt, Raise) and place.is_certain and not place.is_trial:
                 self.found.raises = stmt
+                self.found.warnings = [obstacles.certain_error(stmt, self.value)]
             if end := stmt if isinstance(stmt, (Exit, Raise)) else self.statement(stmt, place):
                 return end
         return None

@@ -3,6 +3,7 @@
 from __future__ import annotations
 
 from collections.abc import Container
+from math import inf
 from pathlib import PurePath
 from typing import TYPE_CHECKING, NamedTuple
 
@@ -38,7 +39,7 @@ def peak_flops_per_second(report: Report, threads: float) -> float:
 def verdict(report: Report) -> str:
     planned = report.planned
     if planned.seconds is None:
-        return "unknown time, since trip counts depend on data"
+        return "unknown time, since trip counts depend on data; profile can measure it"
     text = str(planned)
     if rate := planned.flops_per_second:
         share = rate / peak_flops_per_second(report, planned.threads)
@@ -83,8 +84,12 @@ def _estimates(written: Estimate, planned: Estimate) -> Table:
 
 def slowest_first(report: Report) -> list[NestReport]:
     """A nest of unknown length may be the slowest of all."""
-    seconds = {nest: nest.planned.seconds for nest in report.nests}
-    return sorted(seconds, key=lambda nest: (seconds[nest] is not None, -(seconds[nest] or 0)))
+
+    def rank(nest: NestReport) -> tuple[bool, float]:
+        seconds = nest.planned.seconds
+        return seconds is not None, -(seconds or nest.once().seconds or inf)
+
+    return sorted(report.nests, key=rank)
 
 
 def place(nest: NestReport) -> str:
@@ -97,16 +102,19 @@ def place(nest: NestReport) -> str:
 def heading(nest: NestReport) -> str:
     loops = dict.fromkeys(f"{loop.name} {_count(loop.trips)}" for loop in nest.loops)
     text = f"{place(nest)}{', loops ' * bool(loops)}{', '.join(loops)}"
-    return text if nest.calls in (1, None) else f"{text}, run {_count(nest.calls)} times"
+    if nest.calls in (1, None):
+        return text
+    return f"{text}{' midway' * nest.varies}, run {_count(nest.calls)} times"
 
 
 def _count(figure: Figure) -> str:
-    return UNKNOWN if figure is None else f"{figure:.0f}"
+    return UNKNOWN if figure is None else f"{figure:.0f}" if figure < 1e9 else f"{figure:.3g}"
 
 
 def array_text(array: ArrayUse) -> str:
     access = "read and written" if array.access == "both" else array.access
-    return f"{array.name} {access}{f' ({array.stencil})' * (array.stencil != 'point')}"
+    pattern = "" if array.stencil in ("point", UNKNOWN) else f" ({array.stencil})"
+    return f"{array.name} {access}{pattern}"
 
 
 def main_reuse(nest: NestReport) -> list[Reuse]:
@@ -135,7 +143,8 @@ def notes_by_topic(nest: NestReport) -> list[tuple[str, str]]:
             undone.setdefault((text, note.advice), []).append(note.topic)
     rows = [(topic, "; ".join(texts)) for topic, texts in done.items()]
     for (text, advice), topics in undone.items():
-        rows.append((", ".join(topics), f"{text}. {advice}." if advice else text))
+        label = ", ".join(topic for topic in topics if topic != "unknown") or "unknown"
+        rows.append((label, f"{text}. {advice}." if advice else text))
     return rows
 
 

@@ -19,27 +19,44 @@ WIDTH = 100
 SCREEN_LINES = 40
 
 
-def summary(report: Report) -> str:
+def summary(report: Report, more: str = "report.details()") -> str:
     """The verdict, the totals, and as many nests as fit on a screen, slowest first."""
-    lines = _opening(report)
-    shown: dict[NestReport, list[str]] = {}
+    opening = lines = _opening(report)
+    shown: list[NestReport] = []
     for nest in tables.slowest_first(report):
-        own = ["", *_nest(nest, report)]
-        if shown and len(lines) + sum(map(len, shown.values())) + len(own) > SCREEN_LINES - 2:
+        longer = [*opening, *_nests(sorted([*shown, nest], key=report.nests.index), report)]
+        if shown and len(longer) > SCREEN_LINES - 2:
             break
-        shown[nest] = own
-    lines += [line for nest in report.nests for line in shown.get(nest, ())]
+        shown, lines = [*shown, nest], longer
     if left := len(report.nests) - len(shown):
-        lines += ["", f"{plural(left, 'quicker nest')} left out: see report.details()"]
+        lines += ["", f"{plural(left, 'more nest')} in {more}"]
     if len(lines) > SCREEN_LINES:
-        lines[SCREEN_LINES - 1 :] = ["  ... the rest is in report.details()"]
+        lines[SCREEN_LINES - 1 :] = [f"  ... the rest is in {more}"]
     return "\n".join(lines)
+
+
+def _nests(nests: list[NestReport], report: Report) -> Iterator[str]:
+    """What several of them have in common is said once."""
+    said: dict[object, NestReport] = {}
+    for nest in nests:
+        heading, rows = _heading(nest, report), _rows(nest)
+        if said.setdefault((heading, *rows), nest) is not nest:
+            continue
+        own = []
+        for label, text in rows:
+            is_shared = label in ("fused", "time-tiled")
+            first = said.setdefault((label, text, is_shared and nest.region), nest)
+            if first is not nest and is_shared:
+                own.append((label, f"with the loops at {tables.place(first)}"))
+            elif first is nest or label != "unknown":
+                own.append((label, text))
+        yield from ("", *_paragraph(heading, own))
 
 
 def details(report: Report) -> str:
     lines = _opening(report)
     for nest in report.nests:
-        lines += ["", *_nest(nest, report)]
+        lines += ["", *_paragraph(_heading(nest, report), _rows(nest))]
         for table in tables.of_nest(nest):
             lines += ["", *("  " + line for line in aligned(table))]
         if nest.plan and nest is [each for each in report.nests if each.region is nest.region][-1]:
@@ -48,29 +65,38 @@ def details(report: Report) -> str:
 
 
 def _opening(report: Report) -> list[str]:
-    lines = [*_wrapped(f"{report.name}: {tables.verdict(report)}", ""), tables.setting(report)]
-    lines += [line for note in report.warnings for line in _wrapped(str(note), "")]
+    lines = [line for note in report.warnings for line in _wrapped(f"{report.name}: {note}", "")]
+    if lines and not report.nests:
+        return lines
+    lines += [*_wrapped(f"{report.name}: {tables.verdict(report)}", ""), tables.setting(report)]
     if report.planned.seconds is not None:
         lines += ["", *aligned(tables.totals(report))]
     return lines
 
 
-def _nest(nest: NestReport, report: Report) -> Iterator[str]:
+def _heading(nest: NestReport, report: Report) -> str:
     time = ""
     if nest.calls is None and nest.iterations is not None:
         time = f": each time {nest.once()}"
     elif len(report.nests) > 1:
         time = f": {nest.planned}"
-    yield from _wrapped(f"{tables.heading(nest)}{time}", "")
+    return f"{tables.heading(nest)}{time}"
+
+
+def _rows(nest: NestReport) -> list[tuple[str, str]]:
     phases = {name: seconds for name, seconds in nest.planned.phases.items() if seconds}
-    rows = [("arrays", "; ".join(map(tables.array_text, nest.arrays)))]
+    rows = [("arrays", "; ".join(dict.fromkeys(map(tables.array_text, nest.arrays))))]
     rows.append(("working sets", "; ".join(map(tables.reuse_text, tables.main_reuse(nest)))))
     if any(name.startswith("pack") for name in phases):
         rows.append(("phases", ", ".join(f"{name} {duration(s)}" for name, s in phases.items())))
     rows += tables.notes_by_topic(nest)
+    return [(label, text) for label, text in rows if text]
+
+
+def _paragraph(heading: str, rows: list[tuple[str, str]]) -> Iterator[str]:
+    yield from _wrapped(heading, "")
     for label, text in rows:
-        if text:
-            yield from _wrapped(f"{label + ':':14} {text}", "  ", 15)
+        yield from _wrapped(f"{label + ':':14} {text}", "  ", 15)
 
 
 def _wrapped(text: str, indent: str, hanging: int = 2) -> list[str]:
