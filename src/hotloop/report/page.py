@@ -6,6 +6,7 @@ import inspect
 import linecache
 from collections.abc import Iterator
 from importlib import resources
+from itertools import pairwise
 from pathlib import PurePath
 from tokenize import TokenError
 from typing import TYPE_CHECKING
@@ -23,6 +24,8 @@ from hotloop.report.wording import amount, duration, factor, room, volume
 
 if TYPE_CHECKING:
     from hotloop.report.explanation import Report
+
+MOST_LINES_BETWEEN = 12  # two excerpts that are no further apart are shown as one
 
 
 def document(report: Report) -> str:
@@ -140,7 +143,11 @@ def _excerpts(report: Report) -> Iterator[tuple[str, list[int]]]:
     for nest in report.nests:
         if nest.file:
             numbers.setdefault(nest.file, set()).update(nest.lines)
-    return ((name, sorted(lines)) for name, lines in numbers.items() if lines)
+    for name, lines in numbers.items():
+        for before, after in pairwise(sorted(lines)):
+            lines.update(range(before, after) if after - before <= MOST_LINES_BETWEEN else ())
+        if lines:
+            yield name, sorted(lines)
 
 
 def _nest(nest: NestReport, report: Report | None) -> Markup:
