@@ -64,3 +64,16 @@ def test_part_of_a_broadcast_expression_still_moves():
 
     for k in (1, -3):
         agree(rolled_difference, np.arange(7.0) * 10, np.arange(7.0), k)
+
+
+def test_an_array_that_a_loop_with_an_exit_makes_again():
+    def function(m, w, limit):
+        for i in range(len(m)):
+            change = m[:, i] - w
+            w = change + w[::-1]
+            if w[0] > limit:
+                return w
+        return -w
+
+    for limit in (-100, 100):
+        agree(function, sample((4, 4), "i8"), sample(4, "i8"), limit)

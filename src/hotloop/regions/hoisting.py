@@ -69,11 +69,9 @@ def runs(body: Body) -> Iterator[Run]:
         reads = walk.variables_read((stmt,))
         loads = (e for e in walk.all_expressions((stmt,)) if isinstance(e, Load))
         is_ready = changed.isdisjoint(reads) and not any(e.array.storage & written for e in loads)
-        if (
-            isinstance(stmt, (For, Store))
-            or is_release(stmt)
-            or (isinstance(stmt, Allocate) and is_ready)
-        ):
+        # A release that comes first is of the block that the last iteration allocated.
+        is_fresh = isinstance(stmt, Allocate) and stmt.array.data not in touched
+        if isinstance(stmt, (For, Store)) or is_release(stmt) or (is_fresh and is_ready):
             loops.append(stmt)
             touched.update(reads, walk.variables_set((stmt,)))
             changed.update(walk.variables_set((stmt,)))
