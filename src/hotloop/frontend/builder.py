@@ -63,6 +63,7 @@ class Builder:
         self.routines: dict[object, Any] = {}
         self._names: dict[str, None] = {}
         self._known: dict[Expr, Expr] = {}
+        self._open_axes = 0  # whole-array loops around this point; reports show their names
 
     def call(self, function: Value, *args: Value, **keywords: Value) -> Value:
         return self._call(self, function, args, keywords)
@@ -195,15 +196,18 @@ class Builder:
             elif shape[len(indices)] == build.ONE:
                 level((*indices, build.ZERO))
             else:
-                var = self.counter(f"i{len(indices)}", build.ZERO)
+                var = self.counter(f"i{self._open_axes}", build.ZERO)
                 self.counters[var] = shape[len(indices)]
                 block: Block = []
                 self.emit(For(var, build.ZERO, shape[len(indices)], block, at=self.at))
+                self._open_axes += 1
                 with self.into(block):
                     try:
                         level((*indices, var))
                     except DeadEnd:
                         return
+                    finally:
+                        self._open_axes -= 1
 
         level(())
 

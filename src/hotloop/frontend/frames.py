@@ -9,6 +9,7 @@ from typing import NamedTuple
 from hotloop.frontend.builder import Block
 from hotloop.frontend.source import Source
 from hotloop.frontend.values import Value
+from hotloop.ir.nodes import Position
 
 Variables = dict[str, Value]
 RESULT = "result value"  # not an identifier, so no variable has this name
@@ -19,6 +20,7 @@ class Arrival(NamedTuple):
 
     gap: Block
     variables: Variables
+    at: Position | None = None
 
 
 class Junction(NamedTuple):

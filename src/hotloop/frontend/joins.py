@@ -282,6 +282,6 @@ def detach(b: Builder, value: Value) -> Value:
 
 def arrive(b: Builder, variables: Variables | None = None) -> Arrival:
     """Ends the current path."""
-    arrival = Arrival([], dict(b.frame.variables) if variables is None else variables)
+    arrival = Arrival([], dict(b.frame.variables) if variables is None else variables, b.at)
     b.emit(arrival.gap)
     return arrival

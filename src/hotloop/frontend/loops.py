@@ -45,7 +45,7 @@ def translate(b: Builder, node: Loop, run: Runner) -> None:
         broken.arrivals.append(joins.arrive(b))
     except DeadEnd:
         liveness = frame.source.liveness
-        for gap, variables in broken.arrivals:
+        for gap, variables, _ in broken.arrivals:
             with b.into(gap):
                 for name in sorted(liveness.after[node] & liveness.assigned([node])):
                     variables[name] = joins.detach(b, variables.get(name, UNBOUND))

@@ -148,6 +148,7 @@ def _results(b: Builder, arrivals: list[Arrival]) -> tuple[types.Result, tuple[V
     """Groups the returns by kind, and has each fill the slots of its group."""
     groups: list[tuple[Value, list[tuple[Arrival, Value]]]] = []
     for arrival in arrivals:
+        b.at = arrival.at  # a lazy result's loops belong to its `return`
         with b.into(arrival.gap):
             value = _returnable(b, arrival.variables[RESULT])
         for n, (pattern, members) in enumerate(groups):
@@ -167,6 +168,7 @@ def _results(b: Builder, arrivals: list[Arrival]) -> tuple[types.Result, tuple[V
         own: list[Var] = []
         options.append(_describe(b, pattern, own))
         for arrival, value in members:
+            b.at = arrival.at
             with b.into(arrival.gap):
                 if len(groups) > 1:
                     b.assign(slots[0], build.const(n))
