@@ -123,7 +123,10 @@ class _Editor:
         steps, element = self.steps(), self.output(node)
         if element is None or steps[0].lanes == 1 or self.rng.random() < 0.7:
             return Tile(node.axis, steps, node.child)
-        return Tile(node.axis, steps, node.child, element, streams=self.rng.random() < 0.5)
+        streams = self.rng.choice(
+            ((), (element,), tuple(dict.fromkeys(self.output(node) for _ in range(3))))
+        )
+        return Tile(node.axis, steps, node.child, element, streams=streams)
 
     def sink(self, node, axes):
         """Interchanges a node with the one below it, or distributes it over a sequence."""

@@ -53,7 +53,7 @@ class TiledFor(For):
     steps: tuple[Step, ...] = ()
     panels: Panels | None = None
     aligned: Load | None = None
-    streams: bool = False
+    streams: tuple[Load, ...] = ()
 
 
 @dataclass(frozen=True)
@@ -195,7 +195,8 @@ class _Generator:
                 axis, start, stop, body, steps=node.steps, panels=place.panels.get(axis), at=at
             )
             if node.aligned:
-                loop = replace(loop, aligned=self.element(node.aligned), streams=node.streams)
+                streams = tuple(map(self.element, node.streams))
+                loop = replace(loop, aligned=self.element(node.aligned), streams=streams)
         elif isinstance(node.child, Tile) and node.child.joins and invariant is None:
             return _joined(loop)
         return build.when(invariant or build.TRUE, (loop,))

@@ -11,7 +11,7 @@ from typing import NamedTuple
 from hotloop.analysis.affine import Affine, parse
 from hotloop.ir import build, walk
 from hotloop.ir.nodes import Assign, Const, Expr, Load, Op, Stmt, Var
-from hotloop.ir.types import I64
+from hotloop.ir.types import I64, POINTER
 from hotloop.lower import interleaving
 from hotloop.lower.sliding import slid
 from hotloop.plan.tree import Step
@@ -46,7 +46,8 @@ class Tiles:
     analysed: Collection[Var]
     extents: Mapping[Var, Extent] = field(default_factory=dict)
     conditions: tuple[Condition, ...] = ()
-    streamed: Load | None = None  # its vectors are aligned, and their stores bypass the caches
+    aligned: Load | None = None
+    streamed: tuple[Load, ...] = ()  # aligned vectors of these bypass the caches
     numbers: Iterator[int] = field(default_factory=count)
 
     def axes_of(self, *exprs: Expr) -> frozenset[Var]:
@@ -291,6 +292,13 @@ class Spreader:
         for sibling, vector in zip(siblings, vectors, strict=True):
             self._values[load, sibling] = self.name(name, vector)
         return self._values[load, copy]
+
+
+def address_of(element: Load) -> Expr:
+    address: Expr = Op("distance", (element.array.data, build.const(0, POINTER)), I64)
+    for index, stride in zip(element.indices, element.array.strides, strict=True):
+        address = build.add(address, build.mul(index, stride))
+    return address
 
 
 def backwards(vector: Expr) -> Expr:

@@ -7,10 +7,10 @@ from dataclasses import dataclass, replace
 
 from hotloop.analysis.affine import Affine, canonical, parse
 from hotloop.ir import build
-from hotloop.ir.nodes import Assign, Body, Expr, For, If, Load, Op, Stmt, Var
-from hotloop.ir.types import BOOL, I32, I64, POINTER
+from hotloop.ir.nodes import Assign, Body, Expr, For, If, Load, Stmt, Var
+from hotloop.ir.types import BOOL, I32, I64
 from hotloop.lower.loops import TiledFor
-from hotloop.lower.spread import Condition, Copy, Extent, Spreader, Tiles
+from hotloop.lower.spread import Condition, Copy, Extent, Spreader, Tiles, address_of
 from hotloop.plan.tree import Step
 
 
@@ -54,7 +54,7 @@ class Stepper:
             whole = dict.fromkeys(step._replace(masked=False) for step in steps)
             steps = tuple(step for step in whole if step.width > 1)
         for step in steps:
-            streams = is_aligned and loop.streams and step.lanes == loop.steps[0].lanes
+            streams = is_aligned and bool(loop.streams) and step.lanes == loop.steps[0].lanes
             limit = build.sub(cut.steady_stop, step.least - 1)
             self.take(step, limit, cut.steady_stop, cut.steady, streams)
             cursor.most_left = step.least - 1
@@ -82,10 +82,8 @@ class Stepper:
         spreader = Spreader(replace(self.tiles, extents=extents), [])
         if self.loop.panels or spreader.step_elements(element, axis) != 1:
             return False
-        array, item_bytes = element.array, element.array.element.bytes
-        address: Expr = Op("distance", (array.data, build.const(0, POINTER)), I64)
-        for index, stride in zip(spreader.first_lane(element, ()), array.strides, strict=True):
-            address = build.add(address, build.mul(index, stride))
+        item_bytes = element.array.element.bytes
+        address = address_of(Load(element.array, spreader.first_lane(element, ())))
         gap_bytes = build.op("mod", build.op("neg", address), lanes * item_bytes)
         boundary = build.add(start, build.op("floordiv", gap_bytes, item_bytes))
         # Elements that are themselves misaligned never reach a boundary.
@@ -116,7 +114,7 @@ class Stepper:
             ]
         inside = replace(tiles, extents={**tiles.extents, loop.var: Extent(first, step)})
         if streams and all(extent.step.width == 1 for extent in tiles.extents.values()):
-            inside = replace(inside, streamed=loop.aligned)
+            inside = replace(inside, aligned=loop.aligned, streamed=loop.streams)
         if step.masked:
             left = canonical(build.sub(stop, (first + (step.width - step.lanes)).expr()))
             filled = build.cast(build.op("min", left, step.lanes), I32)

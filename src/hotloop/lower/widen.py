@@ -37,7 +37,7 @@ from hotloop.lower import interleaving
 from hotloop.lower.bounds import end
 from hotloop.lower.loops import TiledFor
 from hotloop.lower.reductions import fused_update, starting_value
-from hotloop.lower.spread import Condition, Copy, Spreader, Tiles, backwards, narrowed
+from hotloop.lower.spread import Condition, Copy, Spreader, Tiles, address_of, backwards, narrowed
 from hotloop.lower.stepping import Partition, Stepper, is_misaligned
 from hotloop.machine.description import Machine
 
@@ -153,7 +153,8 @@ class _Widener:
                 spreader = Spreader(tiles, code)
                 for copy in tiles.copies(tiles.axes_of(stmt.target)):
                     line = Load(stmt.target.array, spreader.first_lane(stmt.target, copy))
-                    code.append(replace(stmt, target=line))
+                    if all(index.type.lanes == 1 for index in line.indices):  # or it is a gather
+                        code.append(replace(stmt, target=line))
             else:
                 assert isinstance(stmt, Raise)
                 code += build.when(tiles.anywhere(tiles.conditions, (), ()), (stmt,))
@@ -249,7 +250,8 @@ class _Widener:
     def store(self, stmt: Store, tiles: Tiles, code: list[Stmt]) -> None:
         spreader, value = Spreader(tiles, code), self.value_of(stmt)
         axes = tiles.axes_of(stmt.target, value).union(*(c.axes for c in tiles.conditions))
-        lanes, stores = tiles.lanes(axes), []
+        lanes = tiles.lanes(axes)
+        stores: list[Stmt] = []
         if self.slides:
             spreader.slide([value])
         for copy in tiles.copies(axes):
@@ -258,8 +260,12 @@ class _Widener:
                 stmt.target, copy, lanes, tiles.mask(tiles.conditions, copy)
             )
             result = backwards(spreader.name("value", result)) if is_reversed else result
-            streams = stmt.target == tiles.streamed and target.mask is None
-            stores.append(Store(target, result, streams=streams, at=stmt.at))
+            store = Store(target, result, at=stmt.at)
+            is_whole = target.mask is None and not is_reversed and lanes > 1
+            if is_whole and stmt.target in tiles.streamed:
+                stores += _streaming(store, stmt.target == tiles.aligned, spreader)
+            else:
+                stores.append(store)
         code += stores
 
     def condition(self, test: Expr, arm: Body, tiles: Tiles, code: list[Stmt]) -> Condition:
@@ -373,6 +379,18 @@ class _Widener:
         starts_early = is_misaligned(loop, cut) and loop.steps[-1].lanes > 1
         border = self.ragged(loop, tiles, cut.start if starts_early else None)
         return Stepper(loop, cut, tiles, self.body).code(border)
+
+
+def _streaming(store: Store, is_aligned: bool, spreader: Spreader) -> Body:
+    """Arrays of one shape are nearly always aligned together, so the test is well predicted."""
+    if is_aligned:
+        return (replace(store, streams=True),)
+    target = store.target
+    if any(index.type.lanes > 1 for index in target.indices):
+        return (store,)
+    store = replace(store, value=spreader.name("value", store.value))
+    excess = build.op("and", address_of(target), target.array.element.bytes * target.lanes - 1)
+    return build.when(build.op("eq", excess, 0), (replace(store, streams=True),), (store,))
 
 
 def _accumulators(loop: For) -> dict[Var, str]:

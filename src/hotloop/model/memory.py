@@ -154,8 +154,8 @@ class Memory:
                 return self.once([s for s in streams if not s.elements <= place.held], place, spans)
             case Loop() | Tile():
                 axis = node.axis
-                if isinstance(node, Tile) and node.streams and node.aligned:
-                    self.streamed.add(node.aligned)
+                if isinstance(node, Tile):
+                    self.streamed.update(node.streams)
                 width = 1 if isinstance(node, Loop) else minimum(node.steps[0].width, spans[axis])
                 inside = _Place(
                     place.statements, (*place.bound, axis), place.narrowed | {axis}, *place[3:]

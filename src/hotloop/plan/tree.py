@@ -68,16 +68,16 @@ class Tile:
     """A loop that takes several iterations at once, in registers. Each step repeats while it
     fits; the last is one copy that fits any remainder.
 
-    It may begin with a short step that makes the vectors of one element `aligned`. If it `streams`,
-    that element's stores then bypass the caches. If it `joins`, it runs on through all the rows of
-    the loop around it whenever those lie end to end in memory.
+    It may begin with a short step that makes the vectors of one element `aligned`. Stores to the
+    elements that it `streams` then bypass the caches, wherever they are aligned too. If it `joins`,
+    it runs on through all the rows of the loop around it whenever those lie end to end in memory.
     """
 
     axis: Var
     steps: tuple[Step, ...]
     child: Plan
     aligned: Load | None = None
-    streams: bool = False
+    streams: tuple[Load, ...] = ()
     joins: bool = False
 
 
@@ -251,11 +251,10 @@ def _heading(node: Plan) -> str:
             return f"loop {node.axis.name}"
         case Tile():
             steps = (f"{s.copies}x{s.lanes}{' masked' * s.masked}" for s in node.steps)
-            manner = "streaming to" if node.streams else "aligned on"
-            aligned = f", {manner} {expression(node.aligned)}" if node.aligned else ""
-            return (
-                f"tile {node.axis.name}: {', '.join(steps)}{aligned}{', joining rows' * node.joins}"
-            )
+            aligned = f", aligned on {expression(node.aligned)}" if node.aligned else ""
+            streamed = "".join(f", streaming to {expression(each)}" for each in node.streams)
+            manner = aligned + streamed + ", joining rows" * node.joins
+            return f"tile {node.axis.name}: {', '.join(steps)}{manner}"
         case Block():
             return f"block {node.axis.name} up to {node.largest} in steps of {node.multiple}"
         case Parallel():

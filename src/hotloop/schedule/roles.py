@@ -2,7 +2,7 @@
 
 from __future__ import annotations
 
-from collections import Counter
+from collections import Counter, defaultdict
 from collections.abc import Collection, Iterator, Mapping
 from functools import cached_property
 from math import log2, prod
@@ -19,6 +19,8 @@ from hotloop.schedule.groups import Group
 from hotloop.schedule.steps import Length
 
 WORTHWHILE_SHARE = 0.3  # of its loads that a row must share with the next, in a stencil
+FOLLOWED_FIELDS = 6  # arrays, or components of one, that the hardware prefetches well
+FAR_BEYOND_CACHES = 1.5  # times the last one
 # In shorter rows, the partly filled vectors at each end cost more than the others save.
 ALIGNED_ROW_BYTES, STREAMED_ROW_BYTES = 1024, 4096
 
@@ -66,6 +68,15 @@ class Roles:
     def elements(self) -> list[Load]:
         found = (a.reference for statement in self.steady for a in statement.accesses)
         return list(dict.fromkeys(element for element in found if isinstance(element, Load)))
+
+    @cached_property
+    def fields(self) -> list[list[Load]]:
+        """The elements, by array and by component, as in `u[0, i]` and `u[1, i]`."""
+        found: dict[object, list[Load]] = defaultdict(list)
+        for element in self.elements:
+            components = (i for i in element.indices if not any(uses(i, a) for a in self.outer))
+            found[element.array, *components].append(element)
+        return list(found.values())
 
     @cached_property
     def inputs(self) -> list[Load]:
@@ -158,41 +169,60 @@ class Roles:
     def inputs_transposed(self, row: Var, column: Var) -> list[Load]:
         return [element for element in self.inputs if self.is_transposed(element, row, column)]
 
-    def layers(self, axis: Var, array: Array) -> int:
-        """How many of the array's layers across `axis` one iteration touches."""
-        indices = (i for e in self.elements if e.array == array for i in e.indices)
-        return max(len({index for index in indices if uses(index, axis)}), 1)
-
     def leading_inputs(self, column: Var) -> list[Load]:
-        """For each array that a stencil reads in several rows, the point that gets there first.
-        The rows behind it are in cache already, which leads the hardware to fetch too little."""
-        points = [element for element in self.inputs if self.problem.is_contiguous(element, column)]
-        points.sort(key=lambda e: [(parse(index) or Affine()).constant for index in e.indices])
+        """For each field that a stencil reads in several rows, the point that gets there first.
+        The rows behind it are in cache already, which leads the hardware to fetch too little.
+        Among many fields it loses track of all, so then every one counts."""
+        streamed = self.streamed_outputs(column)
+        along = (each for each in self.fields if self.problem.is_contiguous(each[0], column))
+        fields = [points for points in along if points[0] not in streamed]
         others = [axis for axis in self.long_outer if axis != column]
-        leading = {element.array: element for element in points}
-        return [e for array, e in leading.items() if any(self.layers(a, array) > 1 for a in others)]
+        is_crowded = len(fields) > FOLLOWED_FIELDS
+        return [
+            max(points, key=self._offset_bytes)
+            for points in fields
+            if is_crowded or any(layers(points, axis) > 1 for axis in others)
+        ]
+
+    def _offset_bytes(self, element: Load) -> float:
+        offsets = ((parse(index) or Affine()).constant for index in element.indices)
+        strides = self.problem.strides_bytes(element.array)
+        return sum(offset * stride for offset, stride in zip(offsets, strides, strict=True))
 
     def output_along(self, column: Var) -> Load | None:
         """The store whose alignment matters most, in a loop that is worth aligning."""
-        if self.inner or self.lengths[column].most * self.element_bytes <= ALIGNED_ROW_BYTES:
-            return None
+        is_long = self.lengths[column].most * self.element_bytes > ALIGNED_ROW_BYTES
+        return next(iter(self.streamed_outputs(column) or self._outputs(column) * is_long), None)
+
+    def streamed_outputs(self, column: Var) -> list[Load]:
+        """Where the group outgrows every cache by itself, that is all that it only writes."""
+        if self.lengths[column].typical * self.element_bytes < STREAMED_ROW_BYTES:
+            return []
+        outputs = self._outputs(column)
+        if self._touched_bytes < FAR_BEYOND_CACHES * self.machine.caches[-1].size_bytes:
+            return [element for element in outputs if element.array in self.streamed]
+        read = {a.reference for s in self.steady for a in s.accesses if not a.writes}
+        return [e for e in outputs if [e] in self.fields and e not in read]
+
+    @cached_property
+    def _touched_bytes(self) -> float:
+        return sum(
+            first.type.bytes * prod(self.lengths[a].typical for a in self.outer if uses(first, a))
+            for first, *_ in self.fields
+        )
+
+    def _outputs(self, column: Var) -> list[Load]:
         within, nest = self.within, self.problem.nest
-        stores = [
+        stores = {a.reference for s in within.statements for a in s.accesses if a.writes}
+        return [
             element
             for element in self.elements
-            if any(
-                a.writes and a.reference == element for s in within.statements for a in s.accesses
-            )
+            if element in stores
+            and not self.inner
             and element.type.bytes == self.element_bytes
             and self.problem.is_contiguous(element, column)
             and not legality.is_transient(element, nest, within.statements, within.bound)
         ]
-        return min(stores, key=lambda element: element.array not in self.streamed, default=None)
-
-    def streams_output(self, column: Var) -> bool:
-        output = self.output_along(column)
-        is_long = self.lengths[column].typical * self.element_bytes >= STREAMED_ROW_BYTES
-        return is_long and output is not None and output.array in self.streamed
 
     def operands(self, along: Var, reused_by: Var | None) -> list[Expr]:
         """The largest parts of the main statement that move with `along` and the inner loops, and
@@ -220,6 +250,11 @@ class Roles:
         elif isinstance(expr, Op):
             for operand in expr.args:
                 yield from self._parts(operand, source, reused_by)
+
+
+def layers(points: list[Load], axis: Var) -> int:
+    """How many layers across `axis` these elements of one field lie in."""
+    return max(len({index for point in points for index in point.indices if uses(index, axis)}), 1)
 
 
 def uses(expr: Expr, axis: Var) -> bool:

@@ -96,7 +96,7 @@ def _rows(roles: Roles, column: Var) -> list[Var | None]:
     shares = best is not None and roles.reuse(best, column) > 0
     if best is None or not (roles.inner or shares):
         return [None]
-    if roles.streams_output(column) and not roles.inputs_transposed(best, column):
+    if roles.streamed_outputs(column) and not roles.inputs_transposed(best, column):
         return [None]
     is_tall_stencil = shares and len(roles.long_outer) == 2 and roles.weight >= MEDIUM_BODY
     return [best] if (roles.inner and shares) or is_tall_stencil else [best, None]

@@ -21,7 +21,7 @@ from hotloop.plan.legality import is_stageable, is_transient, unconditional
 from hotloop.plan.tree import Block, Hold, Loop, Plan, Split, Tile
 from hotloop.schedule import steps
 from hotloop.schedule.groups import Group
-from hotloop.schedule.roles import Roles, uses
+from hotloop.schedule.roles import Roles, layers, uses
 from hotloop.schedule.shapes import LONG_AXIS, MEDIUM_BODY, Shape, shapes
 from hotloop.schedule.staging import FETCH_AHEAD_BYTES, STENCIL_FETCH_AHEAD_BYTES, fetching, staged
 
@@ -129,12 +129,10 @@ def _flat_blockings(roles: Roles, shape: Shape, column: Var) -> Iterator[_Blocki
         yield _Blocking(columns=columns, rows=rows)
     # A stencil comes back to each layer. Cutting the next axis in keeps its layers in L2.
     for axis, across in pairwise(roles.long_outer):
-        layers = sum(roles.layers(axis, array) for array in {e.array for e in roles.elements})
-        layer_bytes = max(
-            roles.problem.step_bytes(element, axis) or 0 for element in roles.elements
-        )
-        share = roles.machine.caches[1].size_bytes / 3 / max(layers * layer_bytes, 1)
-        if share < 1 and any(roles.layers(axis, element.array) > 1 for element in roles.inputs):
+        depths = [(layers(points, axis), points[0]) for points in roles.fields]
+        kept_bytes = sum(n * (roles.problem.step_bytes(point, axis) or 0) for n, point in depths)
+        share = roles.machine.caches[1].size_bytes / 3 / max(kept_bytes, 1)
+        if share < 1 and any(n > 1 for n, _ in depths):
             length = steps.power_of_two_above(share * roles.lengths[across].typical + 1) // 2
             yield _Blocking(layer=(across, max(length, 8)))
             return
@@ -150,8 +148,8 @@ def _deep_blockings(roles: Roles, shape: Shape, column: Var) -> Iterator[_Blocki
         depth = first // 2 // element_bytes
     if row and shape.vector == column and roles.slides(row, column):
         # The rows under the window are read again for the next row of outputs.
-        layers = min(lengths[axis].typical for axis in roles.inner) + 1
-        columns = int(first / (layers * lengths[row].typical * element_bytes))
+        height = min(lengths[axis].typical for axis in roles.inner) + 1
+        columns = int(first / (height * lengths[row].typical * element_bytes))
         if shape.width(column) <= columns < lengths[column].most:
             yield _Blocking(depth, steps.power_of_two_above(columns + 1) // 2)
         return
@@ -246,7 +244,7 @@ def _register_tile(roles: Roles, shape: Shape, blocking: _Blocking, inner: list[
     for axis in filter(None, (row, column) if blocking.is_streaming else (column, row)):
         plan = Tile(axis, shape.steps[axis], plan, joins=shape.joins)
         if axis == shape.vector and roles.weight < 4 * MEDIUM_BODY:
-            streams = row is None and roles.streams_output(axis)
+            streams = () if row else tuple(roles.streamed_outputs(axis))
             if streams or roles.machine.has_masks:
                 plan = replace(plan, aligned=roles.output_along(axis), streams=streams)
     return plan
@@ -292,11 +290,20 @@ def _with_outputs_held(roles: Roles, nest: Group, plan: Plan) -> Plan:
     return plan
 
 
+def _way_ahead(roles: Roles, shape: Shape, vector: Var) -> tuple[Var, int]:
+    """Where a stencil will be shortly: further along its row or, if that is short, in another."""
+    ahead, length = STENCIL_FETCH_AHEAD_BYTES // roles.element_bytes, roles.lengths[vector].typical
+    row = shape.row or next((a for a in reversed(roles.long_outer) if a != vector), None)
+    if row is None or length > ahead:
+        return vector, ahead
+    return row, max(ceil(ahead / length), shape.width(row))
+
+
 def _inner_loops(roles: Roles, shape: Shape, blocking: _Blocking, inner: list[Var]) -> Plan:
     within, vector = roles.within, shape.vector
     if vector and not roles.inner:
-        ahead = STENCIL_FETCH_AHEAD_BYTES // roles.element_bytes
-        return fetching(roles, roles.leading_inputs(vector), vector, ahead, within.as_written())
+        axis, ahead = _way_ahead(roles, shape, vector)
+        return fetching(roles, roles.leading_inputs(vector), axis, ahead, within.as_written())
     if not roles.is_one_nest:
         return _in_source_order(roles, shape, within)
     children: list[Plan] = []
