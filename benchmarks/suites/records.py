@@ -11,9 +11,12 @@ import numpy as np
 
 import hotloop
 from benchmarks.harness import Result
-from benchmarks.timing import OURS, Run, race_runs
+from benchmarks.timing import OURS, Run, best_in_turns, race_runs
 
-COUNTS = (1000, 10_000, 100_000, 1_000_000, 3_000_000, 30_000_000)
+COUNTS = (1000, 3000, 10_000, 100_000, 1_000_000, 3_000_000, 30_000_000)
+# A shorter call is timed in a loop. With threads, `race_runs` sleeps before each, which would time
+# how long the caches and the core take to wake.
+SHORT_SECONDS = 0.002
 # Prints how far reading and summing raises a new process's peak of resident memory, on Linux.
 PEAK_SCRIPT = """
 import re, sys, hotloop
@@ -27,7 +30,7 @@ print(peak_bytes() - before)
 """
 
 
-@numba.njit
+@numba.njit(cache=True)
 def sum_each(data):
     sums = np.empty(len(data) // 4)
     position = count = 0
@@ -36,6 +39,10 @@ def sum_each(data):
         sums[count] = data[position + 4 : stop].view(np.float64).sum()
         position, count = stop, count + 1
     return sums[:count]
+
+
+def decode_and_sum(path):
+    return sum_each(np.fromfile(path, np.uint8))
 
 
 def read_and_sum(path, mmap):
@@ -57,11 +64,10 @@ def reading(options, mmap):
     for name, records, path in cases(options):
         path.unlink(missing_ok=True)
         hotloop.write_records(path, records)
-        runs = [
-            Run("Numba", lambda path=path: sum_each(np.fromfile(path, np.uint8))),
-            Run(OURS, partial(read_and_sum, path, mmap)),
-        ]
-        seconds = race_runs(runs, options)
+        calls = {"Numba": partial(decode_and_sum, path), OURS: partial(read_and_sum, path, mmap)}
+        seconds = race_runs([Run(*pair) for pair in calls.items()], options)
+        if seconds["Numba"] < SHORT_SECONDS:
+            seconds = dict(zip(calls, best_in_turns(calls.values(), 20), strict=True))
         note = f"{seconds[OURS] / len(records) * 1e9:.1f} ns a record"
         if len(records) >= 1_000_000 and sys.platform == "linux":
             hotloop.write_records(small := path.with_name("small.bin"), records[:10_000])

@@ -52,13 +52,12 @@ def test_refuses_bad_offsets(offsets):
     [
         ("f8", "sum mean min max"),
         (">i2", "sum mean max"),
-        ("c8", "sum min"),
-        ("?", "sum max"),
+        ("c8", "sum mean min"),
+        ("?", "sum mean min max"),
         ("f2", "sum mean min"),
     ],
 )
 def test_reductions_match_numpy(stored, monkeypatch, dtype, names):
-    monkeypatch.setattr(reductions, "BLOCK_RECORDS", 37)
     monkeypatch.setattr(reductions, "BLOCK_BYTES", 100)
     values = np.concatenate(sample(dtype=dtype)).astype(dtype)
     records = [values[n : 2 * n] for n in range(1, 25)] + [values[:n] for n in (32, 33, 64, 65)]
@@ -96,9 +95,34 @@ def test_stays_within_its_values(path, guarded, edge):
 
 
 def test_sums_on_threads(stored, four_threads):
-    lengths = np.random.default_rng(0).poisson(3, 20_000)
+    lengths = np.random.default_rng(0).poisson(3, 60_000)
     ragged = stored(Ragged(np.ones(lengths.sum()), np.r_[0, lengths.cumsum()]))
     assert np.array_equal(ragged.sum(axis=1), lengths)
+    assert ragged.sum() == lengths.sum()
+
+
+def test_one_flag_anywhere_in_a_long_record(stored):
+    flags = np.eye(700, 699, dtype=bool)
+    assert stored(list(flags)).max(axis=1).tolist() == [True] * 699 + [False]
+    assert stored(list(~flags)).min(axis=1).tolist() == [False] * 699 + [True]
+
+
+def test_any_byte_but_zero_is_true(path, mmap):
+    write_records(path, [np.array([2, 0, 255, 128] * n, "u1") for n in (1, 50)])
+    flags = read_records(path, "?", mmap=mmap)
+    assert flags.sum(axis=1).tolist() == [3, 150]
+    assert flags.max(axis=1).view("u1").all()
+
+
+def test_from_arrays_takes_lists_and_names_a_bad_record():
+    for arrays in ([[1], [], [2.5, 3]], [np.ones(1, "i2"), np.ones(0), np.ones(2, "f4")]):
+        ragged = Ragged.from_arrays(arrays)
+        assert ragged.dtype == np.concatenate(arrays[::2]).dtype
+        assert [list(record) for record in ragged] == list(map(list, arrays))
+    assert Ragged.from_arrays([np.ones(2, ">i2")] * 2).dtype == ">i2"
+    for arrays in ([[1], [[2]]], [np.ones(1), np.ones((0, 2))], [np.ones(1), np.array(1.0)]):
+        with pytest.raises(ValueError, match="record 1 has shape"):
+            Ragged.from_arrays(arrays)
 
 
 @hotloop.kernel
@@ -187,6 +211,20 @@ def test_a_mapped_file_that_is_cut_short_raises(path):
             use()
     assert_same(ragged[:100], records[:100])
     assert path.stat().st_size == start + 2
+
+
+def test_a_file_that_is_cut_before_it_is_mapped_or_within_a_loop(path):
+    records = sample(300)
+    write_records(path, records)
+    unused, loop = read_records(path, mmap=True), iter(read_records(path, mmap=True))
+    next(loop)
+    os.truncate(path, 1000)
+    for use in (unused.sum, lambda: next(loop)):
+        with pytest.raises(RecordError, match="was cut"):
+            use()
+    assert_same(unused[:3], records[:3])
+    os.truncate(path, 0)
+    assert (list(unused[:0]), unused[:0].sum()) == ([], 0)
 
 
 def test_arrow_and_awkward_share_memory(stored):

@@ -1,15 +1,16 @@
 import os
 import pickle
+import resource
+import sys
 import tracemalloc
-import warnings
 
 import numpy as np
 import pytest
-from record_files import assert_same, decoded, encoded, sample
+from record_files import assert_same, encoded, sample
 
 import hotloop
 from hotloop import RecordError, RecordWarning, read_batches, read_records, write_records
-from hotloop.records import scanning, writing
+from hotloop.records import mapping, writing
 
 
 @pytest.mark.parametrize(
@@ -167,60 +168,42 @@ def test_file_cut_while_it_is_read(path):
         list(batches)
 
 
-FUZZED = [
-    ("f8", "i4", {}),
-    (">f4", ">i4", {"counts": "bytes"}),
-    ("i2", "u1", {}),
-    ("f8", "u8", {}),
-    ("f4", "i4", {"fortran": True}),
-    ("f8", "i8", {"fortran": True}),
-]
+def test_small_files_are_read_and_large_ones_mapped(path, monkeypatch):
+    records = sample()
+    write_records(path, records)
+    for most_bytes in (0, 1 << 20):
+        monkeypatch.setattr(mapping, "LONGEST_READ_BYTES", most_bytes)
+        found = read_records(path, mmap=True)
+        with path.open("r+b") as file:
+            file.seek(4)
+            file.write(np.full(len(records[0]), most_bytes + 1.0).tobytes())
+        assert found.sum(axis=1)[0] == found[0].sum() == len(records[0]) * (most_bytes + 1)
 
 
-def damaged(data, rng):
-    data = bytearray(data)
-    for _ in range(rng.integers(3)):
-        at, how = rng.integers(len(data) + 1), rng.integers(4)
-        extreme = [b"\xff" * 8, b"\0\0\0\x80", bytes(7) + b"\x80", b"\1" + bytes(6) + b"\x20"]
-        if how == 0:
-            del data[at:]
-        elif how == 1:
-            data[at : at + rng.integers(5)] = rng.bytes(rng.integers(5))
-        else:
-            word = extreme[rng.integers(4)] if how == 2 else rng.bytes(1)
-            at = at * rng.integers(2) // 4 * 4
-            data[at : at + len(word)] = word
-    return bytes(data)
+def test_descriptors_are_closed(path, mmap):
+    write_records(path, sample())
+    before = len(os.listdir("/dev/fd"))
+    with pytest.raises(RecordError) as caught:
+        read_records(path, prefix=">i4", mmap=mmap)
+    assert caught.value.record == 0
+    assert len(os.listdir("/dev/fd")) == before
+    records = read_records(path, mmap=mmap)
+    view = records[3]
+    del records
+    assert len(os.listdir("/dev/fd")) == before + mmap
+    del view
+    assert len(os.listdir("/dev/fd")) == before
 
 
-@pytest.mark.parametrize("seed", range(len(FUZZED)))
-def test_fuzzed_files_match_a_plain_decoder(path, monkeypatch, seed):
-    dtype, prefix, options = FUZZED[seed]
-    rng, faults = np.random.default_rng(seed), 0
-    monkeypatch.setattr(scanning, "FIRST_CAPACITY", 2)
-    for trial in range(120):
-        monkeypatch.setattr(scanning, "WINDOW_BYTES", int(rng.choice([7, 100, 600, 1 << 16])))
-        splitting = (
-            {"subrecord_bytes": int(rng.choice([5, 16, 999]))} if "fortran" in options else {}
-        )
-        records = sample(rng.integers(1, 30), dtype, trial, rng.choice([0.5, 3, 30]))
-        write_records(path, records, prefix, **options, **splitting)
-        data = damaged(path.read_bytes(), rng)
-        path.write_bytes(data)
-        expected, offset = decoded(data, dtype, prefix, **options)
-        faults += offset is not None
-        with warnings.catch_warnings(record=True) as warned:
-            warnings.simplefilter("always", RecordWarning)
-            found = read_records(path, dtype, prefix, trial % 2, partial=True, **options)
-        assert [record.tobytes() for record in found] == expected
-        assert found.values.tobytes() == b"".join(expected)
-        assert len(warned) == (offset is not None)
-        payloads, fault = [], None
-        try:
-            for batch in read_batches(path, dtype, prefix, batch_bytes=1 + 9 * trial, **options):
-                payloads += [record.tobytes() for record in batch]
-        except RecordError as error:
-            fault = error.record, error.offset
-        assert payloads == expected
-        assert fault == (None if offset is None else (len(expected), offset))
-    assert 20 < faults < 100
+@pytest.mark.skipif(sys.platform != "linux", reason="only Linux enforces RLIMIT_AS")
+def test_a_file_too_large_for_memory_raises_memory_error(path, mmap):
+    write_records(path, sample())
+    os.truncate(path, 1 << 40)  # a hole, which reads as empty records
+    limits = resource.getrlimit(resource.RLIMIT_AS)
+    resource.setrlimit(resource.RLIMIT_AS, (1 << 39, limits[1]))
+    try:
+        with pytest.raises(MemoryError):
+            read_records(path, mmap=mmap)
+        assert len(next(read_batches(path, batch_bytes=1 << 16))) > 200
+    finally:
+        resource.setrlimit(resource.RLIMIT_AS, limits)

@@ -19,10 +19,13 @@ from hotloop.hints import (
 )
 from hotloop.kernel import kernel
 
-RECORDS_PER_TASK = 4096
 STEP_BYTES = 2 * LINE_BYTES
 LONGEST_FOLDED = 4 * FOLDED_ITEMS
 AHEAD_BYTES = 4096
+RECORD_COST_BYTES = 128  # starting on a record takes as long as reducing this much
+TASK_BYTES = 1 << 20
+LEAST_SHARED_BYTES = 6 << 20  # any less is done before a sleeping thread has woken
+_FOLDED_KINDS = ("ff", "ii", "uu", "if", "uf", "bb", "bi", "bf")  # a record's, its result's
 
 
 def _look_ahead(a: Any, index: Any) -> None:
@@ -111,6 +114,17 @@ def encode(spaced: Any, first: Any, layout: Any, longest_bytes: Any, out: Any) -
 
 
 @kernel
+def chosen_offsets(offsets: Any, chosen: Any) -> Any:
+    """The offsets that the `chosen` records have once they are packed."""
+    packed = np.empty(len(chosen) + 1, np.int64)
+    packed[0] = size = np.int64(0)
+    for n, record in enumerate(chosen):
+        size += offsets[record + 1] - offsets[record]
+        packed[n + 1] = size
+    return packed
+
+
+@kernel
 def gather(spaced: Any, item_bytes: Any, chosen: Any, new_offsets: Any, out: Any) -> None:
     """Packs the `chosen` records, or all of them for None, into `out`."""
     data, offsets, gap_bytes = spaced
@@ -129,18 +143,35 @@ def _reduced(values: Any, name: Any, start: Any) -> Any:
     return np.min(values, initial=start) if name == "min" else np.max(values, initial=start)
 
 
+def _reduced_flags(flags: Any, name: Any, start: Any) -> Any:
+    """One flag may settle it, so they are taken in growing runs."""
+    found, done = start, 0
+    while done < len(flags) and found == (name == "min"):
+        stop = 8 * done + LONGEST_FOLDED
+        found, done = _reduced(flags[done:stop], name, found), stop
+    return found
+
+
 def _reduced_record(record: Any, name: Any, start: Any) -> Any:
     """Branches on a short record's length would cost more than its arithmetic."""
     step = np.add if name == "sum" else np.minimum if name == "min" else np.maximum
     kinds = record.dtype.kind + start.dtype.kind
-    if kinds in ("ff", "ii", "uu", "if", "uf") and len(record) <= LONGEST_FOLDED:
+    if kinds in _FOLDED_KINDS and len(record) <= LONGEST_FOLDED:
         _look_ahead(record, 0)
         result, done = step(start, fold_few(record, 0, step, start)), FOLDED_ITEMS
         while done < len(record):
             result = step(result, fold_few(record, done, step, start))
             done += FOLDED_ITEMS
         return result
+    if kinds == "bb" and name != "sum":
+        return _reduced_flags(record, name, start)
     return _reduced(record, name, start)
+
+
+def _quotient(total: Any, count: Any) -> Any:
+    if total.dtype.kind == "c":
+        return total * (np.float64(1) / count)
+    return total / np.float64(count)
 
 
 @kernel
@@ -149,11 +180,24 @@ def reduce_values(values: Any, name: Any, start: Any) -> Any:
 
 
 @kernel
-def reduce_records(records: Any, first: Any, name: Any, start: Any, out: Any) -> None:
-    """Fills `out` with the sum, minimum or maximum of each record from `first` on."""
+def reduce_records(records: Any, name: Any, start: Any, grouping: Any) -> Any:
+    """The sum, mean, minimum or maximum of "each" record, or for "all" that of each task's."""
+    count = len(records)
+    work_bytes = records.offsets[-1] * records.dtype.itemsize + count * RECORD_COST_BYTES
+    tasks = 1 if work_bytes < LEAST_SHARED_BYTES else min(count, int(work_bytes // TASK_BYTES))
+    out = np.empty(count if grouping == "each" else tasks, start.dtype)
 
-    def task(block: Any) -> None:
-        for n in range(block * RECORDS_PER_TASK, min((block + 1) * RECORDS_PER_TASK, len(out))):
-            out[n] = _reduced_record(records[first + n], name, start)
+    def task(number: Any) -> None:
+        first, stop = number * count // tasks, (number + 1) * count // tasks
+        each = out[first:stop] if grouping == "each" else np.empty(stop - first, start.dtype)
+        for n in range(len(each)):
+            record = records[first + n]
+            if name == "mean":
+                each[n] = _quotient(_reduced_record(record, "sum", start), len(record))
+            else:
+                each[n] = _reduced_record(record, name, start)
+        if grouping == "all":
+            out[number] = _reduced(each, name, start)
 
-    in_tasks(-(-len(out) // RECORDS_PER_TASK), task)
+    in_tasks(tasks, task)
+    return out

@@ -12,39 +12,36 @@ import numpy as np
 _BYTE_ORDERS = {"<": "<", "little": "<", ">": ">", "big": ">", "=": "=", "native": "="}
 
 
-class Layout(NamedTuple):
-    """A *marker* is a count in the file. A Fortran record is one or more *pieces*, each between two
-    markers; any other record is one piece after one marker."""
-
+class _Options(NamedTuple):
     dtype: np.dtype[Any]
     prefix: np.dtype[Any]
     counts_bytes: bool
     is_fortran: bool
 
-    @property
+
+class Layout(_Options):
+    """A *marker* is a count in the file. A Fortran record is one or more *pieces*, each between two
+    markers; any other record is one piece after one marker."""
+
+    @functools.cached_property
     def unit_bytes(self) -> int:
         """Of what a marker counts."""
         return 1 if self.counts_bytes else self.dtype.itemsize
 
-    @property
+    @functools.cached_property
     def gap_bytes(self) -> int:
         """Between one piece's payload and the next's."""
         return self.prefix.itemsize * (2 if self.is_fortran else 1)
 
-    @property
+    @functools.cached_property
+    def no_values(self) -> np.ndarray[Any, Any]:
+        """How a kernel is told the dtype, with its byte order."""
+        return np.empty(0, self.dtype)
+
+    @functools.cached_property
     def for_kernels(self) -> tuple[Any, ...]:
-        return _for_kernels(self)
-
-
-@functools.lru_cache(64)
-def _for_kernels(layout: Layout) -> tuple[Any, ...]:
-    item_bytes = layout.dtype.itemsize
-    return (
-        np.empty(0, layout.prefix),
-        layout.unit_bytes,
-        item_bytes.bit_length() - 1,
-        layout.is_fortran,
-    )
+        item_shift = self.dtype.itemsize.bit_length() - 1
+        return np.empty(0, self.prefix), self.unit_bytes, item_shift, self.is_fortran
 
 
 def numeric(dtype: Any) -> np.dtype[Any]:
@@ -56,6 +53,14 @@ def numeric(dtype: Any) -> np.dtype[Any]:
 
 def make_layout(dtype: Any, prefix: Any, counts: Any, byteorder: Any, fortran: bool) -> Layout:
     """Checks the options of the public functions."""
+    try:
+        return _remembered_layout(dtype, prefix, counts, byteorder, fortran)
+    except TypeError:  # an option cannot be hashed, or is wrong
+        pass
+    return _checked_layout(dtype, prefix, counts, byteorder, fortran)
+
+
+def _checked_layout(dtype: Any, prefix: Any, counts: Any, byteorder: Any, fortran: bool) -> Layout:
     dtype, prefix = numeric(dtype), np.dtype(prefix)
     if prefix.kind not in "iu":
         raise TypeError(f"prefix must be an integer type, such as 'i4', not {prefix}")
@@ -68,6 +73,9 @@ def make_layout(dtype: Any, prefix: Any, counts: Any, byteorder: Any, fortran: b
             raise ValueError(f"byteorder is 'little', 'big' or 'native', not {byteorder!r}")
         dtype, prefix = (np.dtype(_BYTE_ORDERS[byteorder] + x.str[1:]) for x in (dtype, prefix))
     return Layout(dtype, prefix, bool(fortran) or counts == "bytes", bool(fortran))
+
+
+_remembered_layout = functools.lru_cache(64)(_checked_layout)
 
 
 class BadRecord(Exception):

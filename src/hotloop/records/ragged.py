@@ -1,21 +1,22 @@
-"""`Ragged`: records of different lengths, in memory or in a mapped file."""
+"""`Ragged`: records of different lengths."""
 
 from __future__ import annotations
 
-import bisect
+import contextlib
 import operator
 from collections.abc import Iterable, Iterator
+from itertools import chain, pairwise, starmap
 from typing import Any, TypeAlias, overload
 
 import numpy as np
 
 from hotloop.records import conversions, kernels, reductions
-from hotloop.records.errors import RecordError
-from hotloop.records.layout import Layout, numeric
-from hotloop.records.mapping import Mapping
-from hotloop.signature import Compound, RaggedParts, SpacedParts
+from hotloop.records.layout import numeric
+from hotloop.signature import Compound, RaggedParts
 
 Array: TypeAlias = np.ndarray[Any, Any]
+
+ITERATED_RECORDS = 1024  # whose offsets become Python integers at a time
 
 
 class Ragged(Compound):
@@ -24,8 +25,9 @@ class Ragged(Compound):
     `offsets` rise from 0 to `len(values)`. Contiguous `values` are not copied.
     """
 
-    __slots__ = ("_dtype", "_offsets", "_packed")
-    _dtype: np.dtype[Any]
+    # A slice shares `_all_values` and a part of `_marks`, which are offsets that need not start at
+    # zero. Its own offsets and values are made when they are first needed.
+    __slots__ = ("_all_values", "_dtype", "_kept_parts", "_marks", "_offsets")
 
     def __init__(self, values: Any, offsets: Any) -> None:
         values, given = np.asarray(values), np.asarray(offsets)
@@ -34,30 +36,30 @@ class Ragged(Compound):
         numeric(values.dtype)
         if given[0] != 0 or given[-1] != len(values) or (given[1:] < given[:-1]).any():
             raise ValueError(f"offsets must rise from 0 to the number of values, {len(values)}")
-        self._hold(np.ascontiguousarray(values).view(), given.astype(np.int64))
+        self._all_values: Array = np.ascontiguousarray(values).view()
+        self._hold(values.dtype, given.astype(np.int64))
 
-    def _hold(self, values: Array, offsets: Array) -> None:
-        offsets.setflags(write=False)
-        self._dtype, self._offsets = values.dtype, offsets
-        self._packed: RaggedParts | None = RaggedParts(values, offsets)
+    def _hold(self, dtype: np.dtype[Any], marks: Array) -> None:
+        marks.setflags(write=False)
+        self._dtype, self._marks = dtype, marks
+        self._offsets: Array | None = None if marks.item(0) else marks
+        self._kept_parts: Any = None
 
     @staticmethod
-    def _trusting(values: Array, offsets: Array) -> Ragged:
+    def _trusting(values: Array, marks: Array) -> Ragged:
         records = Ragged.__new__(Ragged)
-        records._hold(values, offsets)
+        records._all_values = values
+        records._hold(values.dtype, marks)
         return records
 
     @staticmethod
     def from_arrays(arrays: Iterable[Any], dtype: Any = None) -> Ragged:
         """A copy of the given records, by default in the dtype to which theirs promote."""
-        records = [np.asarray(record, dtype) for record in arrays]
-        for number, record in enumerate(records):
-            if record.ndim != 1:
-                raise ValueError(f"record {number} has shape {record.shape}, and is not a vector")
-        filled = [record for record in records if len(record)] or records or [np.empty(0, dtype)]
-        dtypes = {numeric(record.dtype) for record in filled}
-        values = np.concatenate(filled, dtype=dtypes.pop() if len(dtypes) == 1 else None)
-        return Ragged._trusting(values, _offsets_of(np.array(list(map(len, records)), np.int64)))
+        records = list(arrays)
+        values = _joined(records, dtype)
+        numeric(values.dtype)
+        offsets = np.fromiter(chain([0], map(len, records)), np.int64, len(records) + 1)
+        return Ragged._trusting(values, offsets.cumsum())
 
     @property
     def values(self) -> Array:
@@ -69,11 +71,16 @@ class Ragged(Compound):
     @property
     def offsets(self) -> Array:
         """Where each record starts in `values`, and then where the last ends. Read-only."""
-        return self._offsets
+        offsets = self._offsets
+        if offsets is None:
+            offsets = self._offsets = self._marks - self._marks[0]
+            offsets.setflags(write=False)
+        return offsets
 
     @property
     def lengths(self) -> Array:
-        return np.diff(self._offsets)
+        lengths: Array = self._marks[1:] - self._marks[:-1]
+        return lengths
 
     @property
     def dtype(self) -> np.dtype[Any]:
@@ -82,18 +89,18 @@ class Ragged(Compound):
     @property
     def size(self) -> int:
         """The number of values in all records."""
-        return int(self._offsets[-1])
+        return int(self._marks[-1] - self._marks[0])
 
     @property
     def is_mapped(self) -> bool:
         """Whether the values are read from the file."""
-        return self._packed is None
+        return False
 
     def __len__(self) -> int:
-        return len(self._offsets) - 1
+        return len(self._marks) - 1
 
     def __iter__(self) -> Iterator[Array]:
-        return map(self._record, range(len(self)))
+        return map(self._all_values.__getitem__, starmap(slice, pairwise(self._each_mark())))
 
     @overload
     def __getitem__(self, key: int | np.integer[Any]) -> Array: ...
@@ -158,7 +165,19 @@ class Ragged(Compound):
 
     @property
     def _parts(self) -> Any:
-        return self._packed
+        if self._kept_parts is None:
+            parts = self._make_parts()
+            # Another thread may have got there first, and a kernel may be reading what it made.
+            self._kept_parts = parts if self._kept_parts is None else self._kept_parts
+        return self._kept_parts
+
+    def _make_parts(self) -> Any:
+        first, stop = self._marks.item(0), self._marks.item(-1)
+        return RaggedParts(self._all_values[first:stop], self.offsets)
+
+    def _for_one_pass(self) -> Any:
+        """The parts, for a kernel that reads them once and keeps no view."""
+        return self._parts
 
     def _with_parts(self, parts: Any) -> Ragged:
         return Ragged._trusting(*parts)
@@ -171,20 +190,21 @@ class Ragged(Compound):
         """The bytes from the first payload on, the offsets, and the bytes between records."""
         data = self.values.view(np.uint8)
         data.setflags(write=False)
-        return data, self._offsets, 0
+        return data, self.offsets, 0
+
+    def _each_mark(self) -> Iterator[int]:
+        marks, step = self._marks, ITERATED_RECORDS
+        return chain.from_iterable(marks[n : n + step].tolist() for n in range(0, len(marks), step))
 
     def _record(self, index: int) -> Array:
-        return self.values[self._offsets[index] : self._offsets[index + 1]]
+        return self._all_values[self._marks.item(index) : self._marks.item(index + 1)]
 
     def _run(self, first: int, stop: int) -> Ragged:
-        offsets = self._offsets[first : stop + 1]
-        return Ragged._trusting(self.values[offsets[0] : offsets[-1]], offsets - offsets[0])
+        return Ragged._trusting(self._all_values, self._marks[first : stop + 1])
 
     def _gathered(self, chosen: Array | None) -> Ragged:
         """A copy in memory of some records, or of all."""
-        offsets = self._offsets
-        if chosen is not None:
-            offsets = _offsets_of(offsets[chosen + 1] - offsets[chosen])
+        offsets = self.offsets if chosen is None else kernels.chosen_offsets(self._marks, chosen)
         values = np.empty(offsets[-1], self.dtype)
         kernels.gather(self._spaced, self.dtype.itemsize, chosen, offsets, values.view(np.uint8))
         return Ragged._trusting(values, offsets)
@@ -193,80 +213,31 @@ class Ragged(Compound):
         """Runs of records that are small enough to copy, or that are one record."""
         first, most_items = 0, most_bytes // self.dtype.itemsize
         while first < len(self):
-            stop = self._offsets.searchsorted(self._offsets[first] + most_items, "right") - 1
+            stop = self._marks.searchsorted(self._marks[first] + most_items, "right") - 1
             stop = max(int(stop), first + 1)
             yield self._run(first, stop)
             first = stop
 
 
-class MappedRagged(Ragged):
-    """Records of a file from byte `start` on, of which the first is that file's `number`.
-
-    Once `values` has been asked for, that copy takes the file's place.
-    """
-
-    __slots__ = ("_in_file", "_layout", "_mapping", "_number", "_start", "_stop")
-
-    def __init__(
-        self, mapping: Mapping, layout: Layout, start: int, number: int, offsets: Array
-    ) -> None:
-        offsets.setflags(write=False)
-        self._dtype, self._offsets, self._packed = layout.dtype, offsets, None
-        self._mapping, self._layout, self._start, self._number = mapping, layout, start, number
-        self._stop = self._start_of(len(offsets) - 1)
-        data = mapping.data[start + layout.prefix.itemsize : self._stop]
-        self._in_file = SpacedParts(data, offsets, layout.gap_bytes, np.empty(0, layout.dtype))
-
-    def _start_of(self, index: int) -> int:
-        payload_bytes = int(self._offsets[index]) * self._dtype.itemsize
-        return self._start + payload_bytes + index * self._layout.gap_bytes
-
-    @property
-    def _parts(self) -> Any:
-        """Every use of the file comes through here, to see that it is still long enough."""
-        if self._packed is not None:
-            return self._packed
-        file_bytes = self._mapping.file_bytes
-        if file_bytes < self._stop and len(self):
-            lost = max(bisect.bisect(range(len(self)), file_bytes, key=self._start_of) - 1, 0)
-            reason = f"the file was cut to {file_bytes} bytes after it was mapped."
-            raise RecordError(self._mapping.path, self._number + lost, self._start_of(lost), reason)
-        return self._in_file
-
-    def _with_parts(self, parts: Any) -> Ragged:
-        return super()._with_parts(parts) if isinstance(parts, RaggedParts) else self
-
-    def _pack(self) -> None:
-        if self._packed is None:
-            values = self._gathered(None).values
-            values.setflags(write=False)
-            # Another thread may have got there first, and a kernel may be reading its copy.
-            packed = RaggedParts(values, self._offsets)
-            self._packed = packed if self._packed is None else self._packed
-
-    @property
-    def _spaced(self) -> tuple[Array, Array, int]:
-        parts = self._parts
-        return super()._spaced if isinstance(parts, RaggedParts) else parts[:3]
-
-    def _record(self, index: int) -> Array:
-        data, offsets, gap_bytes = self._spaced
-        first, stop = offsets[index : index + 2].tolist()
-        start = first * self._dtype.itemsize + index * gap_bytes
-        return data[start : start + (stop - first) * self._dtype.itemsize].view(self._dtype)
-
-    def _run(self, first: int, stop: int) -> Ragged:
-        if self._packed is not None:
-            return super()._run(first, stop)
-        offsets = self._offsets[first : stop + 1] - self._offsets[first]
-        place = self._start_of(first), self._number + first
-        return MappedRagged(self._mapping, self._layout, *place, offsets)
-
-
-def _offsets_of(lengths: Array) -> Array:
-    offsets = np.zeros(len(lengths) + 1, np.int64)
-    np.cumsum(lengths, out=offsets[1:])
-    return offsets
+def _joined(records: list[Any], dtype: Any) -> Array:
+    """Usual lists are tried first, without a step of Python for each record."""
+    kinds = set(map(type, records))
+    with contextlib.suppress(ValueError):  # the slower way finds the record at fault
+        values = None
+        if kinds == {list}:
+            values = np.array(list(chain.from_iterable(records)), dtype)
+        elif kinds == {np.ndarray} and len(set(map(operator.attrgetter("dtype"), records))) == 1:
+            common = records[0].dtype if dtype is None else dtype
+            values = np.concatenate(records, dtype=common, casting="unsafe")
+        if values is not None and values.ndim == 1:
+            return values
+    arrays = [np.asarray(record, dtype) for record in records]
+    for number, array in enumerate(arrays):
+        if array.ndim != 1:
+            raise ValueError(f"record {number} has shape {array.shape}, and is not a vector")
+    filled = list(filter(len, arrays)) or arrays or [np.empty(0, dtype)]
+    dtypes = list(map(numeric, {array.dtype for array in filled}))
+    return np.concatenate(filled, dtype=dtypes[0] if len(dtypes) == 1 else None)
 
 
 def _chosen(key: Array, count: int) -> Array:
@@ -277,8 +248,9 @@ def _chosen(key: Array, count: int) -> Array:
         if len(key) != count:
             raise IndexError(f"the mask has {len(key)} flags, for {count} records")
         return np.flatnonzero(key)
-    for index in (int(key.min()), int(key.max())) if key.size else ():
-        if not -count <= index < count:
-            raise IndexError(f"index {index} is out of bounds for {count} records")
-    indices: Array = key.astype(np.int64) % max(count, 1)
-    return indices
+    least, greatest = (int(key.min()), int(key.max())) if key.size else (0, -1)
+    if least < -count or greatest >= count:
+        index = least if least < -count else greatest
+        raise IndexError(f"index {index} is out of bounds for {count} records")
+    indices = np.ascontiguousarray(key, np.int64)
+    return np.where(indices < 0, indices + count, indices) if least < 0 else indices

@@ -12,8 +12,8 @@ from typing import Any, Literal, TypeAlias
 
 from hotloop.records.errors import RecordError, RecordWarning
 from hotloop.records.layout import Layout, make_layout
-from hotloop.records.mapping import Mapping
-from hotloop.records.ragged import MappedRagged, Ragged
+from hotloop.records.mapping import File, MappedRagged, Mapping
+from hotloop.records.ragged import Ragged
 from hotloop.records.scanning import Scanner
 
 Path: TypeAlias = str | os.PathLike[str]
@@ -43,16 +43,18 @@ def read_records(
     """
     path = os.fspath(path)
     layout = make_layout(dtype, prefix, counts, byteorder, fortran)
-    scanner = _open(path, header, layout)
+    file, scanner = _open(path, header, layout)
+    records = None
     try:
-        records = _map(path, scanner) if mmap else None
+        if mmap:
+            records = _map(Mapping(file, path), scanner)
         if records is None:
             records = _next_batch(scanner, scanner.end)
         if scanner.fault:
             _report(path, header, scanner, partial)
         return records
     finally:
-        os.close(scanner.descriptor)
+        del file, records  # or a traceback would keep the file open
 
 
 def read_batches(
@@ -84,7 +86,7 @@ def _batches(
 ) -> Iterator[Ragged]:
     from hotloop.records.progress import progress_bar
 
-    scanner = _open(path, header, layout)
+    file, scanner = _open(path, header, layout)
     try:
         with progress_bar(os.path.basename(path), scanner.end, progress) as show:
             while not scanner.is_done:
@@ -95,27 +97,28 @@ def _batches(
         if scanner.fault:
             _report(path, header, scanner, partial)
     finally:
-        os.close(scanner.descriptor)
+        del file
 
 
-def _open(path: str, header: int, layout: Layout) -> Scanner:
+def _open(path: str, header: int, layout: Layout) -> tuple[File, Scanner]:
+    """The scanner works for as long as the file is kept."""
     header = operator.index(header)
     if header < 0:
         raise ValueError(f"header is a number of bytes to skip, and cannot be {header}")
     descriptor = os.open(path, os.O_RDONLY | os.O_NONBLOCK)  # a pipe would wait for its writer
     try:
         status = os.fstat(descriptor)
-        if stat.S_ISDIR(status.st_mode):
-            raise IsADirectoryError(errno.EISDIR, os.strerror(errno.EISDIR), path)
         if not stat.S_ISREG(status.st_mode):
+            if stat.S_ISDIR(status.st_mode):
+                raise IsADirectoryError(errno.EISDIR, os.strerror(errno.EISDIR), path)
             raise OSError(errno.ESPIPE, "Records are read from regular files only", path)
         if status.st_size < header:
             reason = f"the file ends inside its header, after {status.st_size} bytes."
             raise RecordError(path, 0, header, reason)
-        return Scanner(descriptor, header, status.st_size, layout)
     except BaseException:
         os.close(descriptor)
         raise
+    return File(descriptor, status.st_size), Scanner(descriptor, header, status.st_size, layout)
 
 
 def _next_batch(scanner: Scanner, most_bytes: int) -> Ragged:
@@ -124,16 +127,16 @@ def _next_batch(scanner: Scanner, most_bytes: int) -> Ragged:
     return Ragged._trusting(values.view(scanner.layout.dtype), offsets)
 
 
-def _map(path: str, scanner: Scanner) -> Ragged | None:
+def _map(mapping: Mapping, scanner: Scanner) -> Ragged | None:
     """None, with the scanner as it was, if the records cannot be views of the file."""
-    if scanner.is_done:
+    start, end, layout = scanner.position, scanner.end, scanner.layout
+    if start == end:
         return None
-    start, layout = scanner.position, scanner.layout
-    mapping = Mapping(scanner.descriptor, scanner.end, path)
-    _, offsets = scanner.take(scanner.end, copies=False, mapped=mapping.data)
-    unsplit_bytes = int(offsets[-1]) * layout.dtype.itemsize + scanner.record * layout.gap_bytes
-    if scanner.position == start + unsplit_bytes:
-        return MappedRagged(mapping, layout, start, 0, offsets)
+    data = mapping.read(0, end)
+    _, offsets = scanner.take(end, False, mapping.mapped() if data is None else data)
+    records = MappedRagged(mapping, layout, start, 0, offsets)
+    if records._stop == scanner.position:  # no record is in pieces
+        return records
     scanner.position, scanner.record, scanner.fault = start, 0, ""
     return None
 

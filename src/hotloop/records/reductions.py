@@ -12,26 +12,24 @@ from hotloop.records import kernels
 if TYPE_CHECKING:
     from hotloop.records.ragged import Array, Ragged
 
-BLOCK_RECORDS = 1 << 17  # whose results wait in the cache to be reduced in turn
 BLOCK_BYTES = 16 << 20
 _UFUNCS: dict[str, np.ufunc] = {"sum": np.add, "min": np.minimum, "max": np.maximum}
 
 
 def total(records: Ragged, axis: int | None, dtype: Any) -> Any:
-    if dtype is None:
-        kind = records.dtype.kind
-        dtype = np.int64 if kind in "bi" else np.uint64 if kind == "u" else records.dtype
-    return _reduce(records, "sum", axis, np.dtype(dtype).type(0))
+    return _reduce(records, "sum", axis, _zero(records.dtype, dtype))
 
 
 def mean(records: Ragged, axis: int | None, dtype: Any) -> Any:
     if dtype is None:
         dtype = np.float64 if records.dtype.kind in "biu" else records.dtype
-    kind = np.dtype(dtype).type
-    sums = total(records, axis, np.float32 if kind is np.float16 else kind)
+    zero = _zero(records.dtype, dtype)
+    if _is_by_record(axis) and _compiles(records.dtype, zero.dtype, "mean"):
+        return _reduce(records, "mean", axis, zero)
+    sums = total(records, axis, np.float32 if zero.dtype == np.float16 else dtype)
     with np.errstate(invalid="ignore"):
         means = sums / (np.int64(records.size) if axis is None else records.lengths)
-    return means.astype(kind, copy=False)
+    return means.astype(zero.dtype, copy=False)
 
 
 def extreme(records: Ragged, name: str, axis: int | None, initial: Any) -> Any:
@@ -55,6 +53,14 @@ def deliver(result: Any, out: Any) -> Any:
     return out
 
 
+@functools.lru_cache(256)
+def _zero(own: np.dtype[Any], asked: Any) -> Any:
+    """Of the type in which NumPy sums."""
+    if asked is None:
+        asked = np.int64 if own.kind in "bi" else np.uint64 if own.kind == "u" else own
+    return np.dtype(asked).type(0)
+
+
 def _neutral(dtype: np.dtype[Any], is_minimum: bool) -> Any:
     if dtype.kind in "iu":
         return dtype.type(np.iinfo(dtype).max if is_minimum else np.iinfo(dtype).min)
@@ -71,27 +77,24 @@ def _is_by_record(axis: int | None) -> bool:
 
 
 @functools.cache
-def _compiles(dtype: np.dtype[Any], name: str) -> bool:
-    return dtype.kind in "biu" or dtype.char in ("fdFD" if name == "sum" else "fd")
+def _compiles(own: np.dtype[Any], result: np.dtype[Any], name: str) -> bool:
+    floats = "fd" if name in ("min", "max") else "fdFD"
+    if name == "mean" and result.char not in floats:
+        return False
+    return all(dtype.kind in "biu" or dtype.char in floats for dtype in (own, result))
 
 
 def _reduce(records: Ragged, name: str, axis: int | None, start: Any) -> Any:
     is_by_record = _is_by_record(axis)
-    if not (_compiles(records.dtype, name) and _compiles(start.dtype, name)):
+    if not _compiles(records.dtype, start.dtype, name):
         return _reduce_with_numpy(records, _UFUNCS[name], is_by_record, start)
-    count = len(records)
     if is_by_record:
-        out = np.empty(count, start.dtype)
-        kernels.reduce_records(records, 0, name, start, out)
-        return out
-    if not records.is_mapped:
-        return kernels.reduce_values(records.values, name, start)
-    each = np.empty(min(count, BLOCK_RECORDS), start.dtype)
-    blocks = np.empty(-(-count // BLOCK_RECORDS), start.dtype)
-    for block, first in enumerate(range(0, count, BLOCK_RECORDS)):
-        kernels.reduce_records(records, first, name, start, each[: count - first])
-        blocks[block] = kernels.reduce_values(each[: count - first], name, start)
-    return kernels.reduce_values(blocks, name, start)
+        return kernels.reduce_records(records._for_one_pass(), name, start, "each")
+    if records.is_mapped:
+        values = kernels.reduce_records(records._for_one_pass(), name, start, "all")
+    else:
+        values = records.values
+    return kernels.reduce_values(values, name, start)
 
 
 def _reduce_with_numpy(records: Ragged, step: np.ufunc, is_by_record: bool, start: Any) -> Any:

@@ -12,6 +12,7 @@ from hotloop.records.layout import BadRecord, Layout, measure_record, pieces
 
 Array: TypeAlias = np.ndarray[Any, Any]
 
+BYTE, OFFSET = np.dtype(np.uint8), np.dtype(np.int64)
 WINDOW_BYTES = 256 << 10  # stays in L2 between the system's copy and ours
 FIRST_CAPACITY = 4096  # records, from which the file's total is estimated
 LONGEST_READ_BYTES = 1 << 30  # macOS refuses a read of 2 GiB
@@ -23,49 +24,61 @@ class Scanner:
     def __init__(self, descriptor: int, start: int, end: int, layout: Layout) -> None:
         self.descriptor, self.end, self.layout = descriptor, end, layout
         self.position, self.record, self.fault = start, 0, ""
-        self._buffer: Array | None = None
 
     @property
     def is_done(self) -> bool:
         return self.position == self.end or bool(self.fault)
 
     def take(
-        self, most_bytes: int, copies: bool = True, mapped: Array | None = None
+        self, most_bytes: int, copies: bool = True, whole: Array | None = None
     ) -> tuple[Array | None, Array]:
         """The payload (if it `copies`) and offsets of the records in the next `most_bytes`, or of
-        one longer record. `mapped` is the whole file, if it is in memory already."""
+        one longer record. `whole` is the file, if it is in memory already."""
         start, layout = self.position, self.layout
         stop = min(start + most_bytes, self.end)
         if stop - start > WINDOW_BYTES or stop < self.end:
             # Nothing large is allocated before the first record has been seen to be good.
             found = self._measure()
             stop = max(stop, found[1]) if found else start
-        most_records = (stop - start) // layout.gap_bytes
-        values = np.empty(stop - start, np.uint8) if copies else None
-        offsets = np.empty(min(most_records, FIRST_CAPACITY) + 2, np.int64)
+        span_bytes, item_bytes = stop - start, layout.dtype.itemsize
+        values = np.empty(span_bytes + kernels.STEP_BYTES, BYTE) if copies else None
+        offsets = np.empty(min(span_bytes // 64 + 32, FIRST_CAPACITY), OFFSET)
         offsets[0] = count = 0
-        options = layout.for_kernels
+        window, is_long = None, False
         while self.position < stop:
             if count + 1 == len(offsets):
-                expected = int(1.05 * count * (stop - start) / (self.position - start))
-                offsets = _grown(offsets, min(max(expected, count + count // 2), most_records) + 2)
-            window = self._read(stop) if mapped is None else mapped[self.position : stop]
-            used, count = kernels.scan(window, options, offsets, count, values)
-            self.position += used
+                expected = max(1.05 * count * span_bytes / (self.position - start), 1.5 * count)
+                offsets = _grown(offsets, min(int(expected), span_bytes // layout.gap_bytes) + 2)
+            used, before = 0, count
+            if not is_long:
+                if whole is not None:
+                    window = whole[self.position : stop]
+                elif window is None:
+                    window = self._read(stop, values, offsets.item(count) * item_bytes)
+                used, count = kernels.scan(window, layout.for_kernels, offsets, count, values)
+                self.position += used
+                is_left_over = count + 1 == len(offsets) and count > before + 1
+                window = window[used:] if is_left_over else None
             if not used:
                 if not self._take_one(stop, offsets, count, values):
                     break
                 count += 1
+            if whole is None and count == before + 1:
+                # After one long record another is likely, and a window of it would be read in vain.
+                is_long = (offsets[count] - offsets[before]) * item_bytes > WINDOW_BYTES // 2
         self.record += count
         if values is not None:
-            values = _trimmed(values, int(offsets[count]) * layout.dtype.itemsize)
+            values = _trimmed(values, offsets.item(count) * item_bytes)
         return values, _trimmed(offsets, count + 1)
 
-    def _read(self, stop: int) -> Array:
-        if self._buffer is None:
-            self._buffer = np.empty(min(WINDOW_BYTES, self.end - self.position), np.uint8)
-        window = self._buffer[: stop - self.position]
-        return window[: os.preadv(self.descriptor, [window.data], self.position)]
+    def _read(self, stop: int, values: Array | None, filled_bytes: int) -> Array:
+        """A window needs no memory of its own. It lies in `values`, far enough beyond what is
+        filled that the kernel's copies, which run over, never reach what it has yet to read."""
+        size = min(WINDOW_BYTES, stop - self.position)
+        room = (
+            np.empty(size, BYTE) if values is None else values[filled_bytes + kernels.STEP_BYTES :]
+        )
+        return room[: os.preadv(self.descriptor, [room[:size].data], self.position)]
 
     def _measure(self) -> tuple[int, int] | None:
         try:
@@ -75,7 +88,7 @@ class Scanner:
             return None
 
     def _take_one(self, stop: int, offsets: Array, count: int, values: Array | None) -> bool:
-        """For a record that the kernel left: one that is bad, or longer than a window."""
+        """For a record that is bad, or long enough to read in place."""
         found = self._measure()
         if found is None or found[1] > stop:
             return False

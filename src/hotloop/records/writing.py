@@ -81,7 +81,7 @@ def _longest_piece_bytes(layout: Layout, subrecord_bytes: int | None) -> int | N
 def _batches(records: Ragged | Iterable[Any]) -> Iterator[Ragged]:
     if isinstance(records, Ragged):
         yield records
-    elif isinstance(records, list | tuple) and not any(isinstance(x, Ragged) for x in records):
+    elif isinstance(records, list | tuple) and not _has_batches(records):
         yield Ragged.from_arrays(records)
     else:
         waiting: list[Array] = []
@@ -98,6 +98,10 @@ def _batches(records: Ragged | Iterable[Any]) -> Iterator[Ragged]:
                 yield item
         if waiting:
             yield Ragged.from_arrays(waiting)
+
+
+def _has_batches(items: Iterable[Any]) -> bool:
+    return any(issubclass(kind, Ragged) for kind in set(map(type, items)))
 
 
 def _converted(block: Ragged, dtype: np.dtype[Any], first: int, was_asked: bool) -> Ragged:
@@ -119,7 +123,7 @@ class _Writer:
     def __init__(self, file: BinaryIO, layout: Layout, subrecord_bytes: int | None) -> None:
         self.count = 0
         self._file, self._layout = file, layout
-        self._largest_count = int(np.iinfo(layout.prefix).max)
+        self._largest_count = 2 ** (8 * layout.prefix.itemsize - (layout.prefix.kind == "i")) - 1
         self._longest_bytes = subrecord_bytes or min(self._largest_count * layout.unit_bytes, 2**62)
         self._buffer = np.empty(BUFFER_BYTES, np.uint8)
 
