@@ -26,6 +26,7 @@ from hotloop.runtime.native.language import (
     stack_array,
 )
 from hotloop.runtime.native.layouts import (
+    ARGUMENT,
     ATTRIBUTE,
     CONSTANT,
     ITEM,
@@ -41,7 +42,7 @@ from hotloop.runtime.native.layouts import (
     Table,
 )
 from hotloop.runtime.native.memory import close_context, open_context
-from hotloop.runtime.native.results import make_object
+from hotloop.runtime.native.results import argument_of, make_object
 
 COUNT_MASK = 2**63 - 1  # CPython keeps a flag in the top bit
 SPAN_WORDS = MAX_ARRAYS * 3
@@ -96,6 +97,7 @@ def gather_rest(table: Table, args: Array[Object], count: int) -> Object:
     return rest
 
 
+@inline
 def bind(
     table: Table,
     args: Array[Object],
@@ -108,12 +110,11 @@ def bind(
     if given > table.positional and not rest:
         return False
     count = min(given, table.positional)
-    keywords = c.PyTuple_Size(names) if names else 0
     for index in range(table.parameters):
         values[index] = args[index] if index < count else table.defaults[index]
     if rest:
         values[table.positional] = rest
-    for keyword in range(keywords):
+    for keyword in range(c.PyTuple_Size(names) if names else 0):
         name = c.PyTuple_GetItem(names, keyword)
         index = max(count, table.positional_only)
         while index < table.parameters and table.names[index] is not name:
@@ -203,6 +204,7 @@ def read_scope(scope: Scope, flat: Flat) -> bool:
     return not scope.hidden_count or read_hidden(scope, flat)
 
 
+@hot
 def read_hidden(scope: Scope, flat: Flat) -> bool:
     drop_held(flat)
     for index in range(scope.hidden_count):
@@ -219,6 +221,7 @@ def read_hidden(scope: Scope, flat: Flat) -> bool:
     return True
 
 
+@inline
 def drop_held(flat: Flat) -> None:
     for index in range(flat.held_count):
         c.Py_DecRef(flat.held[index])
@@ -246,6 +249,7 @@ def ask_python(table: Table, flat: Flat, args: Array[Object], count: int, names:
         c.Py_DecRef(answer)
 
 
+@inline
 def remove_pinned(entry: Entry, flat: Flat) -> None:
     removed = 0
     for slot in range(entry.pins[0], flat.slots):
@@ -277,6 +281,8 @@ def run(entry: Entry, flat: Flat) -> Object:
         if program.result.kind == CONSTANT:
             result = program.result.value
             c.Py_IncRef(result)
+        elif program.result.kind == ARGUMENT:
+            result = argument_of(program.result, flat)
         else:
             result = make_object(program.result, flat, context)
     close_context(context)

@@ -13,6 +13,7 @@ from hotloop.runtime.native.language import (
     address_of,
     as_number,
     at,
+    inline,
     offset,
     stack_array,
 )
@@ -63,11 +64,17 @@ def make_object(box: Box, flat: Flat, context: Context) -> Object:
                 return NULL
             c.PyTuple_SetItem(items, index, item)
         return make_record(box.value, items) if box.value and items else items
-    value = box.value
     if box.kind == ARGUMENT:
-        value = offset(at(flat.spans, box.slot).array, 0)
-    c.Py_IncRef(value)
-    return value
+        return argument_of(box, flat)
+    c.Py_IncRef(box.value)
+    return box.value
+
+
+@inline
+def argument_of(box: Box, flat: Flat) -> Object:
+    array: Object = offset(at(flat.spans, box.slot).array, 0)
+    c.Py_IncRef(array)
+    return array
 
 
 def make_record(make: Object, items: Object) -> Object:
