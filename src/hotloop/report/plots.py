@@ -175,7 +175,8 @@ def graph(report: Report) -> Markup:
             parts.append(_arrow(at_array, at_nest, shift, "reads", tip))
         if array.access != "read":
             parts.append(_arrow(at_nest, at_array, -shift, "writes", tip))
-    sizes = {array.name: array.touched_bytes for _, array in uses}
+    by_size = sorted((array for _, array in uses), key=lambda array: array.touched_bytes or 0)
+    sizes = {array.name: array.touched_bytes for array in by_size}  # the most that a nest touches
     parts += [_box(*places[name], name, volume(sizes[name]), "array") for name in places]
     for nest, y in rows.items():
         parts.append(_box(middle, y, tables.place(nest), duration(nest.planned.seconds), "nest"))
