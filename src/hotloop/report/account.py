@@ -292,8 +292,9 @@ def _done(node: Plan) -> tuple[str, str] | None:
             return "time-tiled" if is_skewed else topic, ", ".join(parts)
         case Hold() if node.transient:
             return "contracted", f"{node.element.array.name} never leaves the registers"
-        case Tile(aligned=Load() as element, streams=True):
-            return "streamed", f"stores to {element.array.name} bypass the caches"
+        case Tile() if node.streams:
+            names = list(dict.fromkeys(element.array.name for element in node.streams))
+            return "streamed", f"stores to {listed(names)} bypass the caches"
         case Tile(joins=True):
             return (
                 "joined",
