@@ -23,7 +23,9 @@ def variables(size):
 
 
 def loops(size):
-    steps = ((f"for i in range({n % 3}, len(a)):", f"    a[i] = b[i] - a[i] + {n}") for n in range(size))
+    steps = (
+        (f"for i in range({n % 3}, len(a)):", f"    a[i] = b[i] - a[i] + {n}") for n in range(size)
+    )
     return [line for step in steps for line in step]
 
 
@@ -36,11 +38,17 @@ def array_statements(size):
 
 
 def arrays(size):
-    return ["t0 = a + b", *(f"t{n + 1} = t{n} + t{n // 2} % 3" for n in range(size)), f"return t{size}"]
+    return [
+        "t0 = a + b",
+        *(f"t{n + 1} = t{n} + t{n // 2} % 3" for n in range(size)),
+        f"return t{size}",
+    ]
 
 
 def nesting(size):
-    headers = [f"{'    ' * n}for i{n} in range({'k' if n % 4 == 0 else 'k - 1'}):" for n in range(size)]
+    headers = [
+        f"{'    ' * n}for i{n} in range({'k' if n % 4 == 0 else 'k - 1'}):" for n in range(size)
+    ]
     return [*headers, f"{'    ' * size}a[{' + '.join(f'i{n}' for n in range(size))}] += b[i0]"]
 
 

@@ -17,6 +17,9 @@ import operator
 from collections.abc import Iterable
 from typing import Any, NamedTuple, TypeAlias
 
+SHORT_EXTENT, SMALL_EXTENT = 16, 128
+SMALL_MULTIPLIER = 8
+
 
 class ArrayType(NamedTuple):
     """`storage` numbers the memory: arrays with different numbers share no element that is written.
@@ -115,9 +118,8 @@ class Interface(NamedTuple):
 class SiteKey(NamedTuple):
     """The calls that one variant serves.
 
-    `classes` bounds each trip count, inclusively: up to 0, 1, 2-4, 5-16, 17-128, and from there
-    one class for each power of two. A multiplier is its value if at most 8 in size, else None.
-    For a shape that has run hot, `exact` has each trip count of at most 128, and None for the rest.
+    `classes` bounds each trip count, inclusively. A multiplier is its value if small, else None.
+    For a shape that has run hot, `exact` has each small trip count, and None for the rest.
     """
 
     classes: tuple[tuple[int, int], ...]
@@ -126,8 +128,9 @@ class SiteKey(NamedTuple):
 
 
 def size_class(trip_count: int) -> tuple[int, int]:
+    """The least and most trip counts that share a plan with this one."""
     low = 0
-    for high in (0, 1, 4, 16, 128):
+    for high in (0, 1, 4, SHORT_EXTENT, SMALL_EXTENT):
         if trip_count <= high:
             return low, high
         low = high + 1
@@ -135,9 +138,10 @@ def size_class(trip_count: int) -> tuple[int, int]:
     return high // 2 + 1, min(high, 2**63 - 1)
 
 
-def site_key(trip_counts: list[int], multipliers: list[int]) -> SiteKey:
-    small = (value if abs(value) <= 8 else None for value in multipliers)
-    return SiteKey(tuple(map(size_class, trip_counts)), tuple(small))
+def site_key(trip_counts: list[int], multipliers: list[int], is_exact: bool = False) -> SiteKey:
+    small = tuple(value if abs(value) <= SMALL_MULTIPLIER else None for value in multipliers)
+    exact = tuple(count if count <= SMALL_EXTENT else None for count in trip_counts)
+    return SiteKey(tuple(map(size_class, trip_counts)), small, exact if is_exact else None)
 
 
 class ConstantNeeded(Exception):

@@ -6,7 +6,7 @@ import numpy as np
 import pytest
 
 from hotloop import machine
-from hotloop.machine import Target, files, limits, topology
+from hotloop.machine import Target, cpus, files, topology
 from hotloop.machine.detect import describe
 from hotloop.machine.topology import ReportedCache, Topology
 
@@ -115,13 +115,13 @@ PERIOD = {"cpu.cfs_period_us": 100000}
 def test_cgroup_quota(tmp_path, mount, group, contents, expected):
     tree = {f"cg/{name}": content for name, content in contents.items()}
     tree |= {"proc/self/mountinfo": mount, "proc/self/cgroup": group}
-    assert limits.quota_cpus(write_tree(tmp_path, tree)) == expected
+    assert cpus.quota_cpus(write_tree(tmp_path, tree)) == expected
 
 
 @pytest.mark.parametrize(("quota", "expected"), [(2, 2), (None, 64), (100, 64)])
 def test_usable_cpus_is_the_lesser_of_affinity_and_quota(monkeypatch, quota, expected):
     monkeypatch.setattr(os, "sched_getaffinity", lambda pid: set(range(64)), raising=False)
-    monkeypatch.setattr(limits, "quota_cpus", lambda: quota)
+    monkeypatch.setattr(cpus, "quota_cpus", lambda: quota)
     assert machine.usable_cpus() == expected
 
 

@@ -3,8 +3,8 @@
 import os
 from functools import cache
 
+from hotloop.machine.cpus import usable_cpus
 from hotloop.machine.description import Cache, Machine, MachineError, Target
-from hotloop.machine.limits import usable_cpus
 
 __all__ = [
     "Cache",

@@ -20,8 +20,8 @@ from hotloop.runtime import cache, texts
 from hotloop.runtime.arguments import Signature, signature_text
 from hotloop.runtime.boxes import Boxes
 from hotloop.runtime.native import layouts
-from hotloop.runtime.process import borrow, lock, pointer, runtime, words
-from hotloop.signature import ConstantNeeded, Interface, SiteKey, SiteShape, size_class
+from hotloop.runtime.process import borrow, compiling, pointer, runtime, words
+from hotloop.signature import SMALL_EXTENT, ConstantNeeded, Interface, SiteKey, SiteShape, site_key
 
 if TYPE_CHECKING:
     from hotloop.compiler import Compilation
@@ -133,8 +133,9 @@ class Compiled:
         """Called by the `variant` service. Returns the address of a `layouts.Variant`."""
         shape = self.interface.sites[site]
         codes = list((ctypes.c_int64 * shape.length).from_address(codes_address))
-        key = _site_key(codes[: shape.extents], codes[shape.extents :], bool(is_exact))
-        with lock:
+        trip_counts = [_trip_count(code) for code in codes[: shape.extents]]
+        key = site_key(trip_counts, codes[shape.extents :], bool(is_exact))
+        with compiling(self._inputs[0]):
             run = self._variant_code(site, key)
             if is_exact:
                 count = self._exact_counts[site] = self._exact_counts[site] + 1
@@ -172,15 +173,6 @@ class Compiled:
         return functools.reduce(getattr, qualified_name.split("."), owner)
 
 
-def _site_key(extents: list[int], multipliers: list[int], is_exact: bool) -> SiteKey:
-    """Decodes what the `variant` service made of a site's values."""
-    exact = tuple(code if code <= layouts.SMALL_EXTENT else None for code in extents)
-    return SiteKey(
-        tuple(map(_class_bounds, extents)),
-        tuple(None if code == layouts.OTHER_MULTIPLIER else code for code in multipliers),
-        exact if is_exact else None,
-    )
-
-
-def _class_bounds(code: int) -> tuple[int, int]:
-    return size_class(code if code <= layouts.SMALL_EXTENT else 1 << (code - layouts.SMALL_EXTENT))
+def _trip_count(code: int) -> int:
+    """One that has this code in the `variant` service."""
+    return code if code <= SMALL_EXTENT else 1 << (code - SMALL_EXTENT)

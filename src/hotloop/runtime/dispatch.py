@@ -27,7 +27,7 @@ from hotloop.runtime.arguments import (
 )
 from hotloop.runtime.compiled import Compiled
 from hotloop.runtime.native import layouts
-from hotloop.runtime.process import lock, pointer, runtime
+from hotloop.runtime.process import compiling, lock, pointer, runtime
 from hotloop.runtime.tables import Entry, Scope, Table
 from hotloop.runtime.vectorcall import NativeCallable
 from hotloop.signature import ConstantNeeded, PackingNeeded
@@ -92,7 +92,7 @@ class Dispatcher:
             raise error.with_traceback(None) from None
 
     def _resolve(self, args: tuple[Any, ...], kwargs: dict[str, Any]) -> Resolution:
-        with lock:
+        with compiling(self.function):
             scope, arguments, (compiled, relations, pinned) = self._prepare(
                 args, kwargs, self._compiled, allows_specs=False
             )
@@ -117,7 +117,7 @@ class Dispatcher:
         from hotloop.compiler import Compilation
 
         described = machine.resolve(target)
-        with lock:
+        with compiling(self.function):
             made: dict[str, Compilation] = {}
 
             def make(scope: Scope, signature: Signature, slots: int) -> Compilation:

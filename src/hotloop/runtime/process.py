@@ -2,19 +2,23 @@
 
 from __future__ import annotations
 
+import contextlib
 import ctypes
 import functools
 import os
+import sys
 import threading
-from collections.abc import Sequence
+from collections.abc import Iterator, Sequence
 from ctypes import PYFUNCTYPE, c_char_p, c_int, c_int64, c_void_p, py_object
+from types import FunctionType
 from typing import Any
 
 import numpy as np
 
 from hotloop import machine
 from hotloop.codegen.loader import Library, llvm_lock, runtime_object
-from hotloop.errors import HotloopError
+from hotloop.errors import CompileError, HotloopError
+from hotloop.limits import MAX_NESTING
 from hotloop.runtime import cache
 from hotloop.runtime.native import layouts
 from hotloop.runtime.threads import get_num_threads
@@ -30,6 +34,27 @@ _SHARED = "host signals main_calls settings pool".split()
 _PARTS_NAME = "_parts"
 # Positions in NumPy's table of C functions, which never change.
 _NUMPY_FUNCTIONS = {"PyArray_Scalar": 60, "PyArray_NewFromDescr": 94, "PyArray_SetBaseObject": 282}
+
+# The compiler's passes recurse, by up to this many Python frames for each level of the source.
+_FRAMES_PER_LEVEL = 12
+
+
+@contextlib.contextmanager
+def compiling(function: FunctionType) -> Iterator[None]:
+    """Holds `lock`, with room to recurse however deep the caller already is."""
+    with lock:
+        usual = sys.getrecursionlimit()
+        raised = usual + _FRAMES_PER_LEVEL * MAX_NESTING
+        try:
+            sys.setrecursionlimit(raised)
+            yield
+        except RecursionError:
+            code, hint = function.__code__, "Split the longest expression or chain of `elif`s."
+            message = f"{function.__name__}() is nested too deeply to compile"
+            raise CompileError(message, code.co_filename, code.co_firstlineno, hint=hint) from None
+        finally:
+            if sys.getrecursionlimit() == raised:  # or another thread has set it meanwhile
+                sys.setrecursionlimit(usual)
 
 
 def words(values: Sequence[int]) -> ctypes.Array[c_int64]:

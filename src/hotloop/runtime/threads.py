@@ -7,9 +7,8 @@ import os
 
 from hotloop import machine
 from hotloop.errors import HotloopError
+from hotloop.limits import MAX_THREADS
 from hotloop.runtime.native.layouts import settings
-
-MAX_THREADS = 1024
 
 
 def set_num_threads(count: int) -> None:

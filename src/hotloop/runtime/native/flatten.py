@@ -2,6 +2,7 @@
 
 from __future__ import annotations
 
+from hotloop.limits import MAX_ARRAYS, MAX_SLOTS, MAX_VALUES
 from hotloop.runtime.native import externals as c
 from hotloop.runtime.native.language import (
     Array,
@@ -22,9 +23,6 @@ from hotloop.runtime.native.layouts import (
     ENTANGLED,
     F_ORDER,
     IDENTICAL,
-    MAX_ARRAYS,
-    MAX_SLOTS,
-    MAX_VALUES,
     NDIM_SHIFT,
     SELF_OVERLAPPING,
     SHARED,

@@ -29,20 +29,21 @@ from hotloop.runtime.native.language import (
     stack,
     stack_array,
     struct,
+    u8,
 )
 from hotloop.runtime.native.layouts import (
     BUCKETS,
     HEAT_RECORDS,
     MAX_SITE_KEY,
-    OTHER_MULTIPLIER,
-    SHORT_EXTENT,
-    SMALL_EXTENT,
-    SMALL_MULTIPLIER,
-    TINY_EXTENT,
     Site,
     Variant,
     host,
 )
+from hotloop.signature import SMALL_EXTENT, SMALL_MULTIPLIER, size_class
+
+# In a `Variant`'s key, a trip count above SMALL_EXTENT is that plus its power of two.
+OTHER_MULTIPLIER = SMALL_MULTIPLIER + 1
+LONGEST_IN_CLASS: Pointer = bytes(size_class(count)[1] for count in range(SMALL_EXTENT + 1))
 
 # Below this, letting go of the GIL would be a noticeable part of a well-vectorised call.
 GIL_ITERATIONS = 100_000.0
@@ -115,14 +116,14 @@ def variant(context: Context, number: int, values: Array[int], iterations: float
         return run
 
     classes = stack_array(int, MAX_SITE_KEY)
+    longest_in_class: Array[u8] = LONGEST_IN_CLASS
     class_hash = 0
     has_small_extent = False
     has_large_extent = False
     for index in range(site.length):
         code = shape[index]
         if index < site.extents and code > 1 and code <= SMALL_EXTENT:
-            longer = SHORT_EXTENT if code <= SHORT_EXTENT else SMALL_EXTENT
-            code = TINY_EXTENT if code <= TINY_EXTENT else longer
+            code = longest_in_class[code]
             has_small_extent = True
         elif index < site.extents and code > 1:
             has_large_extent = True
@@ -165,6 +166,8 @@ def load(context: Context, number: int, hash: int, key: Array[int]) -> Pointer:
         return ask_caller(context, number, hash, key)
     call = context.call
     site = at(call.program.sites, number)
+    if atomic_load(call.status):  # Python may have an exception set
+        return NULL
     enter_python(call)
     address = call_python(call.program.load_variant, number, as_number(key), hash & 1)
     run = NULL
@@ -183,7 +186,7 @@ def load(context: Context, number: int, hash: int, key: Array[int]) -> Pointer:
 
 
 def ask_caller(context: Context, number: int, hash: int, key: Array[int]) -> Pointer:
-    """A worker cannot run Python. The caller answers once it has run out of tasks."""
+    """A worker cannot run Python. The caller answers between its own tasks, and after them."""
     request = stack(Request)
     request.number = number
     request.hash = hash
@@ -199,8 +202,9 @@ def ask_caller(context: Context, number: int, hash: int, key: Array[int]) -> Poi
 def serve_request(context: Context) -> None:
     request: Request = atomic_load(context.call.request)
     if request:
-        request.run = NULL
-        if not atomic_load(context.call.status):  # or else Python may have an exception set
+        site = at(context.call.program.sites, request.number)
+        request.run = look_up(site, request.hash, request.key)  # several may have asked for it
+        if not request.run:
             request.run = load(context, request.number, request.hash, request.key)
         atomic_store(context.call.request, NULL)
         atomic_store(request.is_answered, 1)

@@ -78,7 +78,7 @@ def parallel_for(context: Context, task: Pointer, frame: Pointer, tasks: int) ->
     pool.job += 1
     pool.tasks = pool.unfinished = tasks
     atomic_xchg(pool.unclaimed, tasks - 1)
-    run_claimed(tasks, 0)
+    run_claimed(tasks, 0, context)
     if atomic_load(pool.unfinished):
         wait_for_tasks(context)
     atomic_store(pool.busy, 0)
@@ -114,8 +114,8 @@ def pick(first: int) -> int:
     return index
 
 
-def run_claimed(ticket: int, thread: int) -> None:
-    """Runs a claimed task and all that can be claimed after it."""
+def run_claimed(ticket: int, thread: int, caller: Context) -> None:
+    """Runs a claimed task and all that can be claimed after it. A worker's `caller` is null."""
     if c.get_float_mode() != pool.float_mode:
         c.set_float_mode(pool.float_mode)
     if ticket > 1 and atomic_load(pool.sleepers):
@@ -127,6 +127,8 @@ def run_claimed(ticket: int, thread: int) -> None:
         index = pick(index) if pool.tasks <= PLACED_TASKS else pool.tasks - ticket
         if run_task(pool.call, pool.task, pool.frame, index, ON_WORKER if thread else ON_CALLER):
             finished += atomic_xchg(pool.unclaimed, 0)
+        if caller and atomic_load(caller.call.request):
+            serve_request(caller)
         ticket = claim()
     atomic_add(pool.unfinished, -finished)
 
@@ -194,7 +196,7 @@ def work(worker: Worker) -> Pointer:
     while True:
         ticket = spin_for_task(worker)
         if ticket:
-            run_claimed(ticket, worker.number)
+            run_claimed(ticket, worker.number, NULL)
             continue
         atomic_add(pool.sleepers, 1)
         atomic_xchg(worker.is_asleep, 1)
