@@ -9,7 +9,7 @@ from __future__ import annotations
 
 from collections import Counter
 from collections.abc import Mapping
-from dataclasses import dataclass, replace
+from dataclasses import replace
 from functools import partial
 from itertools import takewhile
 
@@ -36,7 +36,8 @@ from hotloop.ir.types import I64
 from hotloop.lower import interleaving
 from hotloop.lower.bounds import end
 from hotloop.lower.loops import TiledFor
-from hotloop.lower.reductions import fused_update, starting_value
+from hotloop.lower.partials import Partials, accumulators, folded, narrow_term
+from hotloop.lower.reductions import fused_update
 from hotloop.lower.spread import Condition, Copy, Spreader, Tiles, address_of, backwards, narrowed
 from hotloop.lower.stepping import Partition, Stepper, is_misaligned
 from hotloop.machine.description import Machine
@@ -110,15 +111,6 @@ def _reads(body: Body) -> Counter[Expr]:
     return Counter(expr for expr in walk.all_expressions(body) if isinstance(expr, Var))
 
 
-@dataclass(frozen=True)
-class _Partials:
-    """The registers that stand in for an accumulator while tiles reduce into it."""
-
-    merge: str
-    outer_axes: frozenset[Var]
-    registers: dict[tuple[Copy, int], Var]
-
-
 class _Widener:
     def __init__(self, whole: Body, typical: Mapping[Var, float], machine: Machine) -> None:
         self.reads = _reads(whole)
@@ -126,7 +118,8 @@ class _Widener:
         self.has_fma, self.has_masks = machine.has_fma, machine.has_masks
         # Narrower vectors straddle lines less often, and AVX2 cannot shift one in a single step.
         self.slides = machine.vector_bytes >= machine.caches[0].line_bytes
-        self.partials: dict[Var, _Partials] = {}
+        self.vector_bytes = machine.vector_bytes
+        self.partials: dict[Var, Partials] = {}
 
     def body(self, body: Body, tiles: Tiles) -> Body:
         code: list[Stmt] = []
@@ -195,10 +188,21 @@ class _Widener:
         if not tiles.extents and not partials:
             return var, value
         target, lanes = tiles.instance(var, axes, copy), tiles.lanes(axes)
+        reducing = self.reducing_axes(var, tiles)
+        masks = [
+            c
+            for c in tiles.conditions
+            if c.axes <= axes and (c.axes & reducing if c.local is None else var not in c.local)
+        ]
+        mask = tiles.mask(masks, copy)
         if partials:
-            numbered = tuple(item for item in copy if item[1] or item[0] in partials.outer_axes)
-            fresh = Var(f"{var.name}.part{next(tiles.numbers)}", target.type)
-            target = partials.registers.setdefault((numbered, lanes), fresh)
+            fitting = max(self.vector_bytes // var.type.bytes, 1)
+            if tiles.vector_axis(reducing) and lanes >= 4 * fitting:
+                if term := narrow_term(var, value):
+                    terms = build.splat(spreader.value(term, copy), lanes)
+                    total = partials.register(var, copy, fitting, tiles)
+                    return total, build.add(total, folded(terms, mask, total.type, spreader.name))
+            target = partials.register(var, copy, lanes, tiles)
             # A step with a constant term, such as `total + 0`, may have folded to one operand.
             args = tuple(
                 target if a == var else build.splat(spreader.value(a, copy), lanes)
@@ -207,13 +211,6 @@ class _Widener:
             result = Op(value.name, args, target.type) if isinstance(value, Op) else args[0]
         else:
             result = build.splat(spreader.value(value, copy), lanes)
-        reducing = self.reducing_axes(var, tiles)
-        masks = [
-            c
-            for c in tiles.conditions
-            if c.axes <= axes and (c.axes & reducing if c.local is None else var not in c.local)
-        ]
-        mask = tiles.mask(masks, copy)
         return target, result if mask == build.TRUE else build.select(
             build.splat(mask, lanes), result, target
         )
@@ -300,8 +297,8 @@ class _Widener:
     def reducing_loop(self, loop: For, tiles: Tiles) -> Body:
         """Gives each accumulator that the loop only reduces into a register for every copy."""
         opened = {
-            var: _Partials(merge, frozenset(tiles.extents), {})
-            for var, merge in _accumulators(loop).items()
+            var: Partials(merge, frozenset(tiles.extents), {})
+            for var, merge in accumulators(loop).items()
             if var not in self.partials
         }
         self.partials |= opened
@@ -312,23 +309,8 @@ class _Widener:
         )
         before: list[Stmt] = []
         after: list[Stmt] = []
-        for var, (merge, registers) in ((v, (p.merge, p.registers)) for v, p in opened.items()):
-            del self.partials[var]
-            axes = tiles.axes_of(var)
-            for copy in tiles.copies(axes):
-                total = tiles.instance(var, axes, copy)
-                mine = [
-                    register
-                    for (key, _), register in registers.items()
-                    if narrowed(key, axes) == copy
-                ]
-                before += [
-                    Assign(r, build.splat(starting_value(merge, total), r.type.lanes)) for r in mine
-                ]
-                for lanes in sorted({register.type.lanes for register in mine}, reverse=True):
-                    group = [register for register in mine if register.type.lanes == lanes]
-                    merged = _merged(merge, group, total.type.lanes, after)
-                    after.append(Assign(total, build.op(merge, total, merged)))
+        for var in opened:
+            self.partials.pop(var).settle(var, tiles, before, after)
         return (*before, *code, *after)
 
     def cut(self, loop: For, tiles: Tiles) -> Partition:
@@ -391,35 +373,6 @@ def _streaming(store: Store, is_aligned: bool, spreader: Spreader) -> Body:
     store = replace(store, value=spreader.name("value", store.value))
     excess = build.op("and", address_of(target), target.array.element.bytes * target.lanes - 1)
     return build.when(build.op("eq", excess, 0), (replace(store, streams=True),), (store,))
-
-
-def _accumulators(loop: For) -> dict[Var, str]:
-    """The variables that the loop touches only to reduce into them, at least once within a tile."""
-    inner = list(walk.statements((loop,)))
-    tiled = {
-        var for stmt in inner if isinstance(stmt, TiledFor) for var in walk.variables_set(stmt.body)
-    }
-    merges: dict[Var, set[str | None]] = {}
-    for stmt in inner if tiled else ():
-        reduces = scalars.reduction(stmt) if isinstance(stmt, Assign) else None
-        for var in walk.targets(stmt):
-            merges.setdefault(var, set()).add(reduces and scalars.MERGES[reduces[0]])
-        for var in walk.variables(*((reduces[1],) if reduces else walk.expressions(stmt))):
-            merges.setdefault(var, set()).add(None)
-    only = {var: found.pop() for var, found in merges.items() if var in tiled and len(found) == 1}
-    return {var: merge for var, merge in only.items() if merge}
-
-
-def _merged(merge: str, registers: list[Var], lanes: int, code: list[Stmt]) -> Expr:
-    """Folds the registers together, and then their lanes down to `lanes`."""
-    total = registers[0]
-    code += [Assign(total, build.op(merge, total, register)) for register in registers[1:]]
-    while total.type.lanes > lanes:
-        half = total.type.lanes // 2
-        low, high = (build.shuffle(total, total, range(n, n + half)) for n in (0, half))
-        total = Var(total.name, total.type.vector(half))
-        code.append(Assign(total, build.op(merge, low, high)))
-    return total
 
 
 def _extreme(bound: Expr, highest: bool, tiles: Tiles) -> Expr:

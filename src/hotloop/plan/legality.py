@@ -14,7 +14,7 @@ from hotloop.analysis.statements import Access, Reference, Statement
 from hotloop.ir import build, walk
 from hotloop.ir.nodes import Assign, Expr, Load, Store, Var
 from hotloop.ir.printer import expression
-from hotloop.plan import bands, placing, tree
+from hotloop.plan import bands, lockstep, placing, tree
 from hotloop.plan.tree import (
     Band,
     Block,
@@ -321,7 +321,9 @@ class _Checker:
                 return Objection("only one axis can lie along a vector")
             if node.aligned and reduced(axis, statements, place.held):
                 return Objection("a sum must not depend on where its arrays lie")
-            found = independence(axis, statements, open_, place.held)
+            is_innermost = all(set(s.axes) <= set(inside.bound) for s in statements)
+            crossing = lockstep.broken(axis, statements, open_) if is_innermost else open_
+            found = independence(axis, statements, crossing, place.held)
             inside = replace(
                 inside,
                 concurrent=tuple(dict.fromkeys((*place.concurrent, axis))),

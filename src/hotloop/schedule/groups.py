@@ -10,9 +10,9 @@ from itertools import groupby, product
 from hotloop.analysis import dependences
 from hotloop.analysis.affine import Affine
 from hotloop.analysis.dependences import Dependence
-from hotloop.analysis.statements import Statement
+from hotloop.analysis.statements import Access, Statement
 from hotloop.ir.nodes import Array, Load, Var
-from hotloop.plan import legality, placing, tree
+from hotloop.plan import legality, lockstep, placing, tree
 from hotloop.plan.tree import Loop, Plan, Run
 
 
@@ -37,8 +37,12 @@ class Group:
         return {axis for statement in self.statements for axis in self.free(statement)}
 
     @cached_property
+    def accesses(self) -> list[Access]:
+        return [access for statement in self.statements for access in statement.accesses]
+
+    @cached_property
     def arrays(self) -> frozenset[Array]:
-        used = (access.variable for statement in self.statements for access in statement.accesses)
+        used = (access.variable for access in self.accesses)
         return frozenset(array for array in used if isinstance(array, Array))
 
     @property
@@ -70,6 +74,26 @@ class Group:
         )
 
     @cached_property
+    def in_lockstep(self) -> Group | None:
+        """If it is one loop that only a register tile can run in parallel: the group without the
+        dependences that such a tile keeps."""
+        if len(self.free_axes) != 1 or not self.shared_axes or self.reduces_along_first_axis:
+            return None
+        (axis,) = self.shared_axes
+        crossing = lockstep.broken(axis, self.statements, self.dependences)
+        freed = replace(self, dependences=tuple(crossing))
+        is_regular = not any(statement.is_irregular for statement in self.statements)
+        return freed if is_regular and freed.parallel_axes else None
+
+    @property
+    def has_lockstep_loop(self) -> bool:
+        return any(
+            nest.in_lockstep or nest.inside(nest.shared_axes[0]).has_lockstep_loop
+            for nest in self.nests()
+            if nest.shared_axes
+        )
+
+    @cached_property
     def is_recurrence(self) -> bool:
         """Whether it has loops, and every innermost one must take its iterations one at a time."""
         deep = [nest for nest in self.nests() if nest.shared_axes]
@@ -80,6 +104,8 @@ class Group:
         inside = self.inside(axis)
         if inside.free_axes:
             return inside.is_recurrence
+        if self.in_lockstep:
+            return False
         return all(not d.loose for d in self.dependences) and not all(
             d.is_level(axis) for d in self.dependences
         )

@@ -273,10 +273,14 @@ class _Search:
             parts = [self.sequence(n, may_thread) if n.shared_axes else n.runs[0] for n in nests]
             yield self.priced(tree.sequence(parts), group)
             return
+        if freed := group.in_lockstep:
+            for proposal in tilings.proposals(Roles(freed, self.problem, self.lengths(group), ())):
+                yield self.priced(proposal.plan, group)
         roles = Roles(group, self.problem, self.lengths(group), self.streamed)
         is_regular = not any(statement.is_irregular for statement in group.statements)
         proposals = list(tilings.proposals(roles)) if is_regular else []
         is_simple = group.is_flat or (roles.is_one_nest and len(group.statements) <= 3)
+        is_simple = is_simple and not roles.within.has_lockstep_loop
         # A recurrence gains nothing by itself, and much from others running beside it.
         if roles.outer and not (proposals and (is_simple or roles.within.is_recurrence)):
             inside = self.sequence(group.inside(*roles.outer), False)
@@ -316,8 +320,10 @@ class _Search:
             yield self.priced(tiled, group)
             return
         is_roomy = all(lengths[shared].most > 16 for shared in group.shared_axes)
-        if is_roomy and inside.is_recurrence and not self.cut_axes:
-            is_large = all(lengths[shared].least > 2 * LONG_AXIS for shared in group.shared_axes)
+        # Chains of integer operations are too short to be worth running side by side.
+        has_floats = any(a.writes and a.reference.type.is_float for a in group.accesses)
+        if is_roomy and has_floats and inside.is_recurrence and not self.cut_axes:
+            is_large = all(lengths[shared].least > 4 * LONG_AXIS for shared in group.shared_axes)
             sweep = skewing.sweep_in_place(group, may_thread and is_large)
             if sweep and self.is_usable(sweep, group):
                 yield self.priced(sweep, group)
