@@ -9,6 +9,8 @@ from hotloop.analysis.region import Nest
 from hotloop.ir import build
 from hotloop.ir.nodes import Body, Decline, Var
 from hotloop.lower.buffers import with_allocations
+from hotloop.lower.forwarding import with_forwarding
+from hotloop.lower.invariants import with_invariants_ahead
 from hotloop.lower.loops import Watch, generate
 from hotloop.lower.privates import with_own_temporaries
 from hotloop.lower.widen import widen
@@ -35,8 +37,10 @@ def lower(
     for statement in statements.values():
         typical = sizes.midpoints(statement.axes, statement.domain, typical)[0] | typical
     lasting = {var for s in nest.statements for var, depth in s.scalars.items() if depth == 0}
+    body = with_invariants_ahead(body)
     body = with_own_temporaries(body, lasting)
     body = widen(body, typical, machine)
+    body = with_forwarding(body)
     body = with_allocations(body, plan, nest.temporaries)
     refused = substitution(fixed)(build.op("or", nest.refused, hazards.condition()))
     return (*nest.prelude, *build.when(refused, (Decline(),)), *body, *nest.postlude)

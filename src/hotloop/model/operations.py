@@ -20,6 +20,7 @@ GATHER_CYCLES_PER_LANE = 0.9
 SCATTER_CYCLES_PER_LANE = 3
 STRADDLING_LOAD_COST = 1.0  # what lying across two lines adds, in plain loads
 STRADDLING_STORE_COST = 0.1
+RELOAD_CYCLES, REGATHER_CYCLES = 9, 150
 FASTEST_DIVIDE_CYCLES = 4
 SPECIAL_FUNCTION_OPERATIONS = 25
 
@@ -84,13 +85,15 @@ class Pass:
         innermost = bound[-1] if bound else None
         multiplies = arithmetic = divides = loads = stores = issued = 0.0
         shared: list[int] = []
+        vector = _vector_axis(tiles)
         for operation in self.work.operations:
             kind, element = operation.kind, operation.element
             if element in held:
                 continue
             changes = not self.problem.changing.isdisjoint(operation.uses)
-            if element is None and not changes and innermost not in operation.uses:
-                continue  # hoisted
+            is_hoisted = element is None or (kind == "load" and vector in operation.uses)
+            if is_hoisted and not changes and innermost not in operation.uses:
+                continue
             spanned = tiles if changes else tuple(t for t in tiles if t[0] in operation.uses)
             size_bytes = operation.type.bytes * prod(step.lanes for _, step in spanned)
             copies = prod(step.copies for _, step in spanned)
@@ -128,10 +131,10 @@ class Pass:
             "instruction issue": maximum((issued + extra + 2) / machine.issue_width, 1),
         }
         chains = [self._latency(update.chain) for update in carried]
-        if innermost and not tiles:
-            chains += (
-                self._latency(r.chain) / _distance(r, innermost) for r in self.work.recurrences
-            )
+        if innermost and all(axis != innermost for axis, _ in tiles):
+            for r in self.work.recurrences:
+                cycles = self._latency(r.chain) + self._return_cycles(r.target, tiles)
+                chains.append(cycles / _distance(r, innermost))
         return Throughput(
             max(limits, key=limits.__getitem__),
             greatest(limits.values()),
@@ -155,6 +158,12 @@ class Pass:
     def _latency(self, chain: Chain) -> float:
         machine = self.machine
         return chain.adds * machine.add_latency_cycles + chain.others * machine.fma_latency_cycles
+
+    def _return_cycles(self, target: Load, tiles: Tiles) -> float:
+        """Until what was stored can be used again. A scalar stays in its register."""
+        if (vector := _vector_axis(tiles)) is None:
+            return 0
+        return RELOAD_CYCLES if self._is_contiguous(target, vector) else REGATHER_CYCLES
 
     def _registers(self, setting: Setting, carried: int, shared: list[int]) -> Registers:
         """Floating: accumulators, constants, the operand that a tile's copies share, and the
@@ -217,6 +226,10 @@ class Pass:
         if 1 < across <= lanes and across.bit_count() == 1:
             return lanes / across + 2 * log2(lanes)
         return GATHER_CYCLES_PER_LANE * lanes * machine.vector_loads_per_cycle
+
+
+def _vector_axis(tiles: Tiles) -> Var | None:
+    return next((axis for axis, step in tiles if step.lanes > 1), None)
 
 
 def _distance(recurrence: Recurrence, axis: Var) -> float:

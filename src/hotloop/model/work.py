@@ -164,13 +164,9 @@ def _kind(expr: Op) -> Kind:
         return _FLOAT_KINDS.get(expr.name, "other")
     if expr.name in DOTS:
         return "fma"
-    return (
-        "divide"
-        if expr.name in ("floordiv", "mod")
-        else "multiply"
-        if expr.name == "mul"
-        else "other"
-    )
+    if expr.name in ("floordiv", "mod"):  # by a constant, it becomes a shift or a multiply
+        return "multiply" if isinstance(expr.args[1], Const) else "divide"
+    return "multiply" if expr.name == "mul" else "other"
 
 
 def _longest(expr: Expr, source: Expr) -> Chain:

@@ -19,6 +19,7 @@ from hotloop.plan import bands, tree
 from hotloop.plan.tree import Fetch, Plan, Run, Slab, Window
 from hotloop.schedule.directions import Direction
 from hotloop.schedule.groups import Group
+from hotloop.schedule.shapes import RECURRENCE_ROWS
 from hotloop.schedule.steps import power_of_two_above
 
 MAX_HALO = 64
@@ -53,6 +54,7 @@ def pipeline(joined: Group, groups: Sequence[Group], problem: Problem) -> Pipeli
     block_bytes = sum(map(problem.size_bytes, handed_on))
     if block_bytes < first / 2 or (set(local).isdisjoint(handed_on) and block_bytes < second / 2):
         return None
+    has_recurrence = any(group.inside(*group.parallel_axes).is_recurrence for group in groups)
     slabs: list[Slab] = []
     points = 1.0
     for axis in sorted(strides, key=strides.__getitem__, reverse=True):
@@ -65,6 +67,7 @@ def pipeline(joined: Group, groups: Sequence[Group], problem: Problem) -> Pipeli
         layer_bytes = block_bytes / trips[axis]
         budget_bytes = second / 3 if has_halos or layer_bytes > first / 2 else first / 2
         least = max(halo * ROWS_PER_HALO_ROW, SHORTEST_ROW_BYTES // max(int(strides[axis]), 1), 1)
+        least = max(least, *RECURRENCE_ROWS) if has_recurrence else least
         largest = max(power_of_two_above(budget_bytes / layer_bytes + 1) // 2, least)
         slabs.append(slab._replace(largest=largest))
         points *= trips[axis]

@@ -15,6 +15,7 @@ from hotloop.schedule.steps import Length
 
 MAX_ROWS = 8  # each needs an address register
 MAX_TRANSPOSED_ROWS = 8
+RECURRENCE_ROWS = 4, 8  # dependence chains that run side by side
 LONG_AXIS = 128
 # In operations. Heavier bodies keep the core busy with fewer copies.
 LIGHT_BODY, MEDIUM_BODY, HEAVY_BODY = 8, 24, 80
@@ -141,6 +142,9 @@ def _sizes(
             return [(min(lanes, MAX_TRANSPOSED_ROWS), 1)]
         has_room = roles.machine.vector_registers >= 32 and weight <= HEAVY_BODY
         return [(2, 2) if weight < MEDIUM_BODY else (4 if has_room else 2, 1)]
+    if roles.within.is_recurrence and roles.is_scattered(column):
+        # Each row is a stream of its own, and too many of those evict one another.
+        return [(1, max(rows // lanes, 1)) for rows in RECURRENCE_ROWS[lanes > 1 :]]
     if row is None or weight > MEDIUM_BODY:
         return [(1, max(min(roles.in_flight // roles.accumulators, 64 // weight), 1))]
     widest = 4 if roles.machine.vector_registers >= 32 else 2
