@@ -41,9 +41,10 @@ def copy_line(target: Any, at: Any, source: Any, start: Any) -> None:
 
 
 def fold_few(a: Any, first: Any, step: Any, fill: Any) -> Any:
-    """Reduces `FOLDED_ITEMS` of a contiguous vector of reals from `first` on, without a branch.
+    """Reduces `FOLDED_ITEMS` of a contiguous vector from `first` on, without a branch.
 
     `step` is `np.add`, `np.minimum` or `np.maximum`. Items beyond the end count as `fill`.
+    Complex numbers can only be added, with a `fill` of zero.
     """
     items, found = np.full(FOLDED_ITEMS, fill), a[first : first + FOLDED_ITEMS]
     items[: len(found)] = found

@@ -54,19 +54,24 @@ def _copy_line(b: Builder, target: View, at: Value, source: View, start: Value) 
 
 @primitive(hints.fold_few)
 def _fold_few(b: Builder, a: View, first: Value, step: Value, fill: Value) -> Scalar:
-    lanes, start, filler = hints.FOLDED_ITEMS, casts.index(b, first), casts.scalar(b, fill)
-    left = build.cast(build.op("min", build.sub(a.shape[0], start), lanes), I32)
-    numbers = build.const(tuple(range(lanes)), I32.vector(lanes))
+    start, filler = casts.index(b, first), casts.scalar(b, fill)
+    width = len(filler.parts)  # the parts of complex numbers take turns in the lanes
+    lanes = width * hints.FOLDED_ITEMS
+    left = build.cast(build.op("min", build.sub(a.shape[0], start), hints.FOLDED_ITEMS), I32)
+    numbers = build.const(tuple(n // width for n in range(lanes)), I32.vector(lanes))
     mask = build.op("lt", numbers, build.splat(left, lanes))
     loaded = views.locate(a, (start,))[0]._replace(lanes=lanes, mask=mask)
     found = build.cast(loaded, filler.expr.type.vector(lanes))
     items = build.select(mask, found, build.splat(filler.expr, lanes))
-    while lanes > 1:
+    while True:
         held, lanes = b.fresh("items", items.type), lanes // 2
         b.assign(held, items)
-        halves = (build.shuffle(held, held, range(n, n + lanes)) for n in (0, lanes))
+        halves = [build.shuffle(held, held, range(n, n + lanes)) for n in (0, lanes)]
+        if lanes < width:
+            return Scalar(filler.dtype, False, *halves)
         items = build.op(step.__name__, *halves)
-    return Scalar(filler.dtype, False, items)
+        if lanes == 1:
+            return Scalar(filler.dtype, False, items)
 
 
 @primitive(hints.prefetch)
