@@ -2,12 +2,11 @@
 
 from __future__ import annotations
 
+import contextlib
 import copy
 import functools
 import operator
-import sys
 import time
-from collections.abc import Iterable
 from dataclasses import dataclass
 from itertools import islice, zip_longest
 from pathlib import Path
@@ -20,6 +19,7 @@ from hotloop.errors import InternalError
 from hotloop.measure.check import Checker
 from hotloop.measure.copies import Call, snapshot
 from hotloop.measure.redone import carried_storage
+from hotloop.progress import progress_bar
 from hotloop.report.tables import Table
 from hotloop.report.text import aligned
 from hotloop.report.wording import Names, duration
@@ -139,14 +139,15 @@ def tune(
     if expected.error:
         raise expected.error
     tried: list[tuple[Variant, Decisions, float]] = []
-    with checker.call.copied() as arguments:
+    with checker.call.copied() as arguments, contextlib.ExitStack() as stack:
         race = _Race(checker.call, arguments, base)
         race.warm_up(untuned)
         untuned_seconds = min(race.seconds([untuned], TURNS, deadline)[0])
         best_seconds, longest_trial = untuned_seconds, 0.0
         may_unthread = get_num_threads() > 1 and untuned_seconds < ALWAYS_THREADED_SECONDS
         queue = _candidates(untuned.variants, may_unthread)
-        for variant, plan in _with_progress(queue, f"tuning {kernel.__name__}", progress):
+        show = stack.enter_context(progress_bar(f"tuning {kernel.__name__}", len(queue), progress))
+        for variant, plan in queue:
             start = time.perf_counter()
             if start + longest_trial > deadline:
                 break
@@ -158,6 +159,7 @@ def tune(
             tried.append((variant, plan, best_seconds * ratio))
             if ratio * LEAST_GAIN < 1:
                 best, best_seconds = rival, best_seconds * ratio
+            show(len(tried))
             longest_trial = max(longest_trial, time.perf_counter() - start)
     # A nest that was not tried keeps what an earlier, longer run may have found.
     choices = {variant.loops: best.choices.get(variant.loops, ()) for variant, _, _ in tried}
@@ -246,15 +248,3 @@ class _Race:
             samples.append(end - start)
             spent += end - before
         return median(samples)
-
-
-def _with_progress(queue: list[Candidate], title: str, wanted: bool | None) -> Iterable[Candidate]:
-    if wanted is None:
-        wanted = sys.stderr.isatty() or "ipykernel" in sys.modules
-    if not wanted:
-        return queue
-    from rich.console import Console
-    from rich.progress import track
-
-    # A thread that redraws the bar would disturb the timing.
-    return track(queue, title, console=Console(stderr=True), auto_refresh=False, transient=True)

@@ -7,7 +7,7 @@ import re
 from collections.abc import Sequence
 from typing import TYPE_CHECKING, Any, NamedTuple, TypeAlias
 
-from hotloop.errors import HotloopError
+from hotloop.extras import needing
 from hotloop.model import halos
 from hotloop.model.cost import sources
 from hotloop.model.formula import Formula
@@ -34,10 +34,6 @@ _STYLES: dict[str, dict[str, Any]] = {
     "total": {"bold": True, "top": 1},
     "input": {"font_color": "#0000C0"},
 }
-
-
-class MissingExtra(HotloopError, ImportError):
-    pass
 
 
 class _Choice(NamedTuple):
@@ -72,10 +68,8 @@ class _Sheet:
 
 
 def document(report: Report) -> bytes:
-    try:
+    with needing("xlsx", "saving .xlsx"):
         import xlsxwriter
-    except ImportError:
-        raise MissingExtra('saving .xlsx needs XlsxWriter: pip install "hotloop[xlsx]"') from None
     parameters = Parameters(report)
     live = parameters.report
     others = [_loops(live), _working_sets(live), _fused(parameters), _halos(parameters)]
