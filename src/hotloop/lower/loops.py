@@ -56,6 +56,10 @@ class TiledFor(For):
     streams: tuple[Load, ...] = ()
 
 
+class SinglePrefetch(Prefetch):
+    """Only a tile's first copy makes it."""
+
+
 @dataclass(frozen=True)
 class _Ends:
     """For statements that lack a blocked axis: when they run, and what happens otherwise."""
@@ -171,10 +175,8 @@ class _Generator:
             case Hold():
                 return self.hold(node, place)
             case Fetch():
-                return (
-                    Prefetch(self.element(node.element), node.level),
-                    *self.node(node.child, place),
-                )
+                kind = SinglePrefetch if node.once else Prefetch
+                return (kind(self.element(node.element), node.level), *self.node(node.child, place))
 
     def element(self, load: Load) -> Load:
         return load._replace(indices=tuple(map(self.fix, load.indices)))

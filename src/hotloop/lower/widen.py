@@ -35,7 +35,7 @@ from hotloop.ir.operations import COMPARISONS
 from hotloop.ir.types import I64
 from hotloop.lower import interleaving
 from hotloop.lower.bounds import end
-from hotloop.lower.loops import TiledFor
+from hotloop.lower.loops import SinglePrefetch, TiledFor
 from hotloop.lower.partials import Partials, accumulators, folded, narrow_term
 from hotloop.lower.reductions import fused_update
 from hotloop.lower.spread import Condition, Copy, Spreader, Tiles, address_of, backwards, narrowed
@@ -144,10 +144,11 @@ class _Widener:
                 self.branch(stmt, tiles, code)
             elif isinstance(stmt, Prefetch):
                 spreader = Spreader(tiles, code)
-                for copy in tiles.copies(tiles.axes_of(stmt.target)):
+                copies = tiles.copies(tiles.axes_of(stmt.target))
+                for copy in copies[:1] if isinstance(stmt, SinglePrefetch) else copies:
                     line = Load(stmt.target.array, spreader.first_lane(stmt.target, copy))
                     if all(index.type.lanes == 1 for index in line.indices):  # or it is a gather
-                        code.append(replace(stmt, target=line))
+                        code.append(Prefetch(line, stmt.level))
             else:
                 assert isinstance(stmt, Raise)
                 code += build.when(tiles.anywhere(tiles.conditions, (), ()), (stmt,))

@@ -138,7 +138,7 @@ class Core:
             case Band():
                 self.band(node, place, setting, times)
             case Fetch():
-                inside = setting._replace(fetched=(*fetched, node.element))
+                inside = setting._replace(fetched=(*fetched, *[node.element] * (not node.once)))
                 self.node(node.child, place, inside, times, trips)
             case Block():
                 span = place.spans[node.axis]

@@ -10,8 +10,8 @@ rectangular, triangular and skewed nests, and any sizes.
 
 from __future__ import annotations
 
-from collections.abc import Iterator
-from dataclasses import dataclass
+from collections.abc import Callable, Iterator
+from dataclasses import dataclass, replace
 from typing import Literal, NamedTuple, TypeAlias
 
 from hotloop.analysis.affine import Affine
@@ -175,11 +175,13 @@ class Hold:
 
 @dataclass(frozen=True)
 class Fetch:
-    """Asks for an element's cache line ahead of its use."""
+    """Asks for an element's cache line ahead of its use: for each copy in the tiles around it, or
+    just `once`."""
 
     element: Load
     level: int
     child: Plan
+    once: bool = False
 
 
 Plan: TypeAlias = Run | Sequence | Loop | Tile | Block | Parallel | Band | Stage | Hold | Fetch
@@ -208,6 +210,15 @@ def nodes(root: Plan) -> Iterator[Plan]:
         node = pending.pop()
         yield node
         pending.extend(reversed(children(node)))
+
+
+def rebuilt(root: Plan, change: Callable[[Plan], Plan]) -> Plan:
+    """Applies `change` to every node, children first."""
+    if isinstance(root, Sequence):
+        root = Sequence(tuple(rebuilt(child, change) for child in root.children))
+    elif not isinstance(root, Run):
+        root = replace(root, child=rebuilt(root.child, change))
+    return change(root)
 
 
 def runs(root: Plan) -> list[Run]:
@@ -275,5 +286,5 @@ def _heading(node: Plan) -> str:
         case Hold():
             return f"hold {expression(node.element)}{', never stored' * node.transient}"
         case Fetch():
-            return f"prefetch {expression(node.element)} to L{node.level}"
+            return f"prefetch {expression(node.element)} to L{node.level}{', once' * node.once}"
     return ""

@@ -8,7 +8,6 @@ from __future__ import annotations
 
 from collections import Counter
 from collections.abc import Mapping, Sequence
-from dataclasses import replace
 from math import inf, prod
 from typing import NamedTuple
 
@@ -107,12 +106,12 @@ def _in_next_block(array: Array, seed: Statement, joined: Group, slab: Slab) -> 
     return Load(array, tuple(position.expr() for position in ahead))
 
 
-def _fetching(node: Plan, statement: int, element: Load) -> Plan:
-    if isinstance(node, Run):
-        return Fetch(element, 1, node) if node.statement == statement else node
-    if isinstance(node, tree.Sequence):
-        return tree.Sequence(tuple(_fetching(child, statement, element) for child in node.children))
-    return replace(node, child=_fetching(node.child, statement, element))
+def _fetching(plan: Plan, statement: int, element: Load) -> Plan:
+    def changed(node: Plan) -> Plan:
+        is_meant = isinstance(node, Run) and node.statement == statement
+        return Fetch(element, 1, node) if is_meant else node
+
+    return tree.rebuilt(plan, changed)
 
 
 def _arrays(group: Group) -> list[Array]:

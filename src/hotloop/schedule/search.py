@@ -20,6 +20,7 @@ from hotloop.plan import legality, tree
 from hotloop.plan.summation import Summation, has_borders, is_regrouped, summation
 from hotloop.plan.tree import Band, Block, Hold, Loop, Parallel, Plan, Run, Slab, Split
 from hotloop.schedule import pipelines, skewing, tilings
+from hotloop.schedule.batches import fetching_next_entry
 from hotloop.schedule.groups import Group, distributed, fused, united
 from hotloop.schedule.roles import Roles
 from hotloop.schedule.shapes import LONG_AXIS
@@ -294,7 +295,10 @@ class _Search:
                 proposals.append(Proposal(Loop(axis, inside), (Split(axis),)))
             yield from self.carried(group, axis, roles.lengths, may_thread)
         for proposal in (p for p in proposals if self.keeps_order(p.plan)):
-            serial = self.priced(_blocked(proposal), group)
+            cycles = self.priced(_blocked(proposal), group).cycles
+            # The model knows what these prefetches cost, but not what they save.
+            proposal = replace(proposal, plan=fetching_next_entry(roles, proposal.plan))
+            serial = _Priced(cycles, _blocked(proposal))
             if (
                 may_thread
                 and proposal.splits
