@@ -3,9 +3,9 @@
 Complex numbers, pixels and points are stored like this, and a gather would cost ten times as much.
 """
 
-from collections.abc import Callable, Sequence
+from collections.abc import Callable, Iterable, Sequence
 
-from hotloop.analysis.affine import canonical
+from hotloop.analysis.affine import canonical, parse
 from hotloop.ir import build, walk
 from hotloop.ir.nodes import Expr, Load, Store
 from hotloop.plan.tree import MAX_INTERLEAVED_STEP
@@ -28,16 +28,26 @@ def is_field(first: Load, store: Store, distance: int) -> bool:
     return canonical(store.target) == expected and not reads_others
 
 
-def load(first: Load, step: int, lanes: int, mask: Expr, name: Namer) -> Expr:
-    """Fields of whole records share their loads. Otherwise the last piece ends with the last
-    element wanted."""
-    field, fields = build.integer_value(first.indices[-1]), range(step)
-    is_record = first.array.strides[-1] == build.const(first.array.element.bytes)
-    if is_record and first.array.shape[-1:] == (build.const(step),) and field in fields:
-        first, length = first._replace(indices=(*first.indices[:-1], build.ZERO)), step * lanes
-    else:
-        field, fields, length = 0, range(1), step * (lanes - 1) + 1
-    places = [lane * step + (field or 0) for lane in range(lanes)]
+def fields_around(element: Load, others: Iterable[Load], step: int) -> tuple[int, list[int]]:
+    """The element's place in its record, and the places that it and the others take there."""
+    axis = element.array.strides.index(build.const(element.array.element.bytes))
+    distances = {0}
+    for other in (each for each in others if each.array == element.array):
+        gap = parse(build.sub(other.indices[axis], element.indices[axis]))
+        if gap and not gap.terms and _moved(element, gap.constant, 1, None) == canonical(other):
+            distances.add(gap.constant)
+    start = -(-min(distances) % step)
+    record = [distance for distance in sorted(distances) if 0 <= distance - start < step]
+    return -record[0], [distance - record[0] for distance in record]
+
+
+def load(
+    first: Load, step: int, lanes: int, mask: Expr, name: Namer, field: int, fields: Sequence[int]
+) -> Expr:
+    """`first` is one of the `fields` that are read from each record, which share their loads. The
+    last piece ends with the last element wanted."""
+    first, length = _moved(first, -field, 1, None), step * (lanes - 1) + max(fields) + 1
+    places = [lane * step + field for lane in range(lanes)]
     starts = [min(piece * lanes, length - lanes) for piece in range(step)]
     result: Expr | None = None
     for start in starts:
@@ -85,5 +95,5 @@ def _spread(mask: Expr, places: Sequence[int], step: int, fields: Sequence[int])
 def _moved(first: Load, distance: int, lanes: int, mask: Expr | None) -> Load:
     axis = first.array.strides.index(build.const(first.array.element.bytes))
     indices = list(first.indices)
-    indices[axis] = build.add(indices[axis], distance)
+    indices[axis] = canonical(build.add(indices[axis], distance))
     return Load(first.array, tuple(indices), lanes, mask)

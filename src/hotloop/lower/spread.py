@@ -11,9 +11,10 @@ from typing import NamedTuple
 from hotloop.analysis.affine import Affine, parse
 from hotloop.ir import build, walk
 from hotloop.ir.nodes import Assign, Const, Expr, Load, Op, Stmt, Var
-from hotloop.ir.types import I64, POINTER
+from hotloop.ir.types import I32, I64, POINTER
 from hotloop.lower import interleaving
 from hotloop.lower.sliding import slid
+from hotloop.plan.repeats import repeat_of
 from hotloop.plan.tree import Step
 
 # Which copy, along each tiled axis that matters. Axes come outermost first.
@@ -122,6 +123,7 @@ class Spreader:
         self._axes: dict[Expr, frozenset[Var]] = {}
         self._values: dict[tuple[Expr, Copy], Expr] = {}
         self._named: dict[Expr, Expr] = {}
+        self._loads: list[Load] = []
         self._slid: dict[Load, Expr] = {}
 
     def axes(self, expr: Expr) -> frozenset[Var]:
@@ -233,20 +235,47 @@ class Spreader:
             if rearranged is None and step and interleaving.is_interleaved(load, step, lanes):
                 first = Load(load.array, self.first_lane(load, copy))
                 name = partial(self.name, load.array.name)
-                rearranged = interleaving.load(first, step, lanes, mask, name)
+                fields = interleaving.fields_around(load, self._loads, step)
+                rearranged = interleaving.load(first, step, lanes, mask, name, *fields)
             if rearranged is not None:
                 return rearranged
+        if axis and mask == build.TRUE and (repeated := self.repeated(load, copy, axis)):
+            return repeated
         element, is_reversed = self.element(load, copy, lanes, mask)
         if element in self._slid:
             return self.name(load.array.name, self._slid[element])
         loaded = self.name(load.array.name, element)
         return backwards(loaded) if is_reversed else loaded
 
-    def slide(self, roots: Iterable[Expr]) -> None:
+    def repeated(self, load: Load, copy: Copy, axis: Var) -> Expr | None:
+        """`x[i // 2]` from two short vectors: those that start with its first element and end with
+        its last. They differ if the first lane is not the first to read its element."""
+        lanes, array = self.tiles.extents[axis].step.lanes, load.array
+        repeat = repeat_of(load, axis, lanes)
+        linear = repeat and self.linear(repeat.position, copy)
+        if not repeat or not linear or sum(axis in self.axes(i) for i in load.indices) > 1:
+            return None
+        vectors, times = [], repeat.times
+        for shift in (0, times - 1):
+            start = build.op("floordiv", (linear[0] + shift).expr(), times)
+            indices = (
+                start if number == repeat.dimension else self.value(index, copy)
+                for number, index in enumerate(load.indices)
+            )
+            short = self.name(array.name, Load(array, tuple(indices), lanes // times))
+            vectors.append(build.shuffle(short, short, (lane // times for lane in range(lanes))))
+        phase = build.cast(build.op("mod", linear[0].expr(), times), I32)
+        room = build.const(tuple(times - lane % times for lane in range(lanes)), I32.vector(lanes))
+        return build.select(build.op("lt", build.splat(phase, lanes), room), *vectors)
+
+    def share_loads(self, roots: Iterable[Expr], slides: bool) -> None:
         """Prepares to share the loads that these expressions make along each row."""
         tiles = self.tiles
         axis = tiles.vector_axis(tiles.extents)
         loads = [e for e in dict.fromkeys(walk.subexpressions(*roots)) if isinstance(e, Load)]
+        self._loads = loads
+        if not slides:
+            return
         if axis is None or tiles.conditions or len({load.array for load in loads}) == len(loads):
             return
         lanes = tiles.extents[axis].step.lanes

@@ -166,8 +166,7 @@ class _Widener:
             tiles.axes_of(stmt.target) | self.reducing_axes(stmt.target, tiles) for stmt in run
         ]
         values = [self.value_of(stmt) for stmt in run]
-        if self.slides:
-            spreader.slide(values)
+        spreader.share_loads(values, self.slides)
         for whole in tiles.copies(frozenset().union(*spread)):
             for stmt, axes, value in zip(run, spread, values, strict=True):
                 if (key := (stmt.target, copy := narrowed(whole, axes))) not in done:
@@ -236,6 +235,7 @@ class _Widener:
         values = [self.value_of(run[n]) for n in fields]
         axes = tiles.axes_of(target, *values).union(*(c.axes for c in tiles.conditions))
         name, pieces = partial(spreader.name, "mixed"), []
+        spreader.share_loads(values, slides=False)
         for copy in tiles.copies(axes):
             vectors = [name(build.splat(spreader.value(value, copy), lanes)) for value in values]
             first = Load(target.array, spreader.first_lane(target, copy))
@@ -250,8 +250,7 @@ class _Widener:
         axes = tiles.axes_of(stmt.target, value).union(*(c.axes for c in tiles.conditions))
         lanes = tiles.lanes(axes)
         stores: list[Stmt] = []
-        if self.slides:
-            spreader.slide([value])
+        spreader.share_loads([value], self.slides)
         for copy in tiles.copies(axes):
             result = build.splat(spreader.value(value, copy), lanes)
             target, is_reversed = spreader.element(

@@ -11,6 +11,7 @@ from hotloop.ir.nodes import Body, Expr, Load, Var
 from hotloop.model.formula import greatest, maximum
 from hotloop.model.streams import Stream, is_packed
 from hotloop.model.work import Chain, Operation, Recurrence, work_of
+from hotloop.plan.repeats import repeat_of
 from hotloop.plan.tree import MAX_INTERLEAVED_STEP, Step
 
 if TYPE_CHECKING:
@@ -220,6 +221,8 @@ class Pass:
         is_whole = kind == "load" or machine.has_masks or step == 2
         if step and 0 < step <= min(MAX_INTERLEAVED_STEP, lanes) and is_whole:
             return 2 * step
+        if kind == "load" and repeat_of(element, vector, lanes):
+            return 3
         if kind == "store":
             return SCATTER_CYCLES_PER_LANE * lanes * machine.vector_stores_per_cycle
         across = next((s.copies for a, s in tiles if self._is_contiguous(element, a)), 0)

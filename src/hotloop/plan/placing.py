@@ -36,6 +36,13 @@ def placed(nest: Nest, run: Run) -> Statement:
     )
 
 
+def moved(statement: Statement, change: Mapping[Var, Affine], axes: Mapping[Var, Var]) -> Statement:
+    """In new coordinates: `change` gives old axes in terms of new, and `axes` what replaces each."""
+    return replace(
+        statement.substituted(change), axes=tuple(axes.get(a, a) for a in statement.axes)
+    )
+
+
 def statements_of(nest: Nest, plan: Plan) -> dict[int, Statement]:
     return {run.statement: placed(nest, run) for run in runs(plan)}
 

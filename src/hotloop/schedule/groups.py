@@ -185,10 +185,7 @@ def fused(whole: Group, first: Group, second: Group) -> Group | None:
         axis: Affine.of(partner) + (_first_value(axis, second) - _first_value(partner, first))
         for axis, partner in partners.items()
     }
-    moved = [
-        replace(s.substituted(change), axes=tuple(partners.get(axis, axis) for axis in s.axes))
-        for s in second.statements
-    ]
+    moved = [placing.moved(statement, change, partners) for statement in second.statements]
     statements = tuple(sorted((*first.statements, *moved), key=lambda statement: statement.number))
     shared = {*whole.bound, *partners.values()}
     ranges = {

@@ -22,6 +22,7 @@ from hotloop.plan.tree import Band, Block, Hold, Loop, Parallel, Plan, Run, Slab
 from hotloop.schedule import pipelines, skewing, tilings
 from hotloop.schedule.batches import fetching_next_entry
 from hotloop.schedule.groups import Group, distributed, fused, united
+from hotloop.schedule.reindexing import by_target
 from hotloop.schedule.roles import Roles
 from hotloop.schedule.shapes import LONG_AXIS
 from hotloop.schedule.steps import Length
@@ -278,6 +279,8 @@ class _Search:
             for proposal in tilings.proposals(Roles(freed, self.problem, self.lengths(group), ())):
                 yield self.priced(proposal.plan, group)
         roles = Roles(group, self.problem, self.lengths(group), self.streamed)
+        if not self.cut_axes and (gathering := by_target(group, roles.lengths)):
+            yield from self.candidates(gathering, may_thread)
         is_regular = not any(statement.is_irregular for statement in group.statements)
         proposals = list(tilings.proposals(roles)) if is_regular else []
         is_simple = group.is_flat or (roles.is_one_nest and len(group.statements) <= 3)

@@ -78,7 +78,8 @@ def _joined(roles: Roles) -> Shape | None:
     body = tuple(stmt for statement in roles.group.statements for stmt in statement.body)
     elements = joinable_elements(body, row, column) or []
     # A stencil's rows stop short of the array's, so they never lie end to end.
-    has_neighbours = len({element.array for element in elements}) < len(elements)
+    places = {(e.array, index) for e in elements for index in e.indices if uses(index, column)}
+    has_neighbours = len({element.array for element in elements}) < len(places)
     if not elements or has_neighbours or not all(map(roles.reduces_along, roles.inner)):
         return None
     lanes, any_length = machine.vector_bytes // roles.element_bytes, Length(0, 0, 2 * LONG_AXIS)
@@ -187,6 +188,9 @@ def _along(roles: Roles, axis: Var) -> Shape:
     machine, lengths, length = roles.machine, roles.lengths, roles.lengths[axis]
     column = min(roles.long_outer[-2:], key=lambda a: lengths[a].typical, default=None)
     row = _rows(roles, column)[0] if column else None
+    if row and column and not (roles.reuse(row, axis) and roles.reuse(column, axis)):
+        # Unless both share loads, more rows at once are only more streams.
+        column, row = max((column, row), key=lambda each: roles.reuse(each, axis)), None
     tiles: dict[Var, tuple[Step, ...]] = {}
     copies = max(min(8 // roles.accumulators, 32 // roles.weight), 1)
     pays = column and (row or roles.reuse(column, axis) or length.most <= 4 * LONG_AXIS)

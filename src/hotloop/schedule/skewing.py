@@ -7,12 +7,10 @@ computed by it or by the blocks before it. It can then take many steps while its
 from __future__ import annotations
 
 from collections.abc import Mapping, Sequence
-from dataclasses import replace
 from itertools import permutations
 from math import inf, prod
 
 from hotloop.analysis.affine import Affine
-from hotloop.analysis.statements import Statement
 from hotloop.ir.nodes import Array, Load, Var
 from hotloop.model.problem import Problem
 from hotloop.plan import bands, placing, tree
@@ -181,7 +179,7 @@ def sweep_in_place(group: Group, may_thread: bool) -> Plan | None:
     diagonal = Var(f"{column.name} + {lag} {row.name}", column.type)
     change = {column: Affine.of(diagonal) - Affine.of(row) * lag}
     runs = [
-        placing.run_of(_moved(statement, change, column, diagonal))
+        placing.run_of(placing.moved(statement, change, {column: diagonal}))
         for statement in group.statements
     ]
     plan: Plan = Loop(diagonal, Tile(row, (Step(SWEEP_ROWS), Step(1)), tree.sequence(list(runs))))
@@ -193,8 +191,3 @@ def sweep_in_place(group: Group, may_thread: bool) -> Plan | None:
         for axis, size in zip((row, diagonal), SWEEP_BLOCK, strict=True)
     )
     return Band(slabs, "wavefront", plan)
-
-
-def _moved(statement: Statement, change: Mapping[Var, Affine], old: Var, new: Var) -> Statement:
-    axes = tuple(new if axis == old else axis for axis in statement.axes)
-    return replace(statement.substituted(change), axes=axes)

@@ -1,0 +1,138 @@
+"""Loops that go fast only in a roundabout way still give the plain function's bits."""
+
+import numpy as np
+import pytest
+from harness import Expected, compiling, has_fallen_back
+
+import hotloop
+from hotloop.plan import tree
+
+
+def shifted_down(x, y):
+    for i in range(len(x) - 2):
+        x[i] = 0.5 * x[i + 1] + x[i + 2]
+
+
+def read_after_writing(x, y):
+    for i in range(1, len(x)):
+        x[i] = 2 * y[i]
+        y[i] = x[i - 1] + x[i]
+
+
+def read_before_writing(x, y):
+    for i in range(1, len(x)):
+        y[i] = x[i - 1]
+        x[i] = y[i] + 1
+
+
+def shifted_where_positive(x, y):
+    for i in range(len(x) - 1):
+        if y[i] > 0:
+            x[i] = x[i + 1]
+        else:
+            y[i] = x[i + 1] - x[i]
+
+
+def filtered(x, y):
+    for i in range(len(x)):
+        if i > 0 and y[i] > 0:
+            x[i] = 0.5 * x[i - 1] + y[i]
+        else:
+            x[i] = y[i]
+
+
+def filtered_backwards(x, y):
+    for i in range(len(x) - 2, -1, -1):
+        x[i] = max(x[i + 1] - 0.1, y[i])
+
+
+def scattered_by_long_loop(x, y):
+    for i in range(len(x) - 6):
+        for k in range(min(len(y), 7)):
+            x[i + k] += y[i] * y[k]
+
+
+def scattered_by_short_loop(x, y):
+    for k in range(5):
+        for i in range(len(x) - 4):
+            x[i + 4 - k] += y[i] * y[k]
+
+
+def stretched(x, y):
+    for i in range(len(x)):
+        x[i] = y[(i + 1) // 2] - y[(i + 3) // 4]
+
+
+def thinned(x, y):
+    for i in range(1, len(x) // 3 - 1):
+        x[i] = y[3 * i - 2] + 2 * y[3 * i] - y[3 * i + 2] * y[3 * i + 3]
+
+
+def counted(x, y):
+    a, b = (x * 100).astype(np.int8), (y * 100).astype(np.uint8)
+    same, large, total = 0, 0, np.int64(0)
+    for i in range(len(a)):
+        same += int(a[i] == 7)
+        if b[i] > 50:
+            large += 1
+            total += a[i]
+    return same, large, total, b.sum()
+
+
+VECTORISED = [shifted_down, read_after_writing, shifted_where_positive, stretched, thinned]
+SERIAL = [read_before_writing, filtered, filtered_backwards]
+SCATTERED = [scattered_by_long_loop, scattered_by_short_loop]
+
+
+def run(function, length):
+    """The nodes of the plans that it got."""
+
+    def arguments():
+        return np.random.default_rng(length).uniform(-1, 1, (2, length)).astype(np.float32)
+
+    with compiling() as variants:
+        Expected(function, lambda: tuple(arguments()), True).check(hotloop.kernel(function))
+        assert not has_fallen_back(variants)
+        return [node for variant in variants for node in tree.nodes(variant.schedule.plan)]
+
+
+def has_vectors(nodes):
+    return any(isinstance(node, tree.Tile) and node.steps[0].lanes > 1 for node in nodes)
+
+
+@pytest.mark.parametrize("function", VECTORISED + SERIAL + [counted])
+def test_vectors_are_used_only_where_they_keep_the_order(function):
+    assert has_vectors(run(function, 1003)) == (function not in SERIAL)
+
+
+@pytest.mark.parametrize("function", SCATTERED)
+def test_a_sum_that_scatters_holds_each_output(function):
+    assert any(isinstance(node, tree.Hold) for node in run(function, 1003))
+
+
+def test_channels_are_walked_with_their_pixels_only_if_all_are_read():
+    @hotloop.kernel
+    def blur(a, b):
+        for i in range(1, a.shape[0] - 1):
+            for j in range(1, a.shape[1] - 1):
+                for c in range(a.shape[2]):
+                    b[i, j, c] = a[i - 1, j, c] + a[i, j - 1, c] - a[i, j + 1, c]
+
+    image = np.random.default_rng(0).random((9, 300, 4), np.float32)
+    for a in (image, image[:, :, :3]):
+        assert blur.check(a, np.zeros(a.shape, a.dtype)).linf_abs == 0
+
+
+def test_outputs_are_streamed_whatever_their_alignment():
+    @hotloop.kernel
+    def split(x, first, second):
+        for i in range(len(x)):
+            first[i] = x[i] + 1
+            second[i] = x[i] * 2
+
+    x = np.arange(2**24, dtype=np.float32)
+    first, second = np.zeros((2, len(x) + 16), np.float32)
+    for shift in (0, 3):
+        split(x, first[: len(x)], second[shift : shift + len(x)])
+        assert (first[: len(x)] == x + 1).all()
+        assert (second[shift : shift + len(x)] == x * 2).all()
