@@ -1,5 +1,7 @@
 """Kernels that can be split, and kernels that cannot."""
 
+from typing import NamedTuple
+
 import numpy as np
 
 
@@ -112,6 +114,56 @@ def checked(a):
     return out
 
 
+def tallies(a):
+    total, largest, count = 0.0, -np.inf, 0
+    for i in range(a.shape[0]):
+        for j in range(a.shape[1]):
+            total -= a[i, j]
+            if a[i, j] > largest:
+                largest = a[i, j]
+            if a[i, j] > 12:
+                count += 1
+    return total, largest, count
+
+
+def histogram(a):
+    counts = np.zeros(24, np.int64)
+    for row in a:
+        for value in row:
+            counts[int(value)] += 1
+    return counts
+
+
+def rises(a):
+    total = 0.0
+    for i in range(len(a)):
+        if i > 0 and a[i] > a[i - 1]:
+            total += a[i] - a[i - 1]
+    return total
+
+
+def two_fields(u, v, steps):
+    for _ in range(steps):
+        v[1:] += u[1:] - u[:-1]
+        u[:, :-1] += v[:, 1:] - v[:, :-1]
+    return u, v
+
+
+def step_and_change(a):
+    b = a.copy()
+    b[1:-1, 1:-1] = a[:-2, 1:-1] + a[2:, 1:-1] + a[1:-1, :-2] + a[1:-1, 2:]
+    return b, np.abs(b[1:-1, 1:-1] - a[1:-1, 1:-1]).sum()
+
+
+class Range(NamedTuple):
+    low: float
+    high: float
+
+
+def summarised(a, steps):
+    return Range(a.min(), a.max()), (None, steps)
+
+
 def tied_extents(a):
     return a + (1.0 if a.shape[0] + a.shape[1] > 30 else 2.0)
 
@@ -218,3 +270,60 @@ def until_time(a):
         a[1:] = a[1:] + a[:-1]
         time += 0.3
     return a
+
+
+def norm(a):
+    return np.sqrt((a * a).sum())
+
+
+def sum_from_one(a):
+    return a.sum(initial=1)
+
+
+def largest_from_first(a):
+    largest = 2 * a[0]
+    for x in a:
+        largest = max(largest, x)
+    return largest
+
+
+def restarted_sum(a):
+    total = 0.0
+    for x in a:
+        total += x
+        if x > 20:
+            total = 0.0
+    return total
+
+
+def sum_that_is_read(a):
+    sums = np.zeros(2)
+    for x in a:
+        sums[0] += x
+        sums[1] += sums[0]
+    return sums
+
+
+def sum_after_steps(a):
+    return upwind(a, 3).sum()
+
+
+def unequal_sums(a):
+    return a.sum() + a[1:].sum()
+
+
+def sum_and_extreme(a):
+    return np.array([a.sum(), a.max()])
+
+
+def sum_if_first(a):
+    first, second = a.sum(), (a * a).sum()
+    return first if a[0] > 5 else second
+
+
+def sum_as_bits(a):
+    return a.sum(keepdims=True).view(np.int64)
+
+
+def widened_after_wrapping(a):
+    return np.int64(a.astype(np.int8).sum(dtype=np.int8))

@@ -1,5 +1,8 @@
 """`hotloop.dask.apply` against the plain function on whole arrays."""
 
+import contextlib
+import os
+
 import dask
 import dask.array as da
 import numpy as np
@@ -11,6 +14,7 @@ from hotloop.dask import SplitError, apply, splitting
 
 # Uneven, and mostly thinner than the halos.
 ROWS, COLUMNS = (1, 2, 11, 1, 0, 8, 1), (9, 1, 2, 9)
+SEEDS = tuple(map(int, os.environ.get("HOTLOOP_FUZZ_SEEDS", "0:40").split(":")))
 STEPS, MANY = 2, 10**6
 
 
@@ -35,8 +39,10 @@ def agree(function, *args, **kwargs):
     whole = [np.array(arg) if isinstance(arg, da.Array | np.ndarray) else arg for arg in args]
     expected = function(*whole, **kwargs)
     result = apply(hotloop.kernel(function), *args, **kwargs)
-    assert (result.shape, result.dtype) == (expected.shape, expected.dtype)
-    np.testing.assert_array_equal(result.compute(), expected, strict=True)
+    pairs = zip(result, expected, strict=True) if type(result) is tuple else [(result, expected)]
+    for found, wanted in ((lazy, np.asarray(value)) for lazy, value in pairs):
+        assert (found.shape, found.dtype) == (wanted.shape, wanted.dtype)
+        np.testing.assert_array_equal(found.compute(), wanted, strict=True)
     return result
 
 
@@ -88,7 +94,7 @@ def test_compiled_windows_give_the_same_bits():
 )
 def test_the_halo_is_the_reach_times_the_steps(monkeypatch, function, steps, halos):
     plans, plan = [], splitting.Splitter.plan
-    monkeypatch.setattr(splitting.Splitter, "plan", lambda s: plans.append(plan(s)) or plans[0])
+    monkeypatch.setattr(splitting.Splitter, "plan", lambda *a: plans.append(plan(*a)) or plans[0])
     apply(function, da.zeros((4000, 4000), chunks=1000), steps)
     assert [(cut.split.before, cut.split.after) for cut in plans[0][0]] == halos
 
@@ -114,6 +120,17 @@ def test_the_halo_is_the_reach_times_the_steps(monkeypatch, function, steps, hal
         (kernels.fixed_size, "same for every chunk"),
         (kernels.selected, "cannot be split"),
         (kernels.until_time, "number of steps"),
+        (kernels.norm, "and then computes with it"),
+        (kernels.sum_from_one, "does not start from zero"),
+        (kernels.largest_from_first, "starts from an element"),
+        (kernels.restarted_sum, "carries"),
+        (kernels.sum_that_is_read, "carries"),
+        (kernels.sum_after_steps, "gets wrong in its halo"),
+        (kernels.unequal_sums, "different stretches"),
+        (kernels.sum_and_extreme, "and then computes with it"),
+        (kernels.sum_if_first, "cannot be split"),
+        (kernels.sum_as_bits, "and then computes with it"),
+        (kernels.widened_after_wrapping, "and then computes with it"),
     ],
     ids=lambda value: getattr(value, "__name__", ""),
 )
@@ -121,6 +138,69 @@ def test_refusals_give_the_reason(function, reason):
     with pytest.raises(SplitError, match=reason) as caught:
         apply(function, sample((10, 25, 5)))
     assert "axis 0 of `a`" in str(caught.value)
+
+
+def runs_of(monkeypatch, *results):
+    """How many times the kernel is called for them."""
+    calls, call = [], hotloop.Kernel.__call__
+    with monkeypatch.context() as patch:
+        patch.setattr(hotloop.Kernel, "__call__", lambda *a: calls.append(None) or call(*a))
+        dask.compute(*results)
+    return len(calls)
+
+
+EVEN = sample((8, 9, 7), (10, 11))
+
+
+@pytest.mark.parametrize(
+    ("function", "args", "runs"),
+    [
+        (lambda a: a.sum(), (EVEN,), 6),
+        (lambda a: a.sum(axis=0), (GRID,), 24),
+        (lambda a: a.min(axis=0, keepdims=True), (EVEN,), 6),
+        (lambda a: (a > 22).sum(), (EVEN,), 6),
+        (lambda a: (a * 1j - 2).sum(), (EVEN,), 6),
+        (lambda a: a.sum(axis=0, dtype=np.int8), (EVEN.astype("i1"),), 6),
+        (lambda a: a.max(axis=1).sum(), (EVEN,), 3),
+        (lambda a: a.sum(axis=0).sum() / 4 - (a * a).sum(), (EVEN,), 6),
+        (lambda a: np.abs(a[2:, 1:] - a[:-2, :-1]).sum(), (EVEN,), 6),
+        (lambda a: np.abs(a[2:, 1:] - a[:-2, :-1]).max(), (GRID,), 9),
+        (lambda a: a.T @ a, (EVEN,), 3),
+        (lambda a, b: a @ b, (EVEN, EVEN.T), 18),
+        (kernels.tallies, (EVEN,), 6),
+        (kernels.histogram, (EVEN,), 6),
+        (kernels.rises, (sample((9, 1, 1, 9, 9)),), 4),
+        (kernels.two_fields, (EVEN, sample((24,), (21,), seed=1), 2), 6),
+        (kernels.step_and_change, (EVEN,), 12),
+    ],
+)
+def test_sums_and_extremes_are_merged(interpreted, monkeypatch, function, args, runs):
+    result = agree(function, *args)
+    assert runs_of(monkeypatch, result) == runs
+
+
+def test_means_are_weighted_by_their_chunks():
+    grid = GRID.astype(">f4")
+    means = apply(lambda a: (a.mean(), (a[1:] - a[:-1]).mean(axis=0)), grid)
+    whole = grid.compute()
+    for found, wanted in zip(means, (whole.mean(), np.diff(whole, axis=0).mean(0)), strict=True):
+        np.testing.assert_allclose(found.compute(), wanted, 1e-6, 1e-6, strict=True)
+
+
+def test_extremes_keep_nan_and_exact_sums_are_not_split():
+    values = da.from_array(np.array([1.0, 2, np.nan, 4, 5, 6]), 2)
+    assert np.isnan(apply(lambda a: a.max(), values).compute())
+    assert apply(kernels.tallies, values[None])[1].compute() == 6  # `>` passes over NaN
+    with pytest.raises(SplitError, match="carries"):
+        apply(hotloop.kernel(kernels.rises, math="exact"), values)
+
+
+def test_tuples_keep_their_form(interpreted):
+    summary, (nothing, steps) = apply(kernels.summarised, EVEN, 3)
+    assert (summary.low.compute(), summary.high.compute()) == (0, 23)
+    assert (nothing, steps.compute()) == (None, 3)
+    with pytest.raises(SplitError, match=r"\(\)\[1\] cannot be split"):
+        apply(lambda a: (a + 1, a.sum() ** 2), sample(ROWS))
 
 
 def test_a_refusal_shows_the_line_and_an_axis_that_would_do():
@@ -180,16 +260,47 @@ def random_step(rng):
     )
 
 
-@pytest.mark.parametrize("seed", range(40))
+def random_result(rng):
+    """Statements that end by returning something of `a` and `b`."""
+    trim, near = rng.integers(0, 3, 2)
+    p, q = (f"[{k}:{k - trim or ''}]" for k in rng.integers(0, trim + 1, 2))
+    name, start = rng.choice(["sum", "min", "max"]), rng.choice(["0.0", "0.0", "9.0", "a[0]"])
+    term = rng.choice([f"b[i - {near}]", f"a[max(i - {near}, 0)]", "a[i] * b[i]"])
+    update = rng.choice([f"s += {term}", f"s = max(s, {term})", f"s -= {term} > a[i]"])
+    test = rng.choice(["True", f"i >= {trim}", "a[i] > 5", f"i < len(a) - {trim}", "s < 99"])
+    loop = f"s = {start}\n    for i in range({near}, len(a)):\n        if {test}: {update}"
+    whole = f"(a{p} - 2 * b{q}).{name}()"
+    ending = rng.choice(["s", "3 * s", "s, a", f"s + {whole}", f"max(s, {whole})", f"s, {whole}"])
+    return rng.choice(
+        [f"return {whole}", f"return b, {whole}", *[f"{loop}\n    return {ending}"] * 3]
+    )
+
+
+def program_from(source, folder):
+    path, names = folder / "program.py", {}
+    path.write_text(source)
+    exec(compile(source, str(path), "exec"), names)
+    return names["program"]
+
+
+@pytest.mark.parametrize("seed", range(*SEEDS))
+def test_random_sums_are_right_or_refused(interpreted, tmp_path, seed):
+    rng = np.random.default_rng(seed)
+    steps = "".join(f"    {random_step(rng)}\n" for _ in range(rng.integers(0, 3)))
+    program = program_from(f"def program(a, b):\n{steps}    {random_result(rng)}\n", tmp_path)
+    chunks = tuple(rng.integers(1, 12, 12).tolist())
+    with contextlib.suppress(SplitError):
+        agree(program, sample(chunks), sample(chunks[::-1], seed=1))
+
+
+@pytest.mark.parametrize("seed", range(*SEEDS))
 def test_random_programs(interpreted, tmp_path, seed):
     rng = np.random.default_rng(seed)
     steps = "".join(f"        {random_step(rng)}\n" for _ in range(rng.integers(2, 6)))
     source = f"def program(a, b, steps):\n    for _ in range(steps):\n{steps}    return a + b\n"
-    path, names = tmp_path / "program.py", {}
-    path.write_text(source)
-    exec(compile(source, str(path), "exec"), names)
+    program = program_from(source, tmp_path)
     chunks = tuple(rng.integers(1, 12, 12).tolist())
-    agree(names["program"], sample(chunks), sample(chunks[::-1], seed=1), int(rng.integers(1, 5)))
+    agree(program, sample(chunks), sample(chunks[::-1], seed=1), int(rng.integers(1, 5)))
 
 
 @pytest.mark.parametrize(

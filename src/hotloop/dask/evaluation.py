@@ -7,17 +7,21 @@ noted: as a least length, or as a margin of iterations that must be looked at on
 from __future__ import annotations
 
 from dataclasses import dataclass, field
+from functools import reduce
 
 from hotloop.analysis.affine import Affine
+from hotloop.dask import folding
 from hotloop.dask.values import (
     LENGTH,
     POSITION,
     SAME,
     WRAPS,
+    ZERO,
     Anchor,
     Buffer,
     Data,
     Differing,
+    Partial,
     Place,
     Pointer,
     State,
@@ -25,7 +29,9 @@ from hotloop.dask.values import (
     Value,
     data,
     either,
+    is_zero,
     merged,
+    mixed,
     number,
 )
 from hotloop.ir import build
@@ -48,6 +54,10 @@ class Sweep:
     own: frozenset[Buffer]  # allocated afresh in each iteration
     accesses: set[Place] = field(default_factory=set)
     written: set[Place] = field(default_factory=set)
+    folds: dict[Var | Buffer, Partial] = field(default_factory=dict)
+    spoiled: set[Var | Buffer] = field(
+        default_factory=set
+    )  # changed other than by one kind of fold
 
 
 class Evaluation:
@@ -62,12 +72,16 @@ class Evaluation:
             return state.get(expr, SAME)
         if isinstance(expr, Const):
             is_integer = not expr.type.is_float and not isinstance(expr.value, tuple)
-            return Affine.of(int(expr.value)) if is_integer else SAME  # type: ignore[arg-type]
+            if is_integer:
+                return Affine.of(int(expr.value))  # type: ignore[arg-type]
+            return ZERO if expr.value == 0 else SAME
         if isinstance(expr, Load):
             target, address = self.locate(expr, state)
             if isinstance(target, Place):
                 return Data(address.reads | {target})
-            return merged(address, *(state.get(buffer, SAME) for buffer in target))
+            found = contents(target, address, state)
+            is_reinterpreted = isinstance(found, Partial) and found.type != expr.type
+            return merged(found) if is_reinterpreted else found
         return self._operation(expr, [self(arg, state) for arg in expr.args])
 
     def bounds(self, form: Affine) -> tuple[int, int]:
@@ -146,12 +160,16 @@ class Evaluation:
             return Pointer(first.buffers, merged(old, step))
         if op.name == "index":
             return self._index(first, args[1])
+        if any(isinstance(arg, Partial) for arg in args):
+            return folding.applied(op, args)
         numbers = [number(arg) for arg in args]
         if op.type.kind == "bool" and op.name in ("and", "or"):
             if (deciding := int(op.name == "or")) in numbers:
                 return Affine.of(deciding)
         if op.type.is_float:
-            return merged(*args)
+            if op.name == "cast" and is_zero(first):
+                return ZERO
+            return folding.as_count(op, first) or merged(*args)
         if None not in numbers:
             pairs = zip(numbers, op.args, strict=True)
             folded = _fold(op._replace(args=tuple(build.const(n or 0, a.type) for n, a in pairs)))
@@ -204,6 +222,12 @@ class Evaluation:
         elif isinstance(index, Data) and isinstance(size, Affine) and size.coefficient(LENGTH):
             return Differing("a subscript along the axis depends on data")
         return merged(index, size)
+
+
+def contents(buffers: frozenset[Buffer], address: Value, state: State) -> Value:
+    """What is known of an element of one of some buffers without the split axis."""
+    values = [state.get(buffer, SAME) for buffer in buffers]
+    return reduce(lambda first, second: mixed(first, second, address), values, values[0])
 
 
 def view_of(pointer: Pointer, shape: list[Value], strides: list[Value]) -> tuple[int, int]:

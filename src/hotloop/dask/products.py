@@ -9,6 +9,7 @@ from typing import Any
 import dask.array as da
 import numpy as np
 
+from hotloop.dask.merging import merged_along_last
 from hotloop.dask.workers import thread_allowance
 from hotloop.kernel import Kernel
 
@@ -43,7 +44,7 @@ def chunked_product(
         meta=np.empty((0,) * (len(batch) + 3), sum_dtype),
         token="gemm",
     )
-    total = terms[..., 0] if terms.shape[-1] == 1 else terms.sum(axis=-1, dtype=sum_dtype)
+    total = merged_along_last(terms, "add")
     total = total[..., 0, :] if a.ndim == 1 else total
     total = total[..., 0] if b.ndim == 1 else total
     if beta != 0:

@@ -7,8 +7,9 @@ from collections.abc import Iterator, Mapping, Sequence
 from itertools import accumulate, islice, pairwise, product
 from typing import NamedTuple
 
+from hotloop.dask.results import Operand, Output
 from hotloop.dask.values import Unsplittable
-from hotloop.dask.windows import Operand, Split, Trial
+from hotloop.dask.windows import LACKS_AXIS, Split, Trial
 from hotloop.errors import HotloopError
 from hotloop.frontend.program import Program
 from hotloop.ir.nodes import Var
@@ -25,7 +26,7 @@ class SplitError(HotloopError, ValueError):
 
 class Cut(NamedTuple):
     split: Split
-    edges: tuple[int, ...]  # of the result's chunks, with both ends
+    edges: tuple[int, ...]  # of the result's chunks, or of the stretches that give its parts
 
     @property
     def windows(self) -> list[tuple[int, int]]:
@@ -40,14 +41,16 @@ class Splitter:
         name: str,
         program: Program,
         operands: list[Operand],
+        outputs: list[Output],
         integers: Mapping[Var, int],
         chunks: Mapping[int, Chunks],
     ) -> None:
         self.name, self.program, self.operands = name, program, operands
-        self.integers, self.chunks = integers, chunks
+        self.outputs, self.integers, self.chunks = outputs, integers, chunks
+        self._trials: dict[object, Trial] = {}
 
-    def plan(self) -> tuple[list[Cut], tuple[int, ...]]:
-        """The cuts, and the result's shape. Axes that cannot be cut stay whole."""
+    def plan(self, output: Output) -> tuple[list[Cut], tuple[int, ...]]:
+        """The cuts, and the output's shape. Axes that cannot be cut stay whole."""
         cuts: list[Cut] = []
         refusals: list[str] = []
         for position, chunks in self.chunks.items():
@@ -55,48 +58,51 @@ class Splitter:
                 if len(sizes) == 1 or any(c.split.axes.get(position) == axis for c in cuts):
                     continue
                 try:
-                    cuts.append(self._cut(position, axis, cuts))
+                    cuts.append(self._cut(output, position, axis, cuts))
                 except Unsplittable as refusal:
-                    refusals.append(f"{self._axis_name(position, axis)}: {_explained(refusal)}")
+                    refusals.append(f"{self._axis_name(position, axis)}: {explained(refusal)}")
         if cuts:
             return cuts, cuts[0].split.result_shape
         if not refusals:
             try:
-                return [], Trial(self.program, self.operands, self.integers, {}).result_shape()
+                return [], self._trial(self.operands, {}).result_shape(output)
             except Unsplittable as refusal:
-                raise SplitError(
-                    f"{self.name}() cannot run lazily: {_explained(refusal)}"
-                ) from None
-        lines = [f"{self.name}() cannot be split along {refusal}" for refusal in refusals]
-        raise SplitError("\n".join([*lines, self._advice()]))
+                raise SplitError(f"{self.name}() cannot run lazily: {explained(refusal)}") from None
+        subject = f"{self.name}()" + "".join(f"[{index}]" for index in output.path)
+        lines = [f"{subject} cannot be split along {refusal}" for refusal in refusals]
+        raise SplitError("\n".join([*lines, self._advice(output)]))
+
+    def _trial(self, operands: list[Operand], axes: Mapping[int, int]) -> Trial:
+        key = tuple(operand.shape for operand in operands), frozenset(axes.items())
+        if key not in self._trials:
+            self._trials[key] = Trial(self.program, operands, self.outputs, self.integers, axes)
+        return self._trials[key]
 
     def _axis_name(self, position: int, axis: int) -> str:
         return f"axis {axis} of `{self.operands[position].name}`"
 
-    def _advice(self) -> str:
+    def _advice(self, output: Output) -> str:
         for position, chunks in self.chunks.items():
             for axis in (n for n, sizes in enumerate(chunks) if len(sizes) == 1):
                 try:
-                    self._cut(position, axis, [])
+                    self._cut(output, position, axis, [])
                 except Unsplittable:
                     continue
                 return f"It can be split along {self._axis_name(position, axis)}: rechunk that."
         return "To run it as one task, pass `x.rechunk(-1)` for each Dask array."
 
-    def _cut(self, position: int, axis: int, cuts: list[Cut]) -> Cut:
+    def _cut(self, output: Output, position: int, axis: int, cuts: list[Cut]) -> Cut:
         furthest = -1, Unsplittable("it has no elements")
         guesses = self._guesses(position, axis, cuts) if all(self.operands[position].shape) else ()
         for axes in islice(guesses, MAX_GUESSES):
-            trial = Trial(self.program, self.operands, self.integers, axes)
+            trial = self._trial(self.operands, axes)
             try:
-                split = self._within_windows(trial.split(), cuts)
+                split = self._within_windows(output, trial.split(output), cuts)
             except Unsplittable as refusal:
                 if trial.tracer.statements > furthest[0]:
                     furthest = trial.tracer.statements, refusal
                 continue
-            length = split.result_shape[split.result_axis]
-            inner = {edge for edge in accumulate(self.chunks[position][axis][:-1]) if edge < length}
-            return Cut(split, (0, *sorted(inner - {0}), length))
+            return Cut(split, _edges(split, self.chunks[position][axis]))
         raise furthest[1]
 
     def _guesses(self, position: int, axis: int, cuts: list[Cut]) -> Iterator[dict[int, int]]:
@@ -121,10 +127,10 @@ class Splitter:
             pairs = zip(others, choice, strict=True)
             yield {position: axis, **{other: n for other, n in pairs if n is not None}}
 
-    def _within_windows(self, split: Split, cuts: list[Cut]) -> Split:
+    def _within_windows(self, output: Output, split: Split, cuts: list[Cut]) -> Split:
         """The kernel must allow the new cut on each shape that the earlier ones leave it with."""
-        if any(cut.split.result_axis == split.result_axis for cut in cuts):
-            raise Unsplittable("its result does not have the axis")
+        if not split.merge and any(cut.split.result_axis == split.result_axis for cut in cuts):
+            raise Unsplittable(LACKS_AXIS)
         lengths = [{high - low for low, high in cut.windows} for cut in cuts]
         for chosen in product(*lengths) if cuts else ():
             shapes = [list(operand.shape) for operand in self.operands]
@@ -133,9 +139,8 @@ class Splitter:
                     shapes[position][axis] += length - cut.split.length
             pairs = zip(self.operands, shapes, strict=True)
             operands = [operand._replace(shape=tuple(shape)) for operand, shape in pairs]
-            other = Trial(self.program, operands, self.integers, split.axes).split()
-            axis = split.result_axis
-            if (other.result_axis, other.result_shape[axis]) != (axis, split.result_shape[axis]):
+            other = self._trial(operands, split.axes).split(output)
+            if _role(other) != _role(split):
                 raise Unsplittable("the shape of its result ties the axis to another")
             split = split._replace(
                 before=max(split.before, other.before),
@@ -143,6 +148,26 @@ class Splitter:
                 least_length=max(split.least_length, other.least_length),
             )
         return split
+
+
+def _role(split: Split) -> tuple[object, ...]:
+    """What must not depend on the other axes' lengths."""
+    if split.result_axis is not None:
+        return split.result_axis, split.result_shape[split.result_axis]
+    return split.merge, split.divisor, (split.before, split.after) if split.merge == "add" else None
+
+
+def _edges(split: Split, sizes: tuple[int, ...]) -> tuple[int, ...]:
+    """Those of the operand's chunks, where they will do."""
+    if split.result_axis is not None:
+        length, least = split.result_shape[split.result_axis], 1
+    else:  # a window that had to grow would take terms from its neighbour
+        length, least = split.length, max(split.least_length, split.before + split.after + 1)
+    edges = [0]
+    for edge in accumulate(sizes):
+        if edges[-1] + least <= edge <= length - least:
+            edges.append(edge)
+    return *edges, length
 
 
 def _by_rank(options: Sequence[Sequence[int | None]]) -> Iterator[tuple[int | None, ...]]:
@@ -161,7 +186,7 @@ def _by_rank(options: Sequence[Sequence[int | None]]) -> Iterator[tuple[int | No
         yield from totalling(options, total)
 
 
-def _explained(refusal: Unsplittable) -> str:
+def explained(refusal: Unsplittable) -> str:
     if (at := refusal.at) is None:
         return refusal.reason
     source = linecache.getline(at.file, at.line).strip()

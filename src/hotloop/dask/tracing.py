@@ -2,9 +2,11 @@
 
 from __future__ import annotations
 
+from collections.abc import Collection
 from itertools import count
 
 from hotloop.analysis.affine import Affine
+from hotloop.dask import folding
 from hotloop.dask.evaluation import RESHAPES, Evaluation, Sweep
 from hotloop.dask.halos import CHECKS, Flow, Repeat
 from hotloop.dask.values import (
@@ -14,17 +16,23 @@ from hotloop.dask.values import (
     POSITION,
     SAME,
     WRAPS,
+    ZERO,
     Buffer,
+    Count,
     Data,
     Differing,
+    Partial,
     Place,
     Pointer,
     State,
+    Terms,
     Unsplittable,
     Value,
     data,
+    is_same_everywhere,
     joined,
     merged,
+    mixed,
     number,
 )
 from hotloop.ir import services, walk
@@ -41,6 +49,7 @@ from hotloop.ir.nodes import (
     Scope,
     Stmt,
     Store,
+    Var,
 )
 
 MAX_BORDER = 256  # iterations at each end of a sweep that may differ from its interior
@@ -79,12 +88,10 @@ class Tracer:
 
     def _statement(self, stmt: Stmt, state: State) -> State | None:
         match stmt:
+            case Assign() | Store() if self._fold(stmt, state):
+                pass
             case Assign():
-                value = self.value(stmt.value, state)
-                if isinstance(value, Differing):
-                    value = Differing(value.reason, value.at or stmt.at)
-                is_data = isinstance(value, Data)
-                state[stmt.target] = merged(value, state[CONTROL]) if is_data else value
+                self._assign(stmt, state)
             case Store():
                 self._store(stmt, state)
             case Allocate():
@@ -112,15 +119,55 @@ class Tracer:
                 if any(isinstance(arg, Pointer) for arg in args):
                     raise Unsplittable("it passes arrays to a recursive function")
                 state.update(dict.fromkeys(stmt.results, data(*args, state[CONTROL])))
+                if self.value.sweep:
+                    self.value.sweep.spoiled.update(stmt.results)
             case _:
                 raise Unsplittable("it does something that cannot be followed")
         return state
 
+    def _assign(self, stmt: Assign, state: State) -> None:
+        value = self.value(stmt.value, state)
+        if isinstance(value, Data | Count | Partial):
+            value = under(value, state[CONTROL])
+        state[stmt.target] = placed(value, stmt)
+        if self.value.sweep:
+            self.value.sweep.spoiled.add(stmt.target)
+
+    def _fold(self, stmt: Assign | Store, state: State) -> bool:
+        """Notes a term of a sum or an extreme that the sweep carries, if the statement adds one."""
+        sweep = self.value.sweep
+        if not sweep or not (found := folding.as_fold(stmt)):
+            return False
+        targets: Collection[Var | Buffer]
+        if isinstance(stmt, Assign):
+            targets, address = [stmt.target], SAME
+            if stmt.target in sweep.spoiled:
+                return False
+        else:
+            buffers, address = self.value.locate(stmt.target, state)
+            if isinstance(buffers, Place) or buffers & sweep.own:
+                return False
+            targets = buffers
+        term = merged(self.value(found[1], state), address, state[CONTROL])
+        if isinstance(term, Differing) or any(read.anchor != "position" for read in term.reads):
+            return False
+        buffer = Buffer(f"$terms {id(stmt.target)} {sweep.start} {sweep.margin}")
+        self._flow(Place(buffer, "position", 0, 0), term.reads)
+        terms = frozenset({Terms(buffer, sweep.start, sweep.margin)})
+        for target in targets:
+            part = Partial(found[0], stmt.value.type, terms)
+            both = mixed(sweep.folds.get(target, part), part, SAME)
+            sweep.folds[target] = both if isinstance(both, Partial) else part
+            if not isinstance(both, Partial):
+                sweep.spoiled.add(target)
+        return True
+
     def _store(self, stmt: Store, state: State) -> None:
         target, address = self.value.locate(stmt.target, state)
-        stored = data(self.value(stmt.value, state), address, state[CONTROL])
+        value, choice = self.value(stmt.value, state), data(address, state[CONTROL])
         sweep = self.value.sweep
         if isinstance(target, Place):
+            stored = data(value, choice)
             if sweep:
                 sweep.written.add(target)
                 is_shared = target.anchor != "position" or target.low != target.high
@@ -131,8 +178,10 @@ class Tracer:
             return
         if sweep and not target <= sweep.own:
             raise Unsplittable(CARRIES)
+        if not isinstance(value, Partial):
+            data(value)
         for buffer in target:
-            state[buffer] = merged(state.get(buffer, SAME), stored)
+            state[buffer] = placed(mixed(state.get(buffer, SAME), value, choice), stmt)
 
     def _flow(self, target: Place, reads: frozenset[Place]) -> None:
         if any(read.anchor != target.anchor for read in reads):
@@ -155,7 +204,9 @@ class Tracer:
                 buffer = Buffer(buffer.name, 0, size, stride_bytes)
         others = data(*(size for size in shape if size != buffer.extent))
         if buffer.extent is None:
-            state[buffer] = merged(state.get(buffer, SAME), others)
+            # What is not set may as well be zero. An earlier block from here may still be in use.
+            fresh = ZERO if others == SAME else others
+            state[buffer] = mixed(state.get(buffer, ZERO), fresh, SAME)
         else:
             state.pop(array.data, None)
             live = {value.split for value in state.values() if isinstance(value, Pointer)}
@@ -166,6 +217,8 @@ class Tracer:
     def _branch(self, stmt: If, state: State) -> State | None:
         if any(isinstance(s, Raise) and s.message == "array is too big" for s in stmt.then):
             return self.body(stmt.otherwise, state)
+        if self.value.sweep and (update := folding.as_extreme(stmt)) and self._fold(update, state):
+            return state
         condition = self.value(stmt.condition, state)
         if (taken := number(condition)) is not None:
             return self.body(stmt.then if taken else stmt.otherwise, state)
@@ -290,11 +343,12 @@ class Tracer:
         return self._unrolled(loop, after, Affine.of(LENGTH) - sweep.margin, sweep.margin - short)
 
     def _interior(self, loop: For, state: State, sweep: Sweep) -> State | None:
-        carried = Differing(CARRIES, loop.at)
+        carried, before = Differing(CARRIES, loop.at), state
         state = {key: value for key, value in state.items() if key not in sweep.own}
-        state.update(dict.fromkeys(walk.variables_set(loop.body), carried))
+        # The first pass finds the buffers that are folded into, which the second may not read.
+        state.update(dict.fromkeys([*walk.variables_set(loop.body), *sweep.folds], carried))
         exits, self.value.sweep = len(self.exits), sweep
-        sweep.accesses, sweep.written = set(), set()
+        sweep.accesses, sweep.written, sweep.folds, sweep.spoiled = set(), set(), {}, set()
         try:
             after = self.body(loop.body, state | {loop.var: Affine.of(POSITION)})
         finally:
@@ -304,4 +358,17 @@ class Tracer:
         written = {place.buffer for place in sweep.written}
         if any(place.buffer in written for place in sweep.accesses - sweep.written):
             raise Unsplittable(CARRIES)
+        for target, fold in sweep.folds.items():
+            if target not in sweep.spoiled:
+                state[target] = placed(folding.started_from(before.get(target, SAME), fold), loop)
         return after and state
+
+
+def under(value: Data | Count | Partial, control: Value) -> Value:
+    """A value that is set on a path which `control` decided on."""
+    return value if is_same_everywhere(control) else mixed(value, value, control)
+
+
+def placed(value: Value, stmt: Stmt) -> Value:
+    """With the line to blame, should it be used."""
+    return Differing(value.reason, value.at or stmt.at) if isinstance(value, Differing) else value

@@ -9,6 +9,7 @@ import threading
 from collections.abc import Iterator, Sequence
 from contextlib import contextmanager
 from functools import lru_cache
+from itertools import islice
 from types import CodeType
 from typing import Any, NamedTuple
 
@@ -55,6 +56,40 @@ class Call(NamedTuple):
         return str(tokenize(code, texts, found.values()))
 
 
+class Window(NamedTuple):
+    """An array for the kernel. All have one layout, so that they share their compiled code."""
+
+    shape: tuple[int, ...]
+    dtype: np.dtype[Any]
+    places: list[tuple[slice, ...]]
+    is_written: bool
+
+    def assembled(self, pieces: Sequence[NDArray[Any]]) -> NDArray[Any]:
+        for each in pieces:
+            accepted(each)  # a masked array would lose its mask
+        if len(pieces) == 1 and not self.is_written:
+            return np.require(pieces[0], self.dtype, ("C", "W", "A", "E"))
+        window = np.empty(self.shape, self.dtype)
+        for place, each in zip(self.places, pieces, strict=True):
+            window[place] = each
+        return window
+
+
+class Kept(NamedTuple):
+    """What a chunk takes from the values that the kernel returned for its window."""
+
+    path: tuple[int, ...]
+    dtype: np.dtype[Any]
+    part: tuple[slice | None, ...]
+    weight: float
+
+    def taken_from(self, returned: Any) -> Any:
+        for index in self.path:
+            returned = returned[index]
+        chunk = np.asarray(returned, self.dtype)[(*self.part, ...)]
+        return chunk if self.weight == 1 else (chunk * self.weight).astype(self.dtype, copy=False)
+
+
 class Shipped:
     """A call whose kernel a process unpickles only once.
 
@@ -71,7 +106,7 @@ class Shipped:
             self._pickled = tuple(map(cloudpickle.dumps, (self._local.kernel, self._local[1:])))
         return self.__dict__ | {"_local": None}
 
-    def __call__(self, kept: tuple[slice, ...], *arrays: NDArray[Any]) -> Any:
+    def __call__(self, kept: Kept | None, windows: list[Window], *pieces: NDArray[Any]) -> Any:
         with _lock:
             call = self._local or Call(_loaded(self._pickled[0]), *_loaded(self._pickled[1]))
         if call.fingerprint() != self.fingerprint:
@@ -79,9 +114,12 @@ class Shipped:
                 f"{call.kernel.__name__}() reaches other code or globals here than when "
                 "hotloop.dask.apply() found its halos: pass values that change as arguments"
             )
+        rest = iter(pieces)
+        arrays = [window.assembled(list(islice(rest, len(window.places)))) for window in windows]
         args, kwargs = call.filled(arrays)
         with thread_allowance():
-            return call.kernel(*args, **kwargs)[(*kept, ...)]
+            returned = call.kernel(*args, **kwargs)
+        return returned if kept is None else kept.taken_from(returned)
 
 
 @lru_cache(maxsize=64)
@@ -91,24 +129,6 @@ def _loaded(pickled: bytes) -> Any:
 
 def piece(source: tuple[slice, ...], chunk: NDArray[Any]) -> NDArray[Any]:
     return chunk[source]
-
-
-def assembled(
-    shape: tuple[int, ...],
-    dtype: np.dtype[Any],
-    places: list[tuple[slice, ...]],
-    is_written: bool,
-    *pieces: NDArray[Any],
-) -> NDArray[Any]:
-    """A window. All have one layout, so that they share their compiled code."""
-    for each in pieces:
-        accepted(each)  # a masked array would lose its mask
-    if len(pieces) == 1 and not is_written:
-        return np.require(pieces[0], dtype, ("C", "W", "A", "E"))
-    window = np.empty(shape, dtype)
-    for place, each in zip(places, pieces, strict=True):
-        window[place] = each
-    return window
 
 
 @contextmanager
