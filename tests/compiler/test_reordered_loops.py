@@ -28,9 +28,17 @@ def read_before_writing(x, y):
 def shifted_where_positive(x, y):
     for i in range(len(x) - 1):
         if y[i] > 0:
-            x[i] = x[i + 1]
-        else:
             y[i] = x[i + 1] - x[i]
+        else:
+            x[i] = x[i + 1]
+
+
+def read_in_the_later_arm(x, y):
+    for i in range(len(x) - 1):
+        if y[i] > 0:
+            x[i] = 1
+        else:
+            y[i] = x[i + 1]
 
 
 def filtered(x, y):
@@ -80,7 +88,7 @@ def counted(x, y):
 
 
 VECTORISED = [shifted_down, read_after_writing, shifted_where_positive, stretched, thinned]
-SERIAL = [read_before_writing, filtered, filtered_backwards]
+SERIAL = [read_before_writing, read_in_the_later_arm, filtered, filtered_backwards]
 SCATTERED = [scattered_by_long_loop, scattered_by_short_loop]
 
 

@@ -12,7 +12,7 @@ from functools import cached_property
 from types import FunctionType
 from typing import TYPE_CHECKING, Any, NamedTuple
 
-from hotloop.errors import HotloopError
+from hotloop.extras import needing
 from hotloop.foreign.files import Files, Request, error_at
 from hotloop.kernel import Kernel, Math
 from hotloop.runtime import cache
@@ -92,13 +92,9 @@ class Origin:
     @cached_property
     def _routine(self) -> Routine:
         try:
-            reader = importlib.import_module(f"hotloop.foreign.{self.language}.routines")
-            routine: Routine = reader.find(self.request, self.files)
-        except ModuleNotFoundError as error:
-            advice = f"pip install 'hotloop[{self.language}]'"
-            raise HotloopError(
-                f"loading {self.request.path} needs {error.name}: {advice}"
-            ) from None
+            with needing(self.language, f"loading {self.request.path}"):
+                reader = importlib.import_module(f"hotloop.foreign.{self.language}.routines")
+                routine: Routine = reader.find(self.request, self.files)
         except RecursionError:
             raise error_at(self.request.path, 1, "the file is nested too deeply to read") from None
         return routine

@@ -9,7 +9,7 @@ from itertools import count
 
 from hotloop.analysis.affine import Affine, canonical, parse, substitution
 from hotloop.ir import build, walk
-from hotloop.ir.nodes import Assign, Body, For, If, Load, Prefetch, Stmt, Store, Var
+from hotloop.ir.nodes import Assign, Body, Expr, For, If, Load, Prefetch, Stmt, Store, Var
 
 
 def with_forwarding(body: Body, numbers: Iterator[int] | None = None) -> Body:
@@ -41,7 +41,7 @@ def _forwarded(loop: For, numbers: Iterator[int]) -> Body:
         if along is None or not all(_is_other_row(other, target, along) for other in rivals):
             continue
         behind = _at(target, loop.var, Affine.of(loop.var) - 1)
-        readers = [load for load in loads if canonical(load) == behind]
+        readers: list[Expr] = [load for load in loads if canonical(load) == behind]
         if not readers or not _always_stores(loop.body, target):
             continue
         name = f"{target.array.name}${next(numbers)}"

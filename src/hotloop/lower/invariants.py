@@ -10,7 +10,7 @@ from itertools import count
 
 from hotloop.analysis.affine import parse
 from hotloop.ir import build, walk
-from hotloop.ir.nodes import Assign, Body, For, Load, Stmt, Store, Var
+from hotloop.ir.nodes import Assign, Body, Expr, For, Load, Stmt, Store, Var
 from hotloop.lower.loops import TiledFor
 
 
@@ -35,7 +35,7 @@ def _hoisted(loop: For, tiles: tuple[TiledFor, ...], numbers: Iterator[int]) -> 
     written, changing = walk.arrays_written(loop.body), {loop.var, *walk.variables_set(loop.body)}
     always = (stmt.value for stmt in loop.body if isinstance(stmt, (Assign, Store)))
     loads = (part for part in walk.subexpressions(*always) if isinstance(part, Load))
-    registers = {
+    registers: dict[Expr, Var] = {
         load: Var(f"{load.array.name}$invariant{next(numbers)}", load.type)
         for load in dict.fromkeys(loads)
         if load.array not in written

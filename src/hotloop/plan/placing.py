@@ -36,11 +36,9 @@ def placed(nest: Nest, run: Run) -> Statement:
     )
 
 
-def moved(statement: Statement, change: Mapping[Var, Affine], axes: Mapping[Var, Var]) -> Statement:
-    """In new coordinates: `change` gives old axes in terms of new, and `axes` what replaces each."""
-    return replace(
-        statement.substituted(change), axes=tuple(axes.get(a, a) for a in statement.axes)
-    )
+def moved(old: Statement, change: Mapping[Var, Affine], axes: Mapping[Var, Var]) -> Statement:
+    """In new coordinates: `change` gives old axes in terms of new, and `axes` their successors."""
+    return replace(old.substituted(change), axes=tuple(axes.get(axis, axis) for axis in old.axes))
 
 
 def statements_of(nest: Nest, plan: Plan) -> dict[int, Statement]:
