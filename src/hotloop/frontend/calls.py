@@ -62,11 +62,11 @@ def call(b: Builder, function: Value, args: tuple[Value, ...], keywords: Variabl
     receiver = getattr(function, "__self__", None)
     if isinstance(receiver, (str, tuple)):
         return _call_method(b, function, receiver, args, keywords)
-    if isinstance(function, MethodType) and _package(function) not in _FOREIGN:
+    if isinstance(function, MethodType) and foreign.package_of(function) not in _FOREIGN:
         return call(b, function.__func__, (receiver, *args), keywords)
     inner: Any = getattr(function, "py_func", function)
     name = getattr(inner, "__name__", "")
-    is_python = isinstance(inner, FunctionType) and _package(inner) not in _FOREIGN
+    is_python = isinstance(inner, FunctionType) and foreign.package_of(inner) not in _FOREIGN
     if is_python and not registry.find(inner, load=False):
         run = partial(
             _call_python, b, inner, keywords=keywords, math=getattr(function, "math", b.math)
@@ -103,10 +103,6 @@ def call(b: Builder, function: Value, args: tuple[Value, ...], keywords: Variabl
     if any(inner is pure for pure in _PURE) and is_constant(args):
         return operators.fold(b, inner, *args, **keywords)
     raise _unknown(b, function, name)
-
-
-def _package(function: Value) -> str:
-    return str(getattr(function, "__module__", None)).partition(".")[0]
 
 
 def _call_method(

@@ -12,13 +12,13 @@ from hotloop.frontend.values import ARRAYS, Scalar, Value, is_number, type_of
 _NUMBER_TYPES = ("Boolean", "Integer", "Float", "Complex")
 
 
-def _is_numbas(value: object) -> bool:
-    return str(getattr(value, "__module__", "")).partition(".")[0] == "numba"
+def package_of(value: object) -> str:
+    return str(getattr(value, "__module__", "")).partition(".")[0]
 
 
 def translated(value: Any) -> Value:
     """`numba.float32` as `np.float32`, `prange` as `range`, and anything else as it is."""
-    if not _is_numbas(value):
+    if package_of(value) != "numba":
         return value
     if type(value).__name__ in _NUMBER_TYPES:
         return np.dtype(value.name).type
@@ -44,7 +44,7 @@ def primitive_for(function: Value) -> Any:
     """Compiler code for a call to one of Numba's own functions, or to a `@vectorize` one."""
     if type(function).__name__ == "DUFunc":
         return lambda b, *args: _call_vectorised(b, function, args)
-    if not _is_numbas(function):
+    if package_of(function) != "numba":
         return None
     # A `prange` runs as a `range` does, so to the source there is one thread.
     known = {"get_thread_id": lambda b: 0, "get_num_threads": lambda b: 1}

@@ -50,6 +50,7 @@ _imported: set[str] = set()
 
 def _registers(keys: tuple[object, ...], is_primitive: bool) -> Callable[[F], F]:
     def register(function: F) -> F:
+        assert _found.keys().isdisjoint(keys), f"{function.__name__} is implemented twice"
         _found.update(dict.fromkeys(keys, (function, is_primitive)))
         return function
 

@@ -60,13 +60,9 @@ def _shifter(x: Value) -> float:
     return 1.5 / x.format.epsilon + x.format.max_exponent
 
 
-def nearest_integer(x: Value, factor: float = 1) -> Value:
-    """For `x * factor` below a quarter of `1 / epsilon` in size."""
-    return shifted_integer(x, factor)[0]
-
-
 def shifted_integer(x: Value, factor: float = 1) -> tuple[Value, Value]:
-    """`nearest_integer`, and bits that end in that integer plus the exponent's bias."""
+    """The integer nearest `x * factor`, which must be below a quarter of `1 / epsilon` in size; and
+    bits that end in that integer plus the exponent's bias."""
     shifted = x + _shifter(x) if factor == 1 else mul_add(x, factor, _shifter(x))
     return shifted - _shifter(x), shifted.as_bits()
 

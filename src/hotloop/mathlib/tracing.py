@@ -26,10 +26,6 @@ class Format(NamedTuple):
         return 2.0**-self.fraction_bits
 
     @property
-    def smallest_normal(self) -> float:
-        return 2.0 ** (1 - self.max_exponent)
-
-    @property
     def constants(self) -> dict[str, tuple[float, ...]]:
         return CONSTANTS[self.bits]
 
