@@ -75,6 +75,7 @@ SUITES = {
     "recordfiles": Suite("record files of other layouts and lengths", 1, ragged.files, False),
     "ragged": Suite("indexing, iteration and kernels on a Ragged", 1, ragged.access),
     "dask": Suite("a stencil on a cluster, beside map_overlap", 2, clusters.stencil),
+    "daskmore": Suite("other stencils, sums and products on a cluster", 1, clusters.others),
     "federated": Suite("federated averaging, batch size 1", 10, simulations.federated),
     "fedbatches": Suite("the same with larger batches", 1, simulations.federated_batches),
     "election": Suite("election resampling", 3, simulations.election, worst=3),
