@@ -5,7 +5,7 @@ import pytest
 from reference import convolved
 
 import hotloop
-from hotloop.ops import winograd
+from hotloop.ops import choosing, winograd
 from hotloop.ops.convolutions import convolve, prepare
 
 rng = np.random.default_rng(0)
@@ -28,6 +28,12 @@ LAYERS = {
     "pointwise, padded": ((1, 3, 3, 4), (6, 1, 1, 4), {"padding": (0, 2)}),
     "long stride": ((1, 30, 25, 2), (3, 3, 3, 2), {"stride": 11, "padding": "valid"}),
     "depthwise": ((2, 9, 15, 37), (37, 3, 3, 1), {"groups": 37, "padding": 1}),
+    "one channel": ((2, 9, 21, 1), (1, 3, 4, 1), {"padding": "same", "dilation": (1, 2)}),
+    "one input": ((1, 6, 7, 1), (5, 3, 3, 1), {"padding": 1}),
+    "few channels": ((1, 9, 8, 3), (3, 5, 3, 1), {"groups": 3, "stride": (2, 1), "padding": 2}),
+    "narrow groups": ((2, 6, 7, 51), (34, 3, 2, 3), {"groups": 17, "stride": 2, "padding": 1}),
+    "long rows": ((1, 4, 5, 70), (9, 2, 3, 70), {"padding": (3, 1)}),
+    "no inputs": ((1, 4, 5, 0), (3, 2, 2, 0), {}),
     "multiplier": ((1, 9, 8, 6), (18, 5, 2, 1), {"groups": 6, "stride": 2, "padding": "same"}),
 }
 
@@ -80,9 +86,9 @@ def test_empty_images(shape):
         assert result.shape == (*shape[:3], 3)
 
 
-@pytest.mark.parametrize("groups", [1, 2])
-def test_padding_is_zeros_even_to_an_infinite_weight(groups):
-    x, w = np.ones((1, 4, 4, 2), "f"), np.ones((2, 3, 3, 2 // groups), "f")
+@pytest.mark.parametrize(("channels", "groups"), [(2, 1), (2, 2), (16, 16)])
+def test_padding_is_zeros_even_to_an_infinite_weight(channels, groups):
+    x, w = np.ones((1, 4, 4, channels), "f"), np.ones((channels, 3, 3, channels // groups), "f")
     w[:, 0, 0] = np.inf
     expected = np.full(x.shape, np.inf)
     expected[:, 0] = expected[:, :, 0] = np.nan
@@ -144,8 +150,10 @@ def test_auto_gives_the_direct_answer_where_an_input_is_not_finite():
 
 def test_auto_is_direct_where_transforms_cost_more_than_they_save():
     assert not prepare(np.ones((64, 3, 3, 3), "f")).transformed
-    assert not prepare(np.ones((64, 3, 3, 64), "f"), x_shape=(1, 3, 3, 64)).transformed
-    assert prepare(np.ones((64, 3, 3, 64), "f"), x_shape=(1, 30, 30, 64)).transformed
+    prices = prepare(np.ones((64, 3, 3, 64), "f")).prices
+    for side, is_direct in ((3, True), (30, False)):
+        best = min(prices, key=lambda price: choosing.cycles(price, (1, side, side)))  # noqa: B023
+        assert (best.side == 1) == is_direct
 
 
 def test_layers_inside_a_kernel():

@@ -161,9 +161,11 @@ def test_changes_of_type():
 @pytest.mark.parametrize(
     ("shape", "groups", "options", "activation"),
     [
-        ((20, 3, 2, 6), 1, {"stride": (2, 1)}, "relu6"),
-        ((4, 3, 3, 3), 2, {"dilation": (2, 1)}, None),
-        ((6, 3, 3, 1), 6, {}, "relu"),
+        ((70, 3, 3, 6), 1, {"stride": (2, 1)}, "relu"),
+        ((4, 2, 3, 3), 2, {"dilation": (2, 2)}, None),
+        ((5, 1, 1, 6), 1, {"gain": 3000}, None),
+        ((1, 3, 3, 6), 6, {"depthwise": True}, "relu6"),
+        ((1, 3, 2, 30), 6, {"depthwise": True, "stride": (1, 2)}, None),
     ],
 )
 def test_int8_conv2d(shape, groups, options, activation):
@@ -173,15 +175,27 @@ def test_int8_conv2d(shape, groups, options, activation):
     y = sketch.conv(x, shape, activation=code, **options)
     filters, bias = (sketch.graph.tensors[n] for n in sketch.graph.operators[0].inputs[1:])
     w = sketch.model.buffers[filters.buffer].data.view(np.int8).reshape(shape)
+    w = w.transpose(3, 1, 2, 0) if "depthwise" in options else w
     b = sketch.model.buffers[bias.buffer].data.view(np.int32)
     scales = (*sketch.scaling(x).values(), filters.quantization.scale, *sketch.scaling(y).values())
-    options = options | {"padding": "same", "groups": groups, "activation": activation}
+    options = {name: options[name] for name in ("stride", "dilation") if name in options}
+    options |= {"padding": "same", "groups": groups, "activation": activation}
     options["quantisation"] = hotloop.Quantisation(*scales)
     expected = litert.interpreted(sketch.data(), *sketch.samples)
     results = [hotloop.Conv2d(w, b, **options)(*sketch.samples)]
-    results += [hotloop.conv2d(*sketch.samples, w, b, **options)] if groups == 2 else []
+    results += [hotloop.conv2d(*sketch.samples, w, b, **options)] if groups > 1 else []
     for result in results:
         np.testing.assert_array_equal(result, expected, strict=True)
+
+
+@pytest.mark.parametrize("dtype", ["int8", "float32"])
+def test_large_filters_in_panels(dtype, four_threads):
+    sketch = Sketch(dtype)
+    x = sketch.conv(sketch.input(2, 3, 4, 2000), (150, 1, 1, 2000))
+    sketch.conv(x, (1, 2, 9, 300), depthwise=True)
+    row = sketch.input(1, 1100)
+    sketch.op("FULLY_CONNECTED", [row, *sketch.weights(row, (261, 1100))], (1, 261), {})
+    sketch.check()
 
 
 def test_padding_is_the_zero_point():

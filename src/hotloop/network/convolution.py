@@ -1,7 +1,7 @@
 """Convolutions of float32 or int8 images that already have their borders: the loops, and the
 layout of the filters that they read."""
 
-from math import ceil
+from math import ceil, prod
 from typing import Any, NamedTuple
 
 import numpy as np
@@ -10,11 +10,13 @@ from numpy.typing import NDArray
 from hotloop import machine
 from hotloop.network import finishing
 from hotloop.network.builder import Builder
+from hotloop.network.elementwise import add_elementwise, same
 from hotloop.network.finishing import Finish
 from hotloop.network.rounding import ACTIVATIONS, Quantisation, factors_of, storage
-from hotloop.network.steps import Slot, each
+from hotloop.network.steps import Slot, each, with_axes_merged
 
 MAX_UNROLLED_TAPS = 7
+PANEL_OUTPUTS = 64  # the widest register tile; one that has a single pixel is twice that
 FINISH_WORDS = 5  # requantising a vector takes about as long as so many dot products
 
 Pair = tuple[int, int]
@@ -35,6 +37,15 @@ class Convolution(NamedTuple):
     groups: int = 1
     activation: str | None = None
     quantised: Quantised | None = None
+
+    def part(self, first: int, stop: int) -> "Convolution":
+        """For only those outputs."""
+        quantised = self.quantised
+        if quantised:
+            scales = np.broadcast_to(quantised.filter_scales, len(self.filters))
+            quantised = quantised._replace(filter_scales=scales[first:stop])
+        filters, bias = self.filters[first:stop], self.bias[first:stop]
+        return self._replace(filters=filters, bias=bias, quantised=quantised)
 
 
 class Walk(NamedTuple):
@@ -74,18 +85,16 @@ def convolve(
 def convolve_depthwise(
     rows: Any, filters: Any, starts: Any, out: Any, walk: Walk, taps: Any, finish: Any, *extras: Any
 ) -> None:
-    """The loop over `taps` unrolls, so that neighbouring pixels share their loads."""
+    """Given `taps`, the loop over them unrolls, so that neighbouring pixels share their loads."""
     wide = starts.dtype.type
-    narrow = (
-        np.int16 if wide is np.int32 else wide
-    )  # integer weights are stored wide, ready for use
+    narrow = np.int16 if wide is np.int32 else wide  # integers are stored wide, ready for use
     for n in each(out.shape[0]):
         for y in each(out.shape[1]):
             for x in each(out.shape[2]):
                 for c in range(out.shape[3]):
                     total = starts[c]
                     for ky in range(filters.shape[0]):
-                        for kx in taps:
+                        for kx in taps or range(filters.shape[1]):
                             pixel = rows[
                                 n, y * walk.y + ky * walk.ky, x * walk.x + kx * walk.kx + c
                             ]
@@ -100,34 +109,74 @@ def output_and_padding(length: int, taps: int, stride: int, dilation: int) -> tu
     return outputs, (missing // 2, missing - missing // 2)
 
 
+def add_convolution(builder: Builder, layer: Convolution, image: Slot, out: Slot) -> None:
+    """Both slots are NHWC, with dense rows."""
+    outputs, _, _, inputs = layer.filters.shape
+    if inputs == 1 and 1 < layer.groups < outputs:  # with its channels repeated, it is depthwise
+        repeated = builder.array((*image.shape, outputs // layer.groups), image.dtype)
+        add_elementwise(builder, repeated, same, [image.reshaped((1,), kept_axes=4)])
+        image, layer = repeated.reshaped((outputs,), kept_axes=3), layer._replace(groups=outputs)
+    width = _panel_width(layer, prod(out.shape[:3]))
+    whole = outputs // width * width
+    for first, stop in ((0, whole), (whole, outputs)):
+        if first < stop:
+            part = out.window((0, 0, 0, first), (*out.shape[:3], stop - first))
+            panels = max((stop - first) // width, 1)
+            builder.add(*convolution_call(builder, layer.part(first, stop), image, part, panels))
+
+
+def _panel_width(layer: Convolution, pixels: int) -> int:
+    """Large filters are cut into runs of outputs, so that a register tile reads them in order."""
+    outputs, room_bytes = len(layer.filters), machine.current().caches[1].size_bytes // 4
+    if layer.groups > 1 or layer.filters.nbytes <= room_bytes:
+        return outputs
+    return min(PANEL_OUTPUTS if pixels > 1 else 2 * PANEL_OUTPUTS, outputs)
+
+
 def convolution_call(
-    builder: Builder, layer: Convolution, image: Slot, out: Slot
+    builder: Builder, layer: Convolution, image: Slot, out: Slot, panels: int = 1
 ) -> tuple[Any, ...]:
-    """A step's function and arguments. Both slots are NHWC, with dense rows."""
+    """A step's function and arguments."""
     finish = _finish(layer)
     outputs, height, width, inputs = layer.filters.shape
-    if (height, width, *layer.stride) == (1, 1, 1, 1) and image.is_dense() and out.is_dense():
-        pixels = out.shape[0] * out.shape[1] * out.shape[2]
-        image, out = (slot.reshaped((1, 1, pixels, slot.shape[3])) for slot in (image, out))
-    is_depthwise = inputs == 1 and outputs == layer.groups > 1 and width <= MAX_UNROLLED_TAPS
-    pixel_items = image.shape[3]
-    pixels = _pixels_at_once(layer, out.shape[2], is_depthwise)
+    if (height, width, *layer.stride) == (1, 1, 1, 1):
+        image, out = _in_one_row(image, out)
+    is_depthwise = inputs == 1 and outputs == layer.groups > 1
+    pixel_items, pixels = image.shape[3], 1
+    if panels == 1 and out.is_dense(2):
+        pixels = _pixels_at_once(layer, out.shape[2], is_depthwise)
+        out = out.reshaped((out.shape[2] // pixels, pixels * outputs), kept_axes=2)
     finish = finish.repeated(pixels)
-    out = out.reshaped((out.shape[2] // pixels, pixels * outputs), kept_axes=2)
     x, kx = pixels * layer.stride[1] * pixel_items, layer.dilation[1] * pixel_items
-    walk = Walk(layer.stride[0], layer.dilation[0], x, kx, inputs)
+    walk = Walk(layer.stride[0], layer.dilation[0], x, kx, inputs if panels == 1 else 0)
     function: Any
     if is_depthwise:
-        function, how = convolve_depthwise, (walk, tuple(range(width)))
+        function, how = (
+            convolve_depthwise,
+            (walk, tuple(range(width)) if width <= MAX_UNROLLED_TAPS else ()),
+        )
         filters = np.tile(layer.filters[..., 0].transpose(1, 2, 0), pixels)
         filters, spare = filters.astype(finish.starts.dtype), 0
     else:
-        filters, spare = _in_words(layer, pixels)
+        filters, spare = _in_words(layer, pixels, panels)
         function, how = convolve, (walk,)  # type: ignore[assignment]
     rows = image.reshaped((image.shape[2] * pixel_items + spare,), kept_axes=2)
     arrays = rows, builder.constant(filters), builder.constant(finish.starts), out
     table = builder.constant(finish.table)
     return function, *arrays, *how, finish.function, table, *finish.options
+
+
+def _in_one_row(*slots: Slot) -> tuple[Slot, ...]:
+    """The images as one long row, which fills the tiles best, if their pixels are evenly spaced."""
+    pixels = with_axes_merged([slot.window((0,) * 4, (*slot.shape[:3], 1)) for slot in slots])
+    if len(pixels[0].shape) != 1 or not slots[0].is_dense():
+        return slots
+    return tuple(
+        slot._replace(
+            shape=(1, 1, *row.shape, slot.shape[3]), strides=(0, 0, *row.strides, slot.strides[3])
+        )
+        for slot, row in zip(slots, pixels, strict=True)
+    )
 
 
 def _is_one_run(layer: Convolution) -> bool:
@@ -152,7 +201,7 @@ def _pixels_at_once(layer: Convolution, width: int, is_depthwise: bool) -> int:
     return min((n for n in (1, 2, 4) if n == 1 or (can_merge and width % n == 0)), key=cost)
 
 
-def _in_words(layer: Convolution, pixels: int) -> tuple[NDArray[Any], int]:
+def _in_words(layer: Convolution, pixels: int, panels: int) -> tuple[NDArray[Any], int]:
     """The filters as `convolve` reads them, and how many zeros complete each run's last word."""
     filters, items = layer.filters, 1
     if layer.quantised:
@@ -165,7 +214,8 @@ def _in_words(layer: Convolution, pixels: int) -> tuple[NDArray[Any], int]:
     runs = filters.reshape(outputs, height, 1 if _is_one_run(layer) else width, -1)
     spare = -runs.shape[-1] % items
     runs = np.pad(runs, ((0, 0), (0, 0), (0, 0), (0, spare)))
-    words = runs.reshape(layer.groups, outputs // layer.groups, *runs.shape[1:3], -1, items)
+    groups = layer.groups * panels
+    words = runs.reshape(groups, outputs // groups, *runs.shape[1:3], -1, items)
     return words.transpose(0, 2, 3, 4, 1, 5), spare
 
 

@@ -49,6 +49,11 @@ def rounded_twice_quickly(
     return clamped(scaled_quickly(total, *factor, has_negatives), low, high)
 
 
+def is_quick(greatest_sums: Any, shift: Any) -> Any:
+    """Which channels `rounded_twice_quickly` can serve."""
+    return (greatest_sums < QUICK_SUM_LIMIT) & (shift < 0) & (-shift <= QUICK_SHIFT_LIMIT)
+
+
 def requantising(
     starts: NDArray[np.int64],
     sums: NDArray[np.int64],
@@ -58,11 +63,9 @@ def requantising(
 ) -> Finish:
     """`sums` has the least and the greatest sum that each channel can reach."""
     multiplier, shift = factor
-    right = -shift
-    is_quick = (np.abs(sums).max(0) < QUICK_SUM_LIMIT) & (right > 0) & (right <= QUICK_SHIFT_LIMIT)
     table = np.array(quick_form(*factor, zero))
     quick_starts = starts.copy()
-    for channel in np.flatnonzero(~is_quick):
+    for channel in np.flatnonzero(~is_quick(np.abs(sums).max(0), shift)):
         own = Factor(multiplier[channel], shift[channel])
         step = _single_step(sums[0, channel], sums[1, channel], own, zero, limits)
         if step is None:

@@ -4,15 +4,17 @@ from typing import Any
 
 import numpy as np
 
-from hotloop.hints import constant, unshared
+from hotloop.hints import constant, is_dense, split_last, unshared, usually
 from hotloop.kernel import Kernel, kernel
-from hotloop.ops import choosing, direct, quantised, winograd
-from hotloop.ops.filters import Filters, aligned, prepare
-from hotloop.ops.products import in_panels
-from hotloop.ops.windows import Window, checked_bias, checked_output, window_of
+from hotloop.ops import choosing, direct, narrow, quantised, winograd
+from hotloop.ops.filters import Filters, in_one_panel, prepare, table_of
+from hotloop.ops.windows import checked_output, window_of
 from hotloop.runtime.vectorcall import enable_vectorcall
 
 __all__ = ["Conv2d", "Filters", "conv2d", "convolve", "prepare"]
+
+# `conv2d` turns its filters round first for so many pixels, or if their rows are so short.
+COPYING_PIXELS, SHORT_RUN_WORDS = 512, 64
 
 
 @kernel
@@ -35,12 +37,7 @@ def conv2d(
     `((top, bottom), (left, right))`, "same" or "valid". `activation` is None, "relu", "relu6" or a
     function of one number. int8 arrays need a `quantisation`, and are padded with its zero point.
     """
-    if quantisation is not None or w.dtype == np.int8:
-        window = window_of(np.shape(w), stride, padding, dilation)
-        return _int8_conv2d(
-            x, quantised.prepare(w, bias, window, groups, activation, quantisation), out
-        )
-    return _conv2d(x, w, bias, stride, padding, dilation, groups, activation, out)
+    return _conv2d(x, w, bias, (stride, padding, dilation), groups, activation, quantisation, out)
 
 
 @enable_vectorcall
@@ -64,17 +61,11 @@ class Conv2d(Kernel):
         algorithm: str = "auto",
         quantisation: Any = None,
     ) -> None:
-        if quantisation is not None or np.asarray(w).dtype == np.int8:
-            if algorithm not in ("auto", "direct"):
-                raise ValueError(f'Conv2d: algorithm is {algorithm!r}; int8 has only "direct"')
-            w, bias = np.asarray(w), None if bias is None else np.asarray(bias)
-            window = window_of(w.shape, stride, padding, dilation)
-            filters = quantised.prepare(w, bias, window, groups, activation, quantisation)
-            self.__setstate__((filters._replace(words=aligned(filters.words)), None))
-            return
         options = {"stride": stride, "padding": padding, "dilation": dilation, "groups": groups}
+        options |= {"activation": activation, "quantisation": quantisation}
+        filters = prepare(w, bias, algorithm=algorithm, **options)
         _activation(activation)
-        self.__setstate__((prepare(w, bias, algorithm=algorithm, **options), activation))
+        self.__setstate__((filters, activation))
 
     def __setstate__(self, state: Any) -> None:
         filters, activation = self._state = state
@@ -82,11 +73,7 @@ class Conv2d(Kernel):
         def layer(x: Any, out: Any = None) -> Any:
             return convolve(x, filters, activation, out)
 
-        def int8_layer(x: Any, out: Any = None) -> Any:
-            fixed = filters._replace(shape=constant(filters.shape), groups=constant(filters.groups))
-            return _int8_conv2d(x, fixed._replace(window=constant(filters.window)), out)
-
-        Kernel.__init__(self, int8_layer if isinstance(filters, quantised.Filters) else layer)
+        Kernel.__init__(self, layer)
 
     def __reduce__(self) -> tuple[Any, ...]:
         return Conv2d.__new__, (Conv2d,), self._state
@@ -97,14 +84,43 @@ class Conv2d(Kernel):
 
 def convolve(x: Any, filters: Filters, activation: Any = None, out: Any = None) -> Any:
     """Applies prepared filters. Kernels may call it, with `filters` an argument or a capture."""
-    window, groups = constant(filters.window), constant(filters.groups)
-    corner, out = checked_output(x, filters.shape, filters.bias.dtype, window, groups, out)
-    x, finish = unshared(x, out), _activation(activation)
-    if filters.depthwise is not None:
-        direct.depthwise(x, filters.depthwise, filters.bias, out, window, corner, finish)
-    elif not _by_winograd(x, filters, out, corner, finish):
-        _by_panels(x, filters, groups, out, window, corner, finish)
+    shape, window, groups = constant((filters.shape, filters.window, filters.groups))
+    rounding, is_narrow = filters.rounding, constant(filters.is_narrow)
+    corner, out = checked_output(x, shape, _dtype_of(filters.table), window, groups, out)
+    x = unshared(x, out)
+    if out.size == 0 or _by_winograd(x, filters, out, corner, _activation(activation)):
+        return out
+    pairs = zip(filters.parts, constant(filters.shapes), strict=True)
+    parts = [None if part is None else part.reshape(sizes) for part, sizes in pairs]
+    table = filters.table.reshape(4 if rounding else 1, shape[0])
+    is_quick = constant(rounding.is_quick) if rounding else False
+    sums = _sums(table, activation, rounding, is_quick, is_narrow, constant(filters.is_finite))
+    image, target = _with_channels(x, shape[3] * groups), _with_channels(out, shape[0])
+    if is_narrow:
+        narrow.convolve(image, parts[0], sums, target, window, corner)
+    else:
+        direct.convolve(image, parts, sums, target, window, corner)
     return out
+
+
+def _with_channels(image: Any, channels: int) -> Any:
+    """The same array, with that length compiled in."""
+    if is_dense(image):
+        return image.reshape(*image.shape[:3], channels)
+    return split_last(image, 1, channels)[..., 0, :]
+
+
+def _dtype_of(table: Any) -> Any:
+    return table.dtype if table.dtype.kind == "f" else np.dtype(np.int8)
+
+
+def _sums(
+    table: Any, activation: Any, rounding: Any, is_quick: bool, is_narrow: bool, is_finite: Any
+) -> Any:
+    if rounding is not None:
+        return quantised.sums_of(table, rounding, is_quick, is_narrow)
+    finish = _activation(activation)
+    return direct.Sums(table, table.dtype.type(0), lambda total, column: finish(total), is_finite)
 
 
 def _by_winograd(x: Any, filters: Filters, out: Any, corner: Any, activation: Any) -> Any:
@@ -115,51 +131,32 @@ def _by_winograd(x: Any, filters: Filters, out: Any, corner: Any, activation: An
     for n in tuple(range(len(filters.transformed))):
         if not costs or costs[n] == min(costs):
             plan = filters.transformed[n]
-            return winograd.convolve(x, plan, filters.bias, out, corner, activation)
+            return winograd.convolve(x, plan, filters.table[0], out, corner, activation)
     return False
 
 
-def _by_panels(
-    x: Any, filters: Filters, groups: Any, out: Any, window: Window, corner: Any, activation: Any
-) -> None:
-    image, target = direct.grouped(x, out, window, corner, groups)
-    panels, rest = in_panels(target, out.dtype)
-    bias_panels, bias_rest = in_panels(direct.by_group(filters.bias, groups)[:, None], out.dtype)
-    if filters.panels is not None:
-        panels = np.swapaxes(panels, -3, -2)
-        direct.dense(image, filters.panels, bias_panels[:, :, 0], panels, window, activation)
-    if filters.rest is not None:
-        direct.dense(image, filters.rest, bias_rest, rest[..., None, :], window, activation)
-
-
 def _conv2d(
-    x: Any,
-    w: Any,
-    bias: Any,
-    stride: Any,
-    padding: Any,
-    dilation: Any,
-    groups: Any,
-    activation: Any,
-    out: Any,
+    x: Any, w: Any, bias: Any, moves: Any, groups: Any, activation: Any, given: Any, out: Any
 ) -> Any:
-    window = window_of(np.shape(w), stride, padding, dilation)
-    bias = checked_bias(w, bias, groups)
-    corner, out = checked_output(x, w.shape, bias.dtype, window, groups, out)
-    x, w, finish = unshared(x, out), unshared(w, out), _activation(activation)
-    if direct.is_depthwise(w.shape, groups):
-        direct.depthwise(x, direct.depthwise_view(w).copy(), bias, out, window, corner, finish)
+    window = window_of(np.shape(w), *moves)
+    table, rounding, is_narrow = table_of(w, bias, groups, activation, given)
+    corner, out = checked_output(x, w.shape, _dtype_of(table), window, groups, out)
+    x, w = unshared(x, out), unshared(w, out)
+    if out.size == 0:
         return out
-    image, target = direct.grouped(x, out, window, corner, groups)
-    bias = direct.by_group(bias, groups)[:, None]
-    direct.dense(image, direct.dense_view(w, groups), bias, target[..., None, :], window, finish)
-    return out
-
-
-def _int8_conv2d(x: Any, filters: Any, out: Any) -> Any:
-    int8 = np.dtype(np.int8)
-    corner, out = checked_output(x, filters.shape, int8, filters.window, filters.groups, out)
-    quantised.convolve(x, filters, corner, out)
+    for is_quick in (False, True) if rounding else (False,):  # each has code of its own
+        if rounding and rounding.is_quick != is_quick:
+            continue
+        if is_narrow:
+            sums = _sums(table, activation, rounding, is_quick, True, usually(np.isfinite(w).all()))
+            narrow.convolve(x, narrow.laid_out(w, groups), sums, out, window, corner)
+        else:
+            sums = _sums(table, activation, rounding, is_quick, False, False)
+            filters = in_one_panel(w, window, groups)
+            if out.size >= COPYING_PIXELS * len(w) or filters.shape[4] < SHORT_RUN_WORDS:
+                direct.convolve(x, [filters.copy()], sums, out, window, corner)
+            else:
+                direct.convolve(x, [filters], sums, out, window, corner)
     return out
 
 

@@ -1,101 +1,131 @@
-"""Convolution by its definition. Arguments are trusted to fit, and images are NHWC."""
+"""Convolution by its definition, where vectors lie along one group's outputs.
 
-from typing import Any
+Arguments are trusted to fit, images are NHWC, and the output is not empty.
+"""
+
+from typing import Any, NamedTuple
 
 import numpy as np
 
 from hotloop.hints import is_dense, split_last
+from hotloop.network.steps import each
+from hotloop.ops.products import in_panels
 from hotloop.ops.windows import Window, reach
 
 
-def padded(x: Any, window: Window, corner: Any, out_shape: Any) -> Any:
-    """A contiguous image that holds every pixel read, with `x` starting at `corner`."""
+class Sums(NamedTuple):
+    """How the sums start and end. That is all that sets int8 apart from floats."""
+
+    table: Any  # [item, output]; the first item is where a sum starts
+    border: Any  # a pixel of the padding, as the loops read it
+    finish: Any  # takes a sum and its column of the table
+    skips_border: Any  # whether its terms are all zero, which they are not to an infinite weight
+    offset: int = 0  # the loops read each pixel plus this, in the dtype of `border`
+
+
+def padded(x: Any, window: Window, corner: Any, out_shape: Any, sums: Sums, spare: Any = 0) -> Any:
+    """A contiguous image that holds every pixel read and `spare` more columns, with `x` starting
+    at `corner`."""
     (top, left), (images, height, width, channels) = corner, x.shape
     rows = max((out_shape[1] - 1) * window.stride[0] + reach(window, 0), 0)
-    columns = max((out_shape[2] - 1) * window.stride[1] + reach(window, 1), 0)
-    x = np.ascontiguousarray(x)
-    if top == 0 and left == 0 and rows <= height and columns <= width:
+    columns = max((out_shape[2] - 1) * window.stride[1] + reach(window, 1), 0) + spare
+    x, dtype = np.ascontiguousarray(x), sums.border.dtype
+    if x.dtype == dtype and top == 0 and left == 0 and rows <= height and columns <= width:
         return x
     source = x.reshape(images, height, width * channels)
-    result = np.empty((images, rows, columns * channels), x.dtype)
-    start, zero = left * channels, x.dtype.type(0)
+    result = np.empty((images, rows, columns * channels), dtype)
+    start = left * channels
     for n in range(images):
         for y in range(rows):
             for i in range(result.shape[2]):
-                is_inside = 0 <= y - top < height and 0 <= i - start < source.shape[2]
-                result[n, y, i] = source[n, y - top, i - start] if is_inside else zero
+                if 0 <= y - top < height and 0 <= i - start < source.shape[2]:
+                    pixel = dtype.type(source[n, y - top, i - start])
+                    result[n, y, i] = pixel + dtype.type(sums.offset) if sums.offset else pixel
+                else:
+                    result[n, y, i] = sums.border
     return result.reshape(images, rows, columns, channels)
-
-
-def grouped(x: Any, out: Any, window: Window, corner: Any, groups: Any) -> Any:
-    """The padded image and the output, as `[n, y, x, group, channel]`."""
-    image = padded(x, window, corner, out.shape)
-    if window.size == (1, 1) and window.stride == (1, 1) and is_dense(out):
-        pixels = out.shape[0] * out.shape[1] * out.shape[2]  # one long row fills the tiles best
-        image = image.reshape(1, 1, pixels, image.shape[3])
-        out = out.reshape(1, 1, pixels, out.shape[3])
-    return by_group(image, groups), by_group(out, groups)
 
 
 def by_group(a: Any, groups: Any) -> Any:
     return split_last(a, groups, a.shape[-1] // groups)
 
 
-def is_depthwise(w_shape: Any, groups: Any) -> Any:
-    return w_shape[3] == 1 and groups > 1
+def runs_of(image: Any, groups: Any, length: Any) -> Any:
+    """A view `[n, y, x, group, k]` of the `length` items that start at each group of each pixel of
+    a contiguous image. The last ones would pass its end, and must not be read."""
+    images, rows, columns, channels = image.shape
+    runs = np.lib.stride_tricks.sliding_window_view(image.reshape(-1), length).T
+    runs = split_last(runs, images, rows * columns * channels)
+    runs = split_last(split_last(runs, rows, columns * channels), columns, channels)
+    return np.moveaxis(split_last(runs, groups, max(channels // groups, 1))[..., 0], 0, -1)
 
 
-def depthwise_view(w: Any) -> Any:
-    return np.moveaxis(w[..., 0], 0, -1)
+def taps_in_a_run(window: Window, groups: Any) -> Any:
+    """How many of a filter row's pixels lie end to end, so that one loop can sum them."""
+    return window.size[1] if groups == 1 and window.dilation[1] == 1 else 1
 
 
-def dense_view(w: Any, groups: Any) -> Any:
-    """The filters as `dense` takes them, in one panel."""
-    return np.moveaxis(by_group(np.moveaxis(w, 0, -1), groups), -2, 0)[:, None]
+def in_runs(w: Any, window: Window, groups: Any, items: int) -> Any:
+    """The filters as `[group, dy, run, word, item, output]`. Zeros fill a run's last word."""
+    (outputs, height, width, inputs), taps = w.shape, taps_in_a_run(window, groups)
+    words = -(-taps * inputs // items)
+    runs = np.ascontiguousarray(w).reshape(outputs, height, width // taps, taps * inputs)
+    if items > 1 and runs.shape[3] % items:
+        whole = np.zeros((*runs.shape[:3], words * items), w.dtype)
+        whole[..., : runs.shape[3]] = runs
+        runs = whole
+    shape = groups, outputs // groups, height, width // taps, words, items
+    return np.moveaxis(runs.reshape(shape), 1, -1)
 
 
-def dense(image: Any, w: Any, bias: Any, out: Any, window: Window, activation: Any) -> None:
-    """Output channels are numbered by group `g`, panel `p` and `j`:
+def cut(a: Any) -> Any:
+    """Views of the panels, and of the rest as one narrower panel: `[..., panel, output]`."""
+    panels, rest = in_panels(a[..., None, :], a.dtype if a.dtype.kind == "f" else np.dtype("i4"))
+    return panels[..., 0, :], rest
 
-    image[n, y, x, g, c], w[g, p, dy, dx, c, j], bias[g, p, j], out[n, y, x, g, p, j]
-    """
+
+def convolve(x: Any, parts: Any, sums: Sums, out: Any, window: Window, corner: Any) -> None:
+    """`parts` has all the filters, or those of the two parts from `cut`, with None for an empty
+    one. Each is `[group, panel, dy, run, word, output, item]`."""
+    groups, _, _, _, words, _, items = (parts[-1] if parts[0] is None else parts[0]).shape
+    overrun = words * items - taps_in_a_run(window, groups) * (x.shape[3] // groups)
+    image = padded(x, window, corner, out.shape, sums, overrun)
+    if window.size == window.stride == (1, 1) and overrun == 0 and is_dense(out):
+        pixels = out.shape[0] * out.shape[1] * out.shape[2]  # one long row fills the tiles best
+        image = image.reshape(1, 1, pixels, image.shape[3])
+        out = out.reshape(1, 1, pixels, out.shape[3])
+    runs = runs_of(image, groups, words * items)
+    skips_rows = sums.skips_border and window.size[0] > 1
+    inside = (corner[0], corner[0] + x.shape[1]) if skips_rows else None
+    table, target = by_group(sums.table, groups), by_group(out, groups)
+    if len(parts) == 1:
+        _sum(runs, parts[0], table[..., None, :], target[..., None, :], window, inside, sums.finish)
+        return
+    for n in (0, 1):
+        if parts[n] is not None:
+            _sum(runs, parts[n], cut(table)[n], cut(target)[n], window, inside, sums.finish)
+
+
+def _sum(runs: Any, w: Any, table: Any, out: Any, window: Window, inside: Any, finish: Any) -> None:
+    """Output channels are numbered by group `g`, panel `p` and `j`."""
     (y_stride, x_stride), (y_dilation, x_dilation) = window.stride, window.dilation
+    wide, items = table.dtype.type, w.shape[6]
     for g in range(out.shape[3]):
         for p in range(out.shape[4]):
             for n in range(out.shape[0]):
                 for y in range(out.shape[1]):
                     for x in range(out.shape[2]):
                         for j in range(out.shape[5]):
-                            total = bias[g, p, j]
+                            total = table[0, g, p, j]
                             for dy in range(w.shape[2]):
-                                for dx in range(w.shape[3]):
-                                    for c in range(w.shape[4]):
-                                        row = y * y_stride + dy * y_dilation
+                                row = y * y_stride + dy * y_dilation
+                                if inside is None or inside[0] <= row < inside[1]:
+                                    for dx in range(w.shape[3]):
                                         column = x * x_stride + dx * x_dilation
-                                        total += image[n, row, column, g, c] * w[g, p, dy, dx, c, j]
-                            out[n, y, x, g, p, j] = activation(total)
-
-
-def depthwise(
-    x: Any, w: Any, bias: Any, out: Any, window: Window, corner: Any, activation: Any
-) -> None:
-    """One input channel for each output channel, and `w[dy, dx, c]`."""
-    (y_stride, x_stride), (y_dilation, x_dilation) = window.stride, window.dilation
-    repeats = out.shape[3] // x.shape[3]
-    image, (top, left) = np.ascontiguousarray(x), corner
-    if repeats != 1:
-        image = np.repeat(x, repeats, 3)
-    if not np.isfinite(w).all():  # only then is a zero's term different from no term
-        image, top, left = padded(image, window, corner, out.shape), 0, 0
-    for n in range(out.shape[0]):
-        for y in range(out.shape[1]):
-            for i in range(out.shape[2]):
-                for c in range(out.shape[3]):
-                    total = bias[c]
-                    for dy in range(w.shape[0]):
-                        for dx in range(w.shape[1]):
-                            row = y * y_stride + dy * y_dilation - top
-                            column = i * x_stride + dx * x_dilation - left
-                            if 0 <= row < image.shape[1] and 0 <= column < image.shape[2]:
-                                total += image[n, row, column, c] * w[dy, dx, c]
-                    out[n, y, i, c] = activation(total)
+                                        for k in range(w.shape[4]):
+                                            for item in each(items):
+                                                pixel = wide(
+                                                    runs[n, row, column, g, k * items + item]
+                                                )
+                                                total += pixel * wide(w[g, p, dy, dx, k, j, item])
+                            out[n, y, x, g, p, j] = finish(total, table[:, g, p, j])

@@ -1,14 +1,15 @@
-"""Copies a convolution's filters into the layouts that its loops read. This is ordinary Python."""
+"""Copies a convolution's filters into the layouts that its loops read."""
 
 from typing import Any, NamedTuple
 
 import numpy as np
 
 from hotloop import machine
-from hotloop.ops import choosing, direct, winograd
+from hotloop.hints import constant
+from hotloop.ops import choosing, direct, narrow, quantised, winograd
 from hotloop.ops.choosing import Price
 from hotloop.ops.products import Packed, in_panels
-from hotloop.ops.windows import Window, checked_bias, placed, window_of
+from hotloop.ops.windows import Window, checked_bias, window_of
 from hotloop.ops.winograd import Transformed
 
 ALGORITHMS = ("auto", "direct", "winograd")
@@ -18,15 +19,17 @@ MOST_INPUTS = {4: 768, 2: 16384}
 
 
 class Filters(NamedTuple):
-    """What `prepare` makes for `convolve`. A layout that will not be used is None."""
+    """What `prepare` makes for `convolve`."""
 
     shape: Any  # of the filters as they were given
     window: Window
     groups: int
-    bias: Any
-    depthwise: Any = None  # [dy, dx, output]
-    panels: Any = None  # [group, panel, dy, dx, input, output]
-    rest: Any = None  # the same, for one narrower panel
+    table: Any  # as `direct.Sums` has it
+    rounding: quantised.Rounding | None
+    is_narrow: bool
+    is_finite: bool
+    shapes: Any  # of the parts, to be compiled in
+    parts: Any  # the one array that `narrow` reads, or the two that `direct` does
     transformed: tuple[Transformed, ...] = ()
     prices: tuple[Price, ...] = ()  # of those and then of the direct method, if there is a choice
 
@@ -40,44 +43,64 @@ def prepare(
     dilation: Any = 1,
     groups: int = 1,
     algorithm: str = "auto",
-    x_shape: tuple[int, ...] | None = None,
-    other_bytes: int = 0,
+    activation: Any = None,
+    quantisation: Any = None,
 ) -> Filters:
-    """Given the `x_shape` to expect, it chooses the algorithm now and prepares no other.
-    `other_bytes` is what the rest of a network reads between one call and the next."""
+    """Only int8 filters need the `activation` this early."""
     if algorithm not in ALGORITHMS:
         raise ValueError(f"Conv2d: algorithm is {algorithm!r}; expected one of {ALGORITHMS}")
-    w = np.asarray(w)
+    w, bias = np.asarray(w), None if bias is None else np.asarray(bias)
     window = window_of(w.shape, stride, padding, dilation)
-    bias = aligned(checked_bias(w, None if bias is None else np.asarray(bias), groups))
-    filters = Filters(w.shape, window, int(groups), bias)
+    table, rounding, is_narrow = table_of(w, bias, groups, activation, quantisation)
+    parts, is_finite = _parts(w, window, groups, is_narrow), bool(np.isfinite(w).all())
+    shapes = tuple(None if part is None else part.shape for part in parts)
+    filters = Filters(
+        w.shape, window, int(groups), aligned(table), rounding, is_narrow, is_finite, shapes, parts
+    )
+    if rounding and algorithm == "winograd":
+        raise ValueError(f'Conv2d: algorithm is {algorithm!r}; int8 has only "direct"')
     suits_winograd = window[:3] == ((3, 3), (1, 1), (1, 1)) and groups == 1
     if algorithm == "winograd" and not suits_winograd:
         raise ValueError(
             f"Conv2d: w has shape {w.shape}, with stride {stride}, dilation {dilation} and groups "
             f'{groups}; "winograd" needs 3 by 3 filters, and 1 for the others'
         )
-    if direct.is_depthwise(w.shape, groups):
-        return filters._replace(depthwise=aligned(direct.depthwise_view(w)))
-    panels, rest = in_panels(direct.dense_view(w, groups)[:, 0], w.dtype)
-    filters = filters._replace(
-        panels=aligned(np.moveaxis(panels, -3, 1)) if panels.size else None,
-        rest=aligned(rest[:, None]) if rest.size or not panels.size else None,
-    )
-    if algorithm == "direct" or not suits_winograd or not w.size or not np.isfinite(w).all():
+    if rounding or algorithm == "direct" or not suits_winograd:
         return filters
-    prices = _contenders(w, algorithm == "auto", other_bytes)
-    if x_shape is not None:
-        out_shape = x_shape[0], placed(window, x_shape, 0)[1], placed(window, x_shape, 1)[1]
-        prices = [min(prices, key=lambda price: choosing.cycles(price, out_shape))]
+    if not w.size or not is_finite or (is_narrow and algorithm == "auto"):
+        return filters
+    prices = _contenders(w, algorithm == "auto")
     transformed = tuple(_transformed(w, price) for price in prices if price.side > 1)
     return filters._replace(transformed=transformed, prices=tuple(prices) * (len(prices) > 1))
 
 
-def _contenders(w: Any, allows_direct: bool, other_bytes: int) -> list[Price]:
+def table_of(w: Any, bias: Any, groups: Any, activation: Any, quantisation: Any) -> Any:
+    """Checks all that does not depend on the image. Gives the `table`, `rounding` and `is_narrow`
+    of `Filters`. Kernels may call it."""
+    if quantisation is not None or w.dtype == np.int8:
+        return quantised.prepare(w, bias, groups, activation, quantisation)
+    return checked_bias(w, bias, groups)[None], None, narrow.is_narrow(w, groups)
+
+
+def in_one_panel(w: Any, window: Window, groups: Any) -> Any:
+    """As `direct` reads filters, and if possible a view. Kernels may call it."""
+    items = constant(quantised.WORD_ITEMS) if w.dtype.kind == "i" else 1
+    return np.swapaxes(direct.in_runs(w, window, groups, items), -1, -2)[:, None]
+
+
+def _parts(w: Any, window: Window, groups: int, is_narrow: bool) -> Any:
+    if is_narrow:
+        return (aligned(narrow.laid_out(w, groups)),)
+    whole = in_one_panel(w.astype(quantised.FILTER) if w.dtype.kind == "i" else w, window, groups)
+    parts = direct.cut(np.swapaxes(whole[:, 0], -1, -2))
+    panels, rest = (aligned(part.transpose(0, 5, 1, 2, 3, 6, 4)) for part in parts)
+    return panels if panels.size else None, rest if rest.size or not panels.size else None
+
+
+def _contenders(w: Any, allows_direct: bool) -> list[Price]:
     """Those that may win on some image."""
     host = machine.current()
-    plain, large, small = (choosing.price_of(w, side, host, other_bytes) for side in (1, 4, 2))
+    plain, large, small = (choosing.price_of(w, side, host, 0) for side in (1, 4, 2))
     prices = [p for p in (large, small) if w.shape[3] <= MOST_INPUTS[p.side] or w.itemsize > 4]
     if len(prices) == 2 and large.fetching < 4 * large.multiplying + small.fetching:
         prices = [large]  # a smaller tile is for images that leave the core waiting for filters

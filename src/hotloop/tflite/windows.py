@@ -10,7 +10,7 @@ from hotloop.network.convolution import (
     Convolution,
     Pair,
     Quantised,
-    convolution_call,
+    add_convolution,
     output_and_padding,
 )
 from hotloop.network.finishing import activated
@@ -81,7 +81,7 @@ def convolution(op: Operator, values: Values) -> None:
     if (side := tile_side(layer, out, values.file_bytes)) > 1:
         add_winograd(values.builder, layer, source, out, side)
     else:
-        values.builder.add(*convolution_call(values.builder, layer, source, out))
+        add_convolution(values.builder, layer, source, out)
 
 
 def fully_connected(op: Operator, values: Values) -> None:
@@ -99,7 +99,7 @@ def fully_connected(op: Operator, values: Values) -> None:
         layer = layer._replace(quantised=layer.quantised._replace(rounds_once=True))
     image = values.slot(source, 0).reshaped((1, 1, rows, inputs))
     out = values.new(op.output, is_dense=True).reshaped((1, 1, rows, outputs))
-    values.builder.add(*convolution_call(values.builder, layer, image, out))
+    add_convolution(values.builder, layer, image, out)
 
 
 def _layer(op: Operator, filters: Any, scaled_axis: int, activation: str | None) -> Convolution:
