@@ -152,7 +152,7 @@ def test_auto_is_direct_where_transforms_cost_more_than_they_save():
     assert not prepare(np.ones((64, 3, 3, 3), "f")).transformed
     prices = prepare(np.ones((64, 3, 3, 64), "f")).prices
     for side, is_direct in ((3, True), (30, False)):
-        best = min(prices, key=lambda price: choosing.cycles(price, (1, side, side)))  # noqa: B023
+        best = min(prices, key=lambda price: choosing.cycles(price, (1, side, side)))
         assert (best.side == 1) == is_direct
 
 

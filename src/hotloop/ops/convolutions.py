@@ -148,7 +148,8 @@ def _conv2d(
         if rounding and rounding.is_quick != is_quick:
             continue
         if is_narrow:
-            sums = _sums(table, activation, rounding, is_quick, True, usually(np.isfinite(w).all()))
+            is_finite = bool(rounding) or usually(np.isfinite(w).all())
+            sums = _sums(table, activation, rounding, is_quick, True, is_finite)
             narrow.convolve(x, narrow.laid_out(w, groups), sums, out, window, corner)
         else:
             sums = _sums(table, activation, rounding, is_quick, False, False)

@@ -73,15 +73,15 @@ def sums_of(table: Any, rounding: Rounding, is_quick: bool, is_narrow: bool) -> 
         constant(rounding.has_negatives),
         rounding.zero_points,
     )
-    low, high = np.int32(rounding.limits[0]), np.int32(rounding.limits[1])
+    limits: Any = np.int32(rounding.limits[0]), np.int32(rounding.limits[1])
 
     def finish(total: Any, column: Any) -> Any:
         factors = column[1:, None]
         if is_quick:
             return np.int8(
-                finishing.rounded_twice_quickly(total, 0, factors, has_negatives, low, high)
+                finishing.rounded_twice_quickly(total, 0, factors, has_negatives, *limits)
             )
-        return np.int8(finishing.rounded_twice(total, 0, factors, output_zero, low, high))
+        return np.int8(finishing.rounded_twice(total, 0, factors, output_zero, *limits))
 
     if is_narrow:
         return Sums(table, np.int8(input_zero), finish, skips_border=True)
