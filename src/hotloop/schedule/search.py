@@ -76,14 +76,15 @@ def _class_plan(nest: Nest, classes: tuple[tuple[int, int], ...], machine: Machi
         (2, SHORT_AXIS) if most <= SHORT_AXIS else (least, most) for least, most in classes
     )
     shared = _best_plan(nest, merged, machine)
-    if (1, 1) not in classes:
+    if merged == classes:
         return shared
     problem = _Search(nest, classes, machine).problem
     cycles = price(problem, shared).cycles
-    if cycles < NEGLIGIBLE_CYCLES:
+    is_small = cycles < THREADING_CYCLES
+    if cycles < NEGLIGIBLE_CYCLES or (is_small and (1, 1) not in classes):
         return shared
     own = _best_plan(nest, classes, machine)
-    return own if 2 * price(problem, own).cycles < cycles else shared
+    return shared if is_small and cycles <= 2 * price(problem, own).cycles else own
 
 
 @lru_cache(maxsize=64)

@@ -8,7 +8,7 @@ parts may be missing:
 
 from __future__ import annotations
 
-from collections.abc import Iterator
+from collections.abc import Iterator, Mapping
 from dataclasses import dataclass, replace
 from itertools import pairwise
 from math import ceil, isqrt, prod
@@ -220,19 +220,33 @@ def _assemble(roles: Roles, shape: Shape, blocking: _Blocking) -> Proposal:
         axis = next(long, inner[0])
         width = shape.width(axis)
         return Proposal(plan, (Split(axis, width, width),), tuple(roles.held))
-    splits = [
-        Split(axis, largest=largest.get(axis))
-        for axis in (*batch, *reusing)
-        if axis in roles.long_outer
-    ]
-    for axis in filter(None, (row, column)):
-        width = shape.width(axis)
-        repeats_packing = blocking.column_operands if axis == row else blocking.row_operands
-        smallest = width * ROWS_PER_PACKING if repeats_packing else width
-        if axis == shape.vector and not blocking.column_operands:
-            smallest = max(smallest, SHORTEST_SHARE_BYTES // roles.element_bytes)
-        splits.append(Split(axis, width, smallest, largest.get(axis)))
-    return Proposal(tree.loops(batch, plan), tuple(splits))
+    return Proposal(tree.loops(batch, plan), _splits(roles, shape, blocking, reusing, largest))
+
+
+def _splits(
+    roles: Roles,
+    shape: Shape,
+    blocking: _Blocking,
+    reusing: list[Var],
+    largest: Mapping[Var | None, int | None],
+) -> tuple[Split, ...]:
+    """In the order in which threads should cut them. Every task packs its own operands."""
+    row, column, lengths = shape.row, shape.column, roles.lengths
+    others = [axis for axis in roles.long_outer if axis not in (row, column)]
+    order = [*sorted(others, key=reusing.__contains__), row, column]
+    smallest = {axis: shape.width(axis) for axis in order if axis}
+    if row and blocking.column_operands:
+        smallest[row] *= ROWS_PER_PACKING
+        if sharing := [axis for axis in others if axis in reusing]:
+            order.insert(order.index(sharing[0]), order.pop())
+            wanted = ceil(4 * smallest[row] / lengths[row].typical)
+            affordable = int(lengths[sharing[-1]].typical / roles.machine.cores)
+            smallest[sharing[-1]] = max(min(wanted, affordable, lengths[sharing[-1]].least), 1)
+    if column and blocking.row_operands:
+        smallest[column] *= ROWS_PER_PACKING
+    if column and column == shape.vector and not blocking.column_operands:
+        smallest[column] = max(smallest[column], SHORTEST_SHARE_BYTES // roles.element_bytes)
+    return tuple(Split(a, shape.width(a), smallest[a], largest.get(a)) for a in order if a)
 
 
 def _register_tile(roles: Roles, shape: Shape, blocking: _Blocking, inner: list[Var]) -> Plan:
