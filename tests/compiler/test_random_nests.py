@@ -23,7 +23,7 @@ from random_plans import random_plan, with_small_blocks
 
 import hotloop
 from hotloop.plan.tree import outline
-from hotloop.schedule import search
+from hotloop.schedule import tasks
 from hotloop.schedule.search import schedule
 from shrinking import drawn
 
@@ -109,7 +109,7 @@ def same_bits(rng):
         return schedule(nest, key, with_smaller_caches(machine, divisor))
 
     with compiling(printing(scheduler), hot_at_once=True), pytest.MonkeyPatch.context() as patch:
-        patch.setattr(search, "TASK_CYCLES", rng.choice((10, search.TASK_CYCLES)))
+        patch.setattr(tasks, "TASK_CYCLES", rng.choice((10, tasks.TASK_CYCLES)))
         kernel = hotloop.kernel(function)
         with threads(1):
             first = Expected(kernel, call.arguments, rounds_alike=True)

@@ -7,7 +7,7 @@ from collections.abc import Collection, Iterable, Iterator, Mapping, Sequence
 from copy import copy
 from dataclasses import replace
 from functools import lru_cache
-from math import inf, log2, prod, sqrt
+from math import inf, sqrt
 from typing import NamedTuple
 
 from hotloop.analysis.affine import Affine, solve
@@ -18,10 +18,11 @@ from hotloop.model.cost import price
 from hotloop.model.problem import Problem
 from hotloop.plan import legality, tree
 from hotloop.plan.summation import Summation, has_borders, is_regrouped, summation
-from hotloop.plan.tree import Band, Block, Hold, Loop, Parallel, Plan, Run, Slab, Split
-from hotloop.schedule import pipelines, skewing, tilings
+from hotloop.plan.tree import Band, Loop, Plan, Run, Slab, Split
+from hotloop.schedule import pipelines, skewing, tasks, tilings
 from hotloop.schedule.batches import fetching_next_entry
 from hotloop.schedule.groups import Group, distributed, fused, united
+from hotloop.schedule.ordering import sets_up, with_set_ups_early
 from hotloop.schedule.reindexing import by_target
 from hotloop.schedule.roles import Roles
 from hotloop.schedule.shapes import LONG_AXIS
@@ -29,15 +30,9 @@ from hotloop.schedule.steps import Length
 from hotloop.schedule.tilings import Proposal
 from hotloop.signature import SiteKey
 
-TASK_CYCLES = 16_000  # the least work that repays handing it to another thread
-THREADING_CYCLES = 2.5 * TASK_CYCLES
-# For a nest of known size among many, such as a network's layer: it needs no margin for the
-# smaller calls of a class, and finds the workers awake.
-FIXED_SIZE_TASK_CYCLES = 1000
 MAX_FUSED_ACCESSES = 96  # in one loop body, before its addresses crowd the registers out
 SHORT_AXIS = 16
 NEGLIGIBLE_CYCLES = 1000
-ENOUGH_BLOCKS = 512  # for any number of threads; further axes need not be split
 
 
 class Schedule(NamedTuple):
@@ -76,11 +71,11 @@ def _class_plan(nest: Nest, classes: tuple[tuple[int, int], ...], machine: Machi
         (2, SHORT_AXIS) if most <= SHORT_AXIS else (least, most) for least, most in classes
     )
     shared = _best_plan(nest, merged, machine)
-    if merged == classes:
+    if merged == classes or not nest.statements:
         return shared
     problem = _Search(nest, classes, machine).problem
     cycles = price(problem, shared).cycles
-    is_small = cycles < THREADING_CYCLES
+    is_small = cycles < tasks.THREADING_CYCLES
     if cycles < NEGLIGIBLE_CYCLES or (is_small and (1, 1) not in classes):
         return shared
     own = _best_plan(nest, classes, machine)
@@ -167,40 +162,12 @@ class _Search:
 
     def grouped(self, whole: Group, may_thread: bool) -> list[Group]:
         groups: list[Group] = []
-        for part in self.set_up_early(whole, distributed(whole)):
+        for part in with_set_ups_early(whole, distributed(whole), self.problem):
             while groups and (joined := self.joined(whole, groups[-1], part, may_thread)):
                 groups.pop()
                 part = joined
             groups.append(part)
         return groups
-
-    def set_up_early(self, whole: Group, parts: list[Group]) -> list[Group]:
-        """Parts a sum from the clearing of its target, if that lets it share a pass over a large
-        array with its neighbour on either side."""
-        for n in range(len(parts) - 2):
-            first, second, third = parts[n : n + 3]
-            if _sets_up(second, third) and first.arrays.isdisjoint(second.arrays):
-                if self.share_much(first, third) and _are_independent(whole, first, second):
-                    parts[n : n + 2] = second, first
-                    self.set_up_before_chain(whole, parts, n)
-            elif _sets_up(first, second) and first.arrays.isdisjoint(third.arrays):
-                is_one_pass = not any(map(pipelines.is_compute_bound, (second, third)))
-                if is_one_pass and self.share_much(second, third):
-                    if _are_independent(whole, second, third):
-                        parts[n + 1 : n + 3] = third, second
-        return parts
-
-    def set_up_before_chain(self, whole: Group, parts: list[Group], n: int) -> None:
-        """Moves part `n` on, ahead of those that hand a large array to the ones behind it."""
-        while n and self.share_much(parts[n - 1], parts[n + 1]):
-            if not _are_independent(whole, parts[n - 1], parts[n]):
-                return
-            parts[n - 1], parts[n] = parts[n], parts[n - 1]
-            n -= 1
-
-    def share_much(self, one: Group, other: Group) -> bool:
-        large_bytes = self.problem.machine.caches[1].size_bytes
-        return any(self.problem.size_bytes(a) > large_bytes for a in one.arrays & other.arrays)
 
     def sequence(self, whole: Group, may_thread: bool) -> Plan:
         groups = self.grouped(whole, may_thread)
@@ -220,7 +187,7 @@ class _Search:
             return None
         if both.is_flat and not any(statement.is_irregular for statement in both.statements):
             return both
-        if _sets_up(first, second) and not any(s.is_irregular for s in both.statements):
+        if sets_up(first, second) and not any(s.is_irregular for s in both.statements):
             return both
         apart = tree.sequence([self.best(group, may_thread).plan for group in (first, second)])
         return (
@@ -244,8 +211,8 @@ class _Search:
         steps = tree.sequence(plans)
         band = Band(found.slabs, "parallel", steps, found.local_arrays, found.summed_arrays)
         cycles = self.priced(steps, both).cycles
-        if may_thread and cycles >= THREADING_CYCLES:
-            band = replace(band, task_points=_task_points(found.points, cycles))
+        if may_thread and cycles >= tasks.THREADING_CYCLES:
+            band = replace(band, task_points=tasks.task_points(found.points, cycles))
         return band if self.is_usable(band, both) else None
 
     def best(self, group: Group, may_thread: bool) -> _Priced:
@@ -299,24 +266,12 @@ class _Search:
                 proposals.append(Proposal(Loop(axis, inside), (Split(axis),)))
             yield from self.carried(group, axis, roles.lengths, may_thread)
         for proposal in (p for p in proposals if self.keeps_order(p.plan)):
-            cycles = self.priced(_blocked(proposal), group).cycles
+            cycles = self.priced(tasks.serial(proposal), group).cycles
             # The model knows what these prefetches cost, but not what they save.
             proposal = replace(proposal, plan=fetching_next_entry(roles, proposal.plan))
-            serial = _Priced(cycles, _blocked(proposal))
-            if (
-                may_thread
-                and proposal.splits
-                and self.nest.is_one_of_many
-                and not self.nest.extents
-            ):
-                if serial.cycles >= 2 * FIXED_SIZE_TASK_CYCLES:
-                    plan = _threaded_exactly(proposal, serial.cycles, roles)
-                    yield _Priced(serial.cycles * 0.99, plan)
-            elif may_thread and serial.cycles >= THREADING_CYCLES and proposal.splits:
-                yield _Priced(
-                    serial.cycles * 0.99, _threaded(proposal, serial.cycles, roles.lengths)
-                )
-            yield serial
+            if may_thread and (threaded := tasks.threaded(proposal, cycles, roles)):
+                yield _Priced(cycles * 0.99, threaded)
+            yield _Priced(cycles, tasks.serial(proposal))
 
     def carried(
         self, group: Group, axis: Var, lengths: Mapping[Var, Length], may_thread: bool
@@ -377,63 +332,3 @@ def _worth_streaming(problem: Problem) -> set[Array]:
     stores = Counter(a.variable for a in accesses)
     read = {access.variable for access in accesses if not access.writes}
     return {array for array in arrays if array not in read and stores[array] == 1}
-
-
-def _are_independent(whole: Group, one: Group, other: Group) -> bool:
-    return len(united(whole, (one, other)).dependences) == len(one.dependences + other.dependences)
-
-
-def _sets_up(first: Group, second: Group) -> bool:
-    """Whether the first only starts off what the second accumulates, as `c[i, j] = 0` does."""
-    written = {a.variable for s in first.statements for a in s.accesses}
-    summed = {a.variable for s in second.statements for a in s.accesses if a.merge}
-    return first.is_flat and written <= summed
-
-
-def _blocked(proposal: Proposal) -> Plan:
-    plan = proposal.plan
-    for split in proposal.splits:
-        plan = Block(split.axis, split.largest, split.multiple, plan) if split.largest else plan
-    return _holding(proposal, plan)
-
-
-def _threaded(proposal: Proposal, cycles: float, lengths: Mapping[Var, Length]) -> Plan:
-    splits: list[Split] = []
-    for split in proposal.splits:
-        blocks = prod(max(lengths[s.axis].least // s.smallest, 1) for s in splits)
-        if split.largest or blocks < ENOUGH_BLOCKS:
-            splits.append(split)
-    task_points = _task_points(prod(lengths[split.axis].typical for split in splits), cycles)
-    return _holding(proposal, Parallel(tuple(splits), task_points, proposal.plan))
-
-
-def _threaded_exactly(proposal: Proposal, cycles: float, roles: Roles) -> Plan:
-    """Cuts no more axes than the tasks need, so that the others keep their constant bounds.
-    Each thread writes one run of the output, and so finds it in its own caches in the next nest."""
-    lengths, machine = roles.lengths, roles.machine
-    tasks = min(cycles // FIXED_SIZE_TASK_CYCLES, max(machine.cores, cycles // TASK_CYCLES))
-    wanted = min(tasks, tree.TASKS_PER_THREAD * machine.cores)
-    splits: list[Split] = []
-    blocks = 1
-    for split in sorted(proposal.splits, key=lambda split: -roles.output_step_bytes(split.axis)):
-        count = lengths[split.axis].most // split.smallest
-        if (split.largest and split.largest < lengths[split.axis].most) or (
-            blocks < wanted and count > 1
-        ):
-            splits.append(split)
-            blocks *= max(count, 1)
-    if not splits:
-        return _blocked(proposal)
-    points = prod(lengths[split.axis].typical for split in splits)
-    return _holding(proposal, Parallel(tuple(splits), max(int(points // tasks), 1), proposal.plan))
-
-
-def _task_points(points: float, cycles: float) -> int:
-    """Rounded coarsely, so that neighbouring size classes share their code."""
-    return 1 << 2 * round(log2(max(points * TASK_CYCLES / cycles, 1)) / 2)
-
-
-def _holding(proposal: Proposal, plan: Plan) -> Plan:
-    for element in proposal.held_outside:
-        plan = Hold(element, plan)
-    return plan

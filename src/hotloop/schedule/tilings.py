@@ -152,6 +152,8 @@ def _deep_blockings(roles: Roles, shape: Shape, column: Var) -> Iterator[_Blocki
         columns = int(first / (height * lengths[row].typical * element_bytes))
         if shape.width(column) <= columns < lengths[column].most:
             yield _Blocking(depth, steps.power_of_two_above(columns + 1) // 2)
+        if columns < lengths[column].most:  # strips do that too, and read whole pixels in order
+            yield _Blocking(rows=shape.width(row))
         return
     column_operands = roles.operands(column, row) if row else []
     item_bytes = sum(operand.type.bytes for operand in column_operands) or element_bytes
