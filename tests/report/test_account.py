@@ -143,6 +143,38 @@ def test_a_fused_nest_keeps_its_own_names_and_lines():
     assert said["fused"].endswith(f"lines {nest.line - 2} and {nest.line}")
 
 
+def test_the_check_that_stays_is_named_and_a_plain_sum_is_not_blamed():
+    def scores(weights, letters, out):
+        for i in range(len(out)):
+            for k in range(len(weights)):
+                out[i] += weights[letters[i + k]]
+
+    report = explain(scores, ArraySpec(20), ArraySpec(10**6, "i8"), ArraySpec(10**5))
+    assert "the subscript letters[" in notes(report)["not vectorised"].text
+
+
+def test_a_scratch_array_is_named():
+    def pairs(x, d, out):
+        for i in range(len(x)):
+            for k in range(len(d)):
+                d[k] = x[i, k]
+            for k in range(len(d)):
+                out[i] += d[k] * d[len(d) - 1 - k]
+
+    report = explain(pairs, ArraySpec((10**5, 100)), ArraySpec(100), ArraySpec(10**5))
+    assert "uses the same elements of d" in notes(report)["not threaded"].text
+
+
+def test_a_size_that_depends_on_data_is_not_taken_to_fail_the_guard():
+    def counted(values):
+        counts = np.zeros(values[-1] + 1)
+        for i in range(len(values)):
+            counts[values[i]] += 1
+        return counts
+
+    assert "not scheduled" not in notes(explain(counted, ArraySpec(10**6, "i8")))
+
+
 def test_no_advice_is_given_on_a_library_functions_loops():
     def middle(a):
         return np.median(a)

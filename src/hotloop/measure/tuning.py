@@ -20,9 +20,10 @@ from hotloop.measure.check import Checker
 from hotloop.measure.copies import Call, snapshot
 from hotloop.measure.redone import carried_storage
 from hotloop.progress import progress_bar
+from hotloop.report.spelling import Names
 from hotloop.report.tables import Table
 from hotloop.report.text import aligned
-from hotloop.report.wording import Names, duration
+from hotloop.report.wording import duration
 from hotloop.runtime.compiled import Compiled
 from hotloop.runtime.process import lock
 from hotloop.runtime.threads import get_num_threads

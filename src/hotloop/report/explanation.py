@@ -25,8 +25,8 @@ from hotloop.report.nests import NestReport
 from hotloop.report.obstacles import Note
 from hotloop.report.questions import FusedBlock, QuestionError, Sweep
 from hotloop.report.regions import PricedRegion
+from hotloop.report.spelling import Names
 from hotloop.report.survey import Findings, Variants, Visit
-from hotloop.report.wording import Names
 from hotloop.runtime.threads import get_num_threads
 
 if TYPE_CHECKING:

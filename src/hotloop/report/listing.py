@@ -12,8 +12,8 @@ from hotloop.ir import build, walk
 from hotloop.ir.nodes import Body, Function, RunVariant
 from hotloop.ir.printer import body_text, expression, function_text
 from hotloop.plan.tree import outline
+from hotloop.report.spelling import text_of
 from hotloop.report.survey import visits
-from hotloop.report.wording import text_of
 
 Variants = dict[int, Variant]  # those that the call reaches, by site
 

@@ -25,8 +25,9 @@ from hotloop.report.estimates import Estimate, Figure, Figures, times
 from hotloop.report.evaluation import Evaluator
 from hotloop.report.obstacles import Note, line_of
 from hotloop.report.regions import PLANNED, VIEWS, WRITTEN, PricedRegion
+from hotloop.report.spelling import Names, is_written_loop
 from hotloop.report.survey import Visit
-from hotloop.report.wording import UNKNOWN, Names, is_written_loop
+from hotloop.report.wording import UNKNOWN
 
 _REUSE = ("within a pencil", "between pencils", "between planes")
 

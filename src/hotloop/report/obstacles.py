@@ -23,7 +23,7 @@ from hotloop.ir.nodes import (
     Stmt,
     Var,
 )
-from hotloop.report.wording import is_written_loop
+from hotloop.report.spelling import is_written_loop
 from hotloop.runtime import texts
 
 if TYPE_CHECKING:

@@ -7,6 +7,7 @@ from dataclasses import dataclass, field, replace
 from typing import Any, NamedTuple
 
 from hotloop.analysis.region import Nest, Region
+from hotloop.analysis.sizes import ROOMY_EXTENT
 from hotloop.compiler import Compilation, Variant
 from hotloop.ir import walk
 from hotloop.ir.nodes import (
@@ -243,7 +244,8 @@ class Surveyor:
         variant = self.variants[chosen]
         visit = Visit(site.region.body, place.calls, None not in key, site=call.site)
         visit = self.sized(visit._replace(around=place.around), variant.nest)
-        known = Evaluator(self.value.values | visit.values, {}, ())
+        real = {var: value for var, value in visit.values.items() if value != ROOMY_EXTENT}
+        known = Evaluator(self.value.values | real, {}, ())
         obstacle = obstacles.failed_guard(variant.nest, visit, known) if None not in key else None
         return visit._replace(variant=None if obstacle else variant, obstacle=obstacle)
 

@@ -41,7 +41,7 @@ def verdict(report: Report) -> str:
     if planned.seconds is None:
         return "unknown time, since trip counts depend on data; profile can measure it"
     text = str(planned)
-    if rate := planned.flops_per_second:
+    if (rate := planned.flops_per_second or 0) >= 1e8:
         share = rate / peak_flops_per_second(report, planned.threads)
         text += f"; {rate / 1e9:,.{0 if rate >= 1e11 else 1}f} GFLOP/s, {share:.0%} of peak"
     if (gain := ratio(report.written.seconds, planned.seconds) or 0) >= 1.1:
