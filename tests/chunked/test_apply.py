@@ -10,7 +10,7 @@ import pytest
 
 import hotloop
 from chunked import split_kernels as kernels
-from hotloop.dask import SplitError, apply, splitting
+from hotloop.dask import SplitError, apply, pieces, splitting
 
 # Uneven, and mostly thinner than the halos.
 ROWS, COLUMNS = (1, 2, 11, 1, 0, 8, 1), (9, 1, 2, 9)
@@ -81,6 +81,24 @@ def test_chunks_give_the_whole_result(interpreted, function, args, blocks):
         assert apply(function, *args).numblocks == blocks
     else:
         assert agree(function, *args).numblocks == blocks
+
+
+def test_thin_pieces_of_large_chunks_are_cut_out_together(interpreted, monkeypatch):
+    monkeypatch.setattr(pieces, "SMALL_CHUNK_BYTES", 0)
+    grid = sample((20, 20, 20), (20, 20))
+    result = agree(kernels.heat, grid, 2)
+    assert len(result.dask) == len(grid.dask) + 2 * 6
+    agree(kernels.step_and_change, grid)
+    agree(kernels.two_fields, grid, grid.rechunk(27), 2)
+
+
+def test_a_plan_is_kept_only_for_the_same_call(interpreted, monkeypatch):
+    def function(a, extra):
+        return kernels.upwind(a, STEPS + extra)
+
+    for steps, extra, grid in ((1, 0, GRID), (3, 0, GRID), (3, 2, GRID), (3, 2, GRID.T)):
+        monkeypatch.setitem(globals(), "STEPS", steps)
+        agree(function, grid, extra)
 
 
 def test_compiled_windows_give_the_same_bits():

@@ -1,9 +1,9 @@
 """Kernels on chunked Dask arrays."""
 
-try:
+from hotloop.extras import needing
+
+with needing("dask", "hotloop.dask"):
     import dask.array  # noqa: F401
-except ImportError as error:
-    raise ImportError("hotloop.dask needs Dask: pip install 'hotloop[dask]'") from error
 
 from hotloop.dask.graph import apply
 from hotloop.dask.splitting import SplitError

@@ -3,10 +3,9 @@
 from __future__ import annotations
 
 import inspect
-from bisect import bisect_right
-from collections.abc import Callable, Iterator, Sequence
+from collections.abc import Callable
 from functools import partial
-from itertools import accumulate, pairwise, product
+from itertools import pairwise, product
 from typing import Any, TypeAlias
 
 import dask.array as da
@@ -16,16 +15,14 @@ from dask.highlevelgraph import HighLevelGraph
 from dask.task_spec import Task, TaskRef
 
 from hotloop.dask.merging import merged_along_last
-from hotloop.dask.results import Operand, Output, outputs_of, rebuilt
-from hotloop.dask.splitting import Chunks, Cut, SplitError, Splitter, explained
-from hotloop.dask.values import Unsplittable
-from hotloop.dask.workers import Call, Kept, Shipped, Window, piece
-from hotloop.ir.nodes import Var
+from hotloop.dask.pieces import Source, Span
+from hotloop.dask.planning import CutOutput, plan_for
+from hotloop.dask.results import rebuilt
+from hotloop.dask.splitting import SplitError
+from hotloop.dask.workers import Call, Kept, Shipped, Watched
 from hotloop.kernel import Kernel
-from hotloop.report.inputs import ArrayInput, describe
-from hotloop.signature import ArraySpec, ArrayType, TupleType
 
-Spans: TypeAlias = dict[int, list[tuple[int, int]]]  # along each axis, by the operand's position
+Spans: TypeAlias = tuple[tuple[Span, ...], ...]  # of each array argument, along each axis
 
 
 def apply(kernel: Callable[..., Any], /, *args: Any, **kwargs: Any) -> Any:
@@ -42,81 +39,93 @@ def apply(kernel: Callable[..., Any], /, *args: Any, **kwargs: Any) -> Any:
     values = [*args, *kwargs.values()]
     arrays = {n: _chunked(value) for n, value in enumerate(values) if _is_array(value)}
     call = Call(kernel, tuple(map(_blank, values)), tuple(kwargs), tuple(arrays))
-    splitter = _splitter(kernel, call, list(arrays.values()))
-    graph = _Graph(call, splitter, list(arrays.values()))
-    return rebuilt(splitter.program.interface.result, map(graph.array, splitter.outputs))
+    return _Graph(call, list(arrays.values())).results()
 
 
 class _Graph:
-    """Tasks are named after their windows, so outputs that need the same window share a run."""
+    def __init__(self, call: Call, arrays: list[da.Array]) -> None:
+        watched = Watched(call)
+        self.shipped, self.arrays, self.name = Shipped(watched), arrays, call.kernel.__name__
+        code = repr(watched.reached.content), call.kernel.math, self.shipped.fingerprint
+        call_token = tokenize(code, call[1:])
+        self.plan, self.token = plan_for(call, arrays, call_token), tokenize(call_token, *arrays)
+        self.sources = [
+            Source(array, position in self.plan.interface.written, f"{position}-{self.token}")
+            for position, array in zip(self.plan.positions, arrays, strict=True)
+        ]
+        self.runs: dict[Spans, Task] = {}  # that several outputs may take from
 
-    def __init__(self, call: Call, splitter: Splitter, arrays: list[da.Array]) -> None:
-        self.splitter, self.shipped = splitter, Shipped(call)
-        self.arrays = dict(zip(splitter.chunks, arrays, strict=True))
-        code = repr(call.reached().content), call.kernel.math, self.shipped.fingerprint
-        self.name, self.token = call.kernel.__name__, tokenize(code, call[1:], *arrays)
+    def results(self) -> Any:
+        layers = list(map(self._chunk_tasks, self.plan.outputs))
+        shared = [*self.runs.values(), *(task for each in self.sources for task in each.tasks())]
+        pairs = zip(self.plan.outputs, layers, strict=True)
+        arrays = (self._array(output, [*tasks, *shared]) for output, tasks in pairs)
+        return rebuilt(self.plan.interface.result, arrays)
 
-    def array(self, output: Output) -> da.Array:
-        cuts, shape = self.splitter.plan(output)
-        # Until they are merged, parts lie along extra axes.
-        merges = [cut.split.merge for cut in cuts if cut.split.merge]
-        chunks: list[tuple[int, ...]] = [(size,) for size in shape]
-        axes = []
-        for split, edges in cuts:
-            axes.append(len(chunks) if split.result_axis is None else split.result_axis)
-            if split.result_axis is None:
-                chunks.append((1,) * (len(edges) - 1))
-            else:
-                chunks[split.result_axis] = tuple(high - low for low, high in pairwise(edges))
+    def _name_of(self, planned: CutOutput) -> str:
+        return "-".join([self.name, *map(str, planned.output.path), self.token])
 
-        name = "-".join([self.name, *map(str, output.path), self.token])
-        tasks: dict[Any, Task] = {}
-        for index in product(*(range(len(sizes)) for sizes in chunks)):
-            chosen = [(cut, index[axis]) for cut, axis in zip(cuts, axes, strict=True)]
-            spans, kept = self._narrowed(output, len(shape), chosen)
-            key = (name, *index)
-            if len(self.splitter.outputs) == 1:
-                tasks[key] = self._run(key, spans, kept, tasks)
-            else:
-                ends = [end for each in spans.values() for span in each for end in span]
-                run: Any = (f"{self.name}-run-{self.token}", *ends)
-                tasks[run] = self._run(run, spans, None, tasks)
-                tasks[key] = Task(key, kept.taken_from, TaskRef(run))
-        sources: list[Any] = list(self.arrays.values())
-        graph = HighLevelGraph.from_collections(name, tasks, dependencies=sources)
-        array = da.Array(graph, name, chunks, meta=np.empty((0,) * len(chunks), output.dtype))
-        for merge in reversed(merges):
-            array = merged_along_last(array, merge)
+    def _array(self, planned: CutOutput, tasks: list[Task]) -> da.Array:
+        name, (chunks, _) = self._name_of(planned), _chunks_of(planned)
+        sources: list[Any] = self.arrays
+        graph = HighLevelGraph.from_collections(name, {task.key: task for task in tasks}, sources)
+        meta = np.empty((0,) * len(chunks), planned.output.dtype)
+        array = da.Array(graph, name, chunks, meta=meta)
+        for split, _ in reversed(planned.cuts):
+            array = merged_along_last(array, split.merge) if split.merge else array
         return array
 
-    def _narrowed(
-        self, output: Output, ndim: int, chosen: list[tuple[Cut, int]]
-    ) -> tuple[Spans, Kept]:
+    def _chunk_tasks(self, planned: CutOutput) -> list[Task]:
+        name, (chunks, axes) = self._name_of(planned), _chunks_of(planned)
+        tasks = []
+        for index in product(*(range(len(sizes)) for sizes in chunks)):
+            spans, kept = self._narrowed(planned, [index[axis] for axis in axes])
+            if len(self.plan.outputs) == 1:
+                tasks.append(self._run((name, *index), spans, kept))
+                continue
+            if spans not in self.runs:
+                key = f"{self.name}-run-{self.token}", len(self.runs)
+                self.runs[spans] = self._run(key, spans, None)
+            tasks.append(Task((name, *index), kept.taken_from, self.runs[spans].ref()))
+        return tasks
+
+    def _narrowed(self, planned: CutOutput, chosen: list[int]) -> tuple[Spans, Kept]:
         """What a task is given of each operand, and what it keeps of the output."""
-        spans = {p: [(0, size) for size in array.shape] for p, array in self.arrays.items()}
-        index: list[slice | None] = [slice(None)] * ndim
+        pairs = zip(self.plan.positions, self.arrays, strict=True)
+        spans = {position: [(0, size) for size in array.shape] for position, array in pairs}
+        part: list[slice | None] = [slice(None)] * len(planned.shape)
         weight = 1.0
-        for (split, edges), chunk in chosen:
+        for (split, edges), chunk in zip(planned.cuts, chosen, strict=True):
             start, stop = edges[chunk : chunk + 2]
             low, high = split.window(start, stop)
             if split.result_axis is None:
-                index.append(None)
+                part.append(None)
                 weight *= split.weight(low, high)
             else:
-                index[split.result_axis] = slice(start - low, stop - low)
+                part[split.result_axis] = slice(start - low, stop - low)
             for position, axis in split.axes.items():
                 spans[position][axis] = low, high + spans[position][axis][1] - split.length
-        return spans, Kept(output.path, output.dtype, tuple(index), weight)
+        kept = Kept(planned.output.path, planned.output.dtype, tuple(part), weight)
+        return tuple(map(tuple, spans.values())), kept
 
-    def _run(self, key: Any, spans: Spans, kept: Kept | None, tasks: dict[Any, Task]) -> Task:
-        written = self.splitter.program.interface.written
-        windows, inputs = [], list[TaskRef]()
-        for position, array in self.arrays.items():
-            places, keys = _pieces(array, spans[position], tasks)
-            shape = tuple(high - low for low, high in spans[position])
-            windows.append(Window(shape, array.dtype, places, position in written))
-            inputs += map(TaskRef, keys)
-        return Task(key, partial(self.shipped, kept, windows), *inputs)
+    def _run(self, key: Any, spans: Spans, kept: Kept | None) -> Task:
+        found = list(map(Source.window, self.sources, spans))
+        inputs = [TaskRef(each) for _, keys in found for each in keys]
+        return Task(key, partial(self.shipped, kept, [window for window, _ in found]), *inputs)
+
+
+def _chunks_of(planned: CutOutput) -> tuple[list[tuple[int, ...]], list[int]]:
+    """Also gives each cut's axis. Until they are merged, parts lie along extra axes."""
+    chunks: list[tuple[int, ...]] = [(size,) for size in planned.shape]
+    axes = []
+    for split, edges in planned.cuts:
+        if split.result_axis is None:
+            axes.append(len(chunks))
+            chunks.append((1,) * (len(edges) - 1))
+        else:
+            axes.append(split.result_axis)
+            chunks[split.result_axis] = tuple(high - low for low, high in pairwise(edges))
+    return chunks, axes
 
 
 def _is_array(value: object) -> bool:
@@ -134,77 +143,3 @@ def _chunked(array: Any) -> da.Array:
     if np.isnan(array.shape).any():
         raise SplitError("an array's chunk sizes are unknown: call its `compute_chunk_sizes()`")
     return array  # type: ignore[no-any-return]
-
-
-def _splitter(kernel: Kernel, call: Call, arrays: list[da.Array]) -> Splitter:
-    specs = [ArraySpec(array.shape, array.dtype) for array in arrays]
-    with kernel._dispatcher.compilation(*call.filled(specs)) as (compilation, values):
-        program, signature = compilation.program, compilation.signature
-    name, params = kernel.__name__, program.main.params
-    reached = list(_arrays_among(signature, values))
-    operands: list[Operand] = []
-    integers: dict[Var, int] = {}
-    for var, item in describe(params, signature, values).items.items():
-        if isinstance(item, ArrayInput):
-            array = reached[len(operands)]
-            slots = params[params.index(var) :][: 1 + 2 * array.ndim]
-            operands.append(Operand(var.name, slots, array.shape, array.dtype))
-        elif not var.type.is_float:
-            integers[var] = int(item)
-    positions = [next(n for n, each in enumerate(reached) if each is spec) for spec in specs]
-    for position in program.interface.written - set(positions):
-        raise SplitError(
-            f"{name}() writes to `{operands[position].name}`, which chunks cannot share: "
-            "pass it as an argument of its own"
-        )
-    try:
-        outputs = outputs_of(program, operands)
-    except Unsplittable as refusal:
-        raise SplitError(f"{name}() cannot run lazily: {explained(refusal)}") from None
-    if not outputs:
-        raise SplitError(
-            f"{name}() must return one array or more to run on Dask arrays, which cannot be "
-            "changed in place: return those that it writes"
-        )
-    chunks: dict[int, Chunks] = {p: a.chunks for p, a in zip(positions, arrays, strict=True)}
-    return Splitter(name, program, operands, outputs, integers, chunks)
-
-
-def _arrays_among(signature: Sequence[Any], values: Sequence[Any]) -> Iterator[Any]:
-    for kind, value in zip(signature, values, strict=True):
-        if isinstance(kind, TupleType):
-            yield from _arrays_among(kind.items, value)
-        elif isinstance(kind, ArrayType):
-            yield value
-
-
-def _pieces(
-    array: da.Array, spans: list[tuple[int, int]], tasks: dict[Any, Task]
-) -> tuple[list[tuple[slice, ...]], list[Any]]:
-    """Where each piece of a window goes, and its key. Halos are cut out by tasks of their own, so
-    that whole chunks need not travel between workers."""
-    along_axes = [_overlaps(*pair) for pair in zip(array.chunks, spans, strict=True)]
-    keys, places = [], []
-    for parts in product(*map(list, along_axes)):
-        index = tuple(chunk for chunk, _, _ in parts)
-        source = tuple(part for _, part, _ in parts)
-        key = (array.name, *index)
-        sizes = (array.chunks[axis][chunk] for axis, chunk in enumerate(index))
-        if source != tuple(slice(0, size) for size in sizes):
-            ends = [end for part in source for end in (part.start, part.stop)]
-            whole, key = key, (f"halo-{array.name}", *index, *ends)
-            tasks[key] = Task(key, partial(piece, source), TaskRef(whole))
-        keys.append(key)
-        places.append(tuple(place for _, _, place in parts))
-    return places, keys
-
-
-def _overlaps(sizes: tuple[int, ...], span: tuple[int, int]) -> Iterator[tuple[int, slice, slice]]:
-    """Each chunk that the span meets, with where they meet in the chunk and in the span."""
-    edges, (low, high) = [0, *accumulate(sizes)], span
-    for chunk in range(bisect_right(edges, low) - 1, len(sizes)):
-        edge = edges[chunk]
-        if edge >= high:
-            break
-        start, stop = max(low, edge), min(high, edges[chunk + 1])
-        yield chunk, slice(start - edge, stop - edge), slice(start - low, stop - low)

@@ -9,9 +9,9 @@ import threading
 from collections.abc import Iterator, Sequence
 from contextlib import contextmanager
 from functools import lru_cache
-from itertools import islice
+from itertools import starmap
 from types import CodeType
-from typing import Any, NamedTuple
+from typing import Any, NamedTuple, TypeAlias
 
 import cloudpickle
 import numpy as np
@@ -23,6 +23,8 @@ from hotloop.errors import HotloopError
 from hotloop.kernel import Kernel
 from hotloop.runtime.arguments import accepted, callables_among
 from hotloop.runtime.threads import get_num_threads, set_num_threads
+
+Box: TypeAlias = tuple[tuple[int, int], ...]  # a start and a stop along each axis
 
 _lock = threading.Lock()
 _running = 0
@@ -44,16 +46,30 @@ class Call(NamedTuple):
         count = len(values) - len(self.keywords)
         return tuple(values[:count]), dict(zip(self.keywords, values[count:], strict=True))
 
-    def reached(self) -> captures.Captures:
-        return captures.find(self.kernel.py_func, callables_among(self.values))
+
+class Watched:
+    """A call, with the code and the globals that it reaches."""
+
+    def __init__(self, call: Call) -> None:
+        self.call, self.reached = call, self._search(call)
+
+    @staticmethod
+    def _search(call: Call) -> captures.Captures:
+        return captures.find(call.kernel.py_func, callables_among(call.values))
 
     def fingerprint(self) -> str:
-        """Of the code and the globals that it reaches, without what pickling changes."""
-        found = self.reached()
-        guarded = [value for _, value in found.guards]
+        """Of what they are now, without what pickling changes."""
+        if not self.reached.are_current():
+            self.reached = self._search(self.call)
+        guarded = [value for _, value in self.reached.guards]
         code = [value.co_code for value in guarded if isinstance(value, CodeType)]
         texts = [value for value in guarded if isinstance(value, str)]
-        return str(tokenize(code, texts, found.values()))
+        return str(tokenize(code, texts, self.reached.values()))
+
+
+class Piece(NamedTuple):
+    source: Box | int  # where it lies in a chunk, or its number among those that were cut out
+    place: Box
 
 
 class Window(NamedTuple):
@@ -61,17 +77,20 @@ class Window(NamedTuple):
 
     shape: tuple[int, ...]
     dtype: np.dtype[Any]
-    places: list[tuple[slice, ...]]
+    pieces: list[Piece]
     is_written: bool
 
-    def assembled(self, pieces: Sequence[NDArray[Any]]) -> NDArray[Any]:
-        for each in pieces:
-            accepted(each)  # a masked array would lose its mask
-        if len(pieces) == 1 and not self.is_written:
-            return np.require(pieces[0], self.dtype, ("C", "W", "A", "E"))
+    def assembled(self, inputs: Iterator[Any]) -> NDArray[Any]:
+        """Takes one of the inputs for each piece."""
+        found = [
+            next(inputs)[source] if isinstance(source, int) else _box_of(next(inputs), source)
+            for source, _ in self.pieces
+        ]
+        if len(found) == 1 and not self.is_written:
+            return np.require(found[0], self.dtype, ("C", "W", "A", "E"))
         window = np.empty(self.shape, self.dtype)
-        for place, each in zip(self.places, pieces, strict=True):
-            window[place] = each
+        for piece, values in zip(self.pieces, found, strict=True):
+            window[tuple(starmap(slice, piece.place))] = values
         return window
 
 
@@ -96,39 +115,50 @@ class Shipped:
     Otherwise one that travels by value would arrive as a new kernel with each task.
     """
 
-    def __init__(self, call: Call) -> None:
-        self._local: Call | None = call
+    def __init__(self, watched: Watched) -> None:
+        self._local: Watched | None = watched
         self._pickled: tuple[bytes, ...] = ()
-        self.fingerprint = call.fingerprint()
+        self.fingerprint = watched.fingerprint()
 
     def __getstate__(self) -> dict[str, Any]:
         if self._local and not self._pickled:
-            self._pickled = tuple(map(cloudpickle.dumps, (self._local.kernel, self._local[1:])))
+            call = self._local.call
+            self._pickled = tuple(map(cloudpickle.dumps, (call.kernel, call[1:])))
         return self.__dict__ | {"_local": None}
 
-    def __call__(self, kept: Kept | None, windows: list[Window], *pieces: NDArray[Any]) -> Any:
+    def __call__(self, kept: Kept | None, windows: list[Window], *inputs: Any) -> Any:
         with _lock:
-            call = self._local or Call(_loaded(self._pickled[0]), *_loaded(self._pickled[1]))
-        if call.fingerprint() != self.fingerprint:
+            watched = self._local or _arrived(*self._pickled)
+        call = watched.call
+        if watched.fingerprint() != self.fingerprint:
             raise HotloopError(
                 f"{call.kernel.__name__}() reaches other code or globals here than when "
                 "hotloop.dask.apply() found its halos: pass values that change as arguments"
             )
-        rest = iter(pieces)
-        arrays = [window.assembled(list(islice(rest, len(window.places)))) for window in windows]
-        args, kwargs = call.filled(arrays)
+        rest = iter(inputs)
+        args, kwargs = call.filled([window.assembled(rest) for window in windows])
         with thread_allowance():
             returned = call.kernel(*args, **kwargs)
         return returned if kept is None else kept.taken_from(returned)
 
 
 @lru_cache(maxsize=64)
-def _loaded(pickled: bytes) -> Any:
-    return pickle.loads(pickled)
+def _arrived(kernel: bytes, rest: bytes) -> Watched:
+    return Watched(Call(_arrived_kernel(kernel), *pickle.loads(rest)))
 
 
-def piece(source: tuple[slice, ...], chunk: NDArray[Any]) -> NDArray[Any]:
-    return chunk[source]
+_arrived_kernel = lru_cache(maxsize=64)(pickle.loads)
+
+
+def cut_out(boxes: list[Box], chunk: NDArray[Any]) -> list[NDArray[Any]]:
+    """Copies, so that the chunk need not outlive them."""
+    return [_box_of(chunk, box).copy() for box in boxes]
+
+
+def _box_of(chunk: Any, box: Box) -> NDArray[Any]:
+    accepted(chunk)  # a masked array would lose its mask
+    index: Any = (*starmap(slice, box), ...)
+    return np.asarray(chunk)[index]  # type: ignore[no-any-return]
 
 
 @contextmanager

@@ -5,6 +5,8 @@ from __future__ import annotations
 from importlib import import_module
 from typing import TYPE_CHECKING, Any
 
+from hotloop.extras import needing
+
 if TYPE_CHECKING:
     from hotloop.records.ragged import Array, Ragged
 
@@ -31,8 +33,5 @@ def _native_values(records: Ragged) -> Array:
 
 
 def _library(name: str, extra: str) -> Any:
-    try:
+    with needing(extra, "this conversion"):
         return import_module(name)
-    except ModuleNotFoundError as error:
-        message = f"this conversion needs {name}: pip install 'hotloop[{extra}]'"
-        raise ModuleNotFoundError(message, name=name) from error

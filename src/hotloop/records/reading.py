@@ -10,6 +10,7 @@ import warnings
 from collections.abc import Iterator
 from typing import Any, Literal, TypeAlias
 
+from hotloop.progress import progress_bar
 from hotloop.records.errors import RecordError, RecordWarning
 from hotloop.records.layout import Layout, make_layout
 from hotloop.records.mapping import File, MappedRagged, Mapping
@@ -84,11 +85,9 @@ def read_batches(
 def _batches(
     path: str, layout: Layout, header: int, batch_bytes: int, progress: bool | None, partial: bool
 ) -> Iterator[Ragged]:
-    from hotloop.records.progress import progress_bar
-
     file, scanner = _open(path, header, layout)
     try:
-        with progress_bar(os.path.basename(path), scanner.end, progress) as show:
+        with progress_bar(os.path.basename(path), scanner.end, progress, in_bytes=True) as show:
             while not scanner.is_done:
                 if batch := _next_batch(scanner, batch_bytes):
                     yield batch
