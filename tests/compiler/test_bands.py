@@ -15,7 +15,7 @@ from harness import Expected, compiling, defined, scaled_schedule, threads
 import hotloop
 from guarded import guarded
 from hotloop.plan import tree
-from hotloop.schedule import pipelines, search, skewing
+from hotloop.schedule import pipelines, search, skewing, tasks
 
 ROUNDS = -(-int(os.environ.get("HOTLOOP_TEST_EXAMPLES", "10")) // 10)
 SIDES = {1: (700, 1000), 2: (33, 48), 3: (14, 18)}
@@ -23,8 +23,8 @@ LARGE_SIDE = {1: 10**8, 2: 6000, 3: 500}
 STEP_COUNTS = {1: (7, 18, 37), 2: (5, 6, 11), 3: (4, 5, 7)}
 # Thresholds that only large arrays would pass.
 LOWERED = [
-    (search, "TASK_CYCLES", 10),
-    (search, "THREADING_CYCLES", 25),
+    (tasks, "TASK_CYCLES", 10),
+    (tasks, "THREADING_CYCLES", 25),
     (pipelines, "SHORTEST_ROW_BYTES", 32),
     (pipelines, "ROWS_PER_HALO_ROW", 1),
     (skewing, "MOST_RELOADED", 10),

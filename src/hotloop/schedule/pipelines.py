@@ -49,13 +49,13 @@ def pipeline(joined: Group, groups: Sequence[Group], problem: Problem) -> Pipeli
         axis: _stride_bytes(seed, axis, problem) for axis in joined.free(seed) if trips[axis] > 1
     }
 
-    first, second = (cache.size_bytes for cache in problem.machine.caches[:2])
+    first, second, last = (problem.machine.caches[n].size_bytes for n in (0, 1, -1))
     block_bytes = sum(map(problem.size_bytes, handed_on))
     if block_bytes < first / 2 or (set(local).isdisjoint(handed_on) and block_bytes < second / 2):
         return None
     has_recurrence = any(group.inside(*group.parallel_axes).is_recurrence for group in groups)
     slabs: list[Slab] = []
-    points = 1.0
+    points, cuts_rows = 1.0, False
     for axis in sorted(strides, key=strides.__getitem__, reverse=True):
         direction = Direction(joined.statements, seed, axis, joined.bound)
         slab = _slab(direction, joined, groups, local, summed) if direction.is_complete else None
@@ -70,10 +70,13 @@ def pipeline(joined: Group, groups: Sequence[Group], problem: Problem) -> Pipeli
         largest = max(power_of_two_above(budget_bytes / layer_bytes + 1) // 2, least)
         slabs.append(slab._replace(largest=largest))
         points *= trips[axis]
+        cuts_rows |= len(strides) > 1 and strides[axis] == min(strides.values())
         block_bytes = layer_bytes * min(largest, trips[axis])
         if block_bytes <= budget_bytes * 1.5:
             break
-    if not slabs or block_bytes > problem.machine.caches[-1].size_bytes / 4:
+    # Blocks that only L3 can hold do not make up for rows that were cut short.
+    is_worth_more = bool(local) or not cuts_rows
+    if not slabs or block_bytes > (last / 4 if is_worth_more else second):
         return None
     summed = [a for a in summed if not all(bands.reach(a, slab, statements) for slab in slabs)]
     is_cut = all(any(bands.reach(a, slab, statements) for slab in slabs) for a in local)

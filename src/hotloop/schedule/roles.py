@@ -20,7 +20,7 @@ from hotloop.schedule.steps import Length
 
 WORTHWHILE_SHARE = 0.3  # of its loads that a row must share with the next, in a stencil
 FOLLOWED_FIELDS = 6  # arrays, or components of one, that the hardware prefetches well
-FAR_BEYOND_CACHES = 1.5  # times the last one
+FAR_BEYOND_CACHES = 1.25  # times the last one, at the least sizes of a class
 # In shorter rows, the partly filled vectors at each end cost more than the others save.
 ALIGNED_ROW_BYTES, STREAMED_ROW_BYTES = 1024, 4096
 
@@ -172,16 +172,17 @@ class Roles:
     def leading_inputs(self, column: Var) -> list[Load]:
         """For each field that a stencil reads in several rows, the point that gets there first.
         The rows behind it are in cache already, which leads the hardware to fetch too little.
-        Among many fields it loses track of all, so then every one counts."""
+        Every field counts where there are more than it can follow, or where a long body keeps the
+        core from running ahead."""
         streamed = self.streamed_outputs(column)
         along = (each for each in self.fields if self.problem.is_contiguous(each[0], column))
         fields = [points for points in along if points[0] not in streamed]
         others = [axis for axis in self.long_outer if axis != column]
-        is_crowded = len(fields) > FOLLOWED_FIELDS
+        needs_all = len(fields) > FOLLOWED_FIELDS or self.has_special_functions
         return [
             max(points, key=self._offset_bytes)
             for points in fields
-            if is_crowded or any(layers(points, axis) > 1 for axis in others)
+            if needs_all or any(layers(points, axis) > 1 for axis in others)
         ]
 
     def _offset_bytes(self, element: Load) -> float:
@@ -207,7 +208,7 @@ class Roles:
     @cached_property
     def _touched_bytes(self) -> float:
         return sum(
-            first.type.bytes * prod(self.lengths[a].typical for a in self.outer if uses(first, a))
+            first.type.bytes * prod(self.lengths[a].least for a in self.outer if uses(first, a))
             for first, *_ in self.fields
         )
 

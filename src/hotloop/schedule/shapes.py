@@ -113,6 +113,7 @@ def _across(roles: Roles, row: Var | None, column: Var, lanes: int) -> Iterator[
         tiles = {column: steps.vectorised(roles.machine, copies, lanes, length, is_deep)}
         # Only whole vectors can be transposed, shifted or streamed.
         is_wide = length.most > LONG_AXIS and not roles.has_special_functions
+        is_wide = is_wide or bool(roles.streamed_outputs(column))
         if (row or is_wide) and not is_deep and lanes > 1:
             tiles[column] = tuple(dict.fromkeys((Step(copies, lanes), *tiles[column])))
         if row and is_deep:

@@ -173,6 +173,8 @@ def _deep_blockings(roles: Roles, shape: Shape, column: Var) -> Iterator[_Blocki
     packed = _Blocking(depth, columns, None, tuple(column_operands))
     if column_operands:
         yield packed
+        if 4 * lengths[column].most <= columns:  # few columns leave room for longer rows
+            yield replace(packed, depth=depth * (columns // (2 * lengths[column].most)))
     row_operands = [o for o in roles.operands(row, column) if not _is_plain(roles, o, roles.inner)]
     if row_operands:
         rows = 4 * second // (max(depth, 256) * element_bytes)
@@ -254,6 +256,11 @@ def _splits(
 def _register_tile(roles: Roles, shape: Shape, blocking: _Blocking, inner: list[Var]) -> Plan:
     row, column, within = shape.row, shape.column, roles.within
     plan = _inner_loops(roles, shape, blocking, inner)
+    is_shallow = 0 < len(inner) and prod(roles.lengths[a].most for a in inner) <= LONG_AXIS
+    if row and column and is_shallow and roles.lengths[column].most > LONG_AXIS:
+        # The outputs are then most of the traffic, and several rows of them are in use at once.
+        along = [element for element in roles.held if roles.problem.is_contiguous(element, column)]
+        plan = fetching(roles, along, column, FETCH_AHEAD_BYTES // roles.element_bytes, plan)
     for element in roles.held if roles.outer else ():
         is_unseen = is_transient(element, roles.problem.nest, within.statements, within.bound)
         plan = Hold(element, plan, is_unseen and not roles.inner)
