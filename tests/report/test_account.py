@@ -175,6 +175,18 @@ def test_a_size_that_depends_on_data_is_not_taken_to_fail_the_guard():
     assert "not scheduled" not in notes(explain(counted, ArraySpec(10**6, "i8")))
 
 
+def test_a_loop_of_unknown_length_is_reported_once():
+    def halving(x):
+        n = len(x)
+        while n > 1:
+            n //= 2
+            for i in range(n):
+                x[i] *= 0.5
+
+    lines = [nest.line for nest in explain(halving, VECTOR).nests]
+    assert lines.count(line_with(halving, "for i")) == 1
+
+
 def test_no_advice_is_given_on_a_library_functions_loops():
     def middle(a):
         return np.median(a)

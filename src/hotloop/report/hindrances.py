@@ -147,7 +147,7 @@ class Hindrances:
                 if isinstance(part, Op) and _raises_itself(part):
                     text = text_of(part, self._unnamed)
                     if part.name == "index":
-                        advice = "Bound it with % or with min and max"
+                        advice = "One that ends in % and the array's length needs no check"
                         return Note(topic, f"the subscript {text} {every}", line, advice)
                     advice = "NumPy's integers wrap, and need no check"
                     return Note(topic, f"the Python integer {text} {every}", line, advice)

@@ -175,6 +175,8 @@ class Surveyor:
 
     def branch(self, stmt: If, place: Place) -> Exit | Raise | None:
         taken = self.value(stmt.condition)
+        if taken is None and self.spares_short_loops(stmt):
+            taken = True
         if taken is not None:
             return self.body(stmt.otherwise if taken == 0 else stmt.then, place)
         before, outcomes = self.value.values, []
@@ -189,6 +191,11 @@ class Surveyor:
                 outcomes.append(self.value.values)
         self.value.values = _agreed(outcomes or [before])
         return None
+
+    def spares_short_loops(self, stmt: If) -> bool:
+        """Whether it is the compiler's own choice between a site and the same loops in place."""
+        sites = (self.compilation.sites[s.site] for s in stmt.then if isinstance(s, RunVariant))
+        return any(site.region.body == stmt.otherwise for site in sites)
 
     def loop(self, loop: For | Forever, place: Place) -> None:
         """Its middle iteration stands for all of them."""
