@@ -12,7 +12,10 @@ from typing import NamedTuple
 
 ELLIPSIS = "..."
 _LIMITS = r"\w+ (bandwidth|overhead|issue|chain)|loads|stores|arithmetic|multiplies|divides"
-_PLAN_DETAILS = r"^ *(blocked|tiled|prefetched|reordered):.*|(?<=tile \w:).*| \(blocks of .*?\)"
+_PLAN_DETAILS = (
+    r"^ *(blocked|tiled|prefetched|reordered):.*"
+    r"|((?<=  vectorised:)|(?<=  threaded:)|(?<=tile \w:)).*"
+)
 _UNITS = r"[pnum]?s|min|[KMGT]iB|[kMGT]?B|[kMGT]"
 _NUMBER = rf"-?\d[\d,.]*(e[-+]?\d+)?( ({_UNITS})\b)?"
 
@@ -39,7 +42,7 @@ def first_missing(shown, printed):
     """The shown lines must all be printed, in that order. Others may be printed between them."""
     whole, position = outline(printed), 0
     for line in shown.splitlines():
-        wanted = outline(line.strip().removesuffix(ELLIPSIS))
+        wanted = outline(line.removesuffix(ELLIPSIS))
         position = whole.find(wanted, position)
         if position < 0:
             return line

@@ -96,12 +96,13 @@ def test_the_code_runs_and_prints_what_is_shown(page, folder, capsys):
 
 
 def test_shown_output_may_differ_only_in_what_tuning_changes():
-    printed = "sum: 1.5 ms, limited by\n  loads\nthreaded: over j\nvectorised: i, 8 lanes\n"
-    shown = "sum: 900 us, limited by L2 bandwidth\n...\nblocked: k\nvectorised:   i, 4 lanes\n"
+    printed = "sum: 1.5 ms, limited by\n  loads\n  arrays: a read\n  vectorised: i, 8 lanes\n"
+    shown = "sum: 9 us, limited by L2 bandwidth\n...\n  blocked: k\n  vectorised:  j, 4 lanes\n"
     assert first_missing(shown, printed) is None
-    assert first_missing("vectorised: j, 8 lanes", printed) == "vectorised: j, 8 lanes"
-    assert first_missing("vectorised: i\nthreaded: over j", printed) == "threaded: over j"
-    assert updated("...\nvectorised: i, 4 lanes\n", printed) == "...\nvectorised: i, 8 lanes\n"
+    assert first_missing("  threaded: over i", printed) == "  threaded: over i"
+    assert first_missing("arrays: a written", printed) == "arrays: a written"
+    assert first_missing("arrays: a read\nsum: 1 s", printed) == "sum: 1 s"
+    assert updated("...\n  vectorised: j, 4 lanes\n", printed) == "...\n  vectorised: i, 8 lanes\n"
 
 
 def prose(page):
