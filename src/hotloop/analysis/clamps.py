@@ -57,7 +57,10 @@ class Clamps:
         equalised = dict.fromkeys(self._sizes, _SIZE)
         if not exception.uses(self.symbols.counters):
             return False
-        if not polyhedra.is_empty(c.substituted(equalised) for c in points):
+        # An ordinary call has no negative size, width or offset.
+        used = polyhedra.variables(points)
+        widths = [Affine.of(var) for var in self.symbols.definitions if var in used]
+        if not polyhedra.is_empty(c.substituted(equalised) for c in (*points, *widths)):
             return False
         self.ruled_out[points] = None
         return True

@@ -7,7 +7,9 @@ from typing import NamedTuple
 from hotloop.analysis import conditions, scalars
 from hotloop.analysis.affine import Affine, parse
 from hotloop.analysis.clamps import Clamps
+from hotloop.analysis.counts import find_counts, with_unchecked_counts
 from hotloop.analysis.polyhedra import System
+from hotloop.analysis.ranges import with_bounds_used
 from hotloop.analysis.rows import Rows
 from hotloop.analysis.symbols import SYMBOL_LIMIT, Symbols
 from hotloop.ir import build, walk
@@ -16,7 +18,6 @@ from hotloop.ir.operations import SPECIAL
 from hotloop.ir.types import I64, PYINT
 
 MAX_SUBSTITUTED_NODES = 40
-MAX_COUNTER_STEP = 1024  # a count in such steps needs more than 2**52 of them to overflow
 _COSTLY = SPECIAL | {"div", "sqrt", "fmod"}
 
 
@@ -36,10 +37,10 @@ class Normalised(NamedTuple):
 def normalise(
     body: Body, live_out: Collection[Var], known: Mapping[Var, Affine], earlier: Mapping[Var, Expr]
 ) -> Normalised:
-    counts = {var: Var(var.name, I64) for var in _counts(body)}
+    counts = {var: Var(var.name, I64) for var in find_counts(body)}
     inputs = scalars.exposed(body)
     entering = {var: twin for var, twin in counts.items() if var in inputs or var in live_out}
-    body = _with_unchecked_counts(body, counts)
+    body = with_unchecked_counts(body, counts)
     outputs = tuple(counts.get(var, var) for var in live_out)
     written = frozenset(name for array in walk.arrays_written(body) for name in array.storage)
     symbols = Symbols(set(walk.variables_set(body)), written, known, earlier)
@@ -49,7 +50,7 @@ def normalise(
     if views := normaliser.rows.views():
         body = walk.rewrite(body, walk.substitution(views))
         plain = _Normaliser(symbols, named, clamps).body(body)
-    body = _with_column_sums_in_place(plain, outputs)
+    body = _with_column_sums_in_place(with_bounds_used(plain, named, symbols), outputs)
     return Normalised(
         (
             *(Assign(twin, build.cast(var, I64)) for var, twin in entering.items()),
@@ -67,53 +68,6 @@ def normalise(
         tuple(clamps.ruled_out),
         normaliser.rows.is_mixed,
     )
-
-
-def _is_small(expr: Expr) -> bool:
-    if isinstance(expr, Op) and expr.name == "cast":
-        return expr.args[0].type.kind == "bool"
-    if isinstance(expr, Op) and expr.name == "select":
-        return all(map(_is_small, expr.args[1:]))
-    value = build.integer_value(expr)
-    return value is not None and abs(value) <= MAX_COUNTER_STEP
-
-
-def _steps(stmt: Stmt) -> bool:
-    if not isinstance(stmt, Assign) or not isinstance(stmt.value, Op):
-        return False
-    value = stmt.value
-    return (
-        value.name in ("add", "sub") and value.args[0] == stmt.target and _is_small(value.args[1])
-    )
-
-
-def _counts(body: Body) -> list[Var]:
-    """Python integers that only move in small steps, and so cannot overflow."""
-    everything = list(walk.statements(body))
-    stepped = [s.target for s in everything if isinstance(s, Assign) and _steps(s)]
-    jumped = {
-        var
-        for stmt in everything
-        if not (_steps(stmt) or (isinstance(stmt, Assign) and _is_small(stmt.value)))
-        for var in walk.targets(stmt)
-    }
-    return [var for var in dict.fromkeys(stepped) if var.type == PYINT and var not in jumped]
-
-
-def _with_unchecked_counts(body: Body, twins: Mapping[Var, Var]) -> Body:
-    read = walk.substitution({var: build.cast(twin, PYINT) for var, twin in twins.items()})
-
-    def converted(stmt: Stmt) -> Stmt:
-        if not isinstance(stmt, Assign) or stmt.target not in twins:
-            inner = walk.map_bodies(stmt, lambda b: tuple(map(converted, b)))
-            return walk.map_expressions(inner, read)
-        twin, value = twins[stmt.target], stmt.value
-        if isinstance(value, Op) and _steps(stmt):
-            step = build.cast(read(value.args[1]), I64)
-            return Assign(twin, build.op(value.name, twin, step), at=stmt.at)
-        return Assign(twin, build.cast(read(value), I64), at=stmt.at)
-
-    return tuple(map(converted, body)) if twins else body
 
 
 class _Normaliser:
@@ -174,8 +128,7 @@ class _Normaliser:
             if isinstance(check, Op)
             and check.name == "index"
             and not changing.intersection(walk.variables(check))
-            and (loads := [e for e in walk.subexpressions(check) if isinstance(e, Load)])
-            and not any(load.array.storage & self.symbols.written for load in loads)
+            and self.is_found_in_data(check)
         }
         if not rows or loop.var not in self.symbols.counters:
             return (loop,)
@@ -185,6 +138,12 @@ class _Normaliser:
             replace(loop, body=walk.rewrite(loop.body, walk.substitution(rows))),
         )
         return build.when(build.op("lt", loop.start, loop.stop), body)
+
+    def is_found_in_data(self, check: Op) -> bool:
+        loads = [e for e in walk.subexpressions(check) if isinstance(e, Load)]
+        if any(load.array.storage & self.symbols.written for load in loads):
+            return False
+        return bool(loads) or not all(var in self.symbols for var in walk.variables(check))
 
     def branch(self, stmt: If) -> Body:
         condition, was_sure = self.expr(stmt.condition), self.is_sure

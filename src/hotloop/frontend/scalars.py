@@ -243,7 +243,11 @@ def _python_integers(b: Builder, name: str, args: Sequence[Value]) -> Scalar:
         known = build.integer_value(exprs[1])
         if (simple := _small_power(b, exprs[0], known)) is not None:
             return Scalar(INT64, True, simple)
-        found = registry.find((pow, "i"))
+        base = build.integer_value(exprs[0]) or 0
+        is_shift = base > 1 and base.bit_count() == 1
+        if is_shift:
+            xs[0] = casts.scalar(b, base.bit_length() - 1)
+        found = registry.find("power of a power of two" if is_shift else (pow, "i"))
         assert found is not None
         return casts.cast(b, b.call(found[0], *xs), INT64, weak=True)
     if name.endswith("_shift"):

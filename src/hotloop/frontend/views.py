@@ -131,6 +131,15 @@ def checked_index(b: Builder, value: Value, size: Expr, axis: int) -> Expr:
     return build.checked_index(index, size, axis)
 
 
+def _row_index(b: Builder, value: Value, size: Expr, axis: int) -> Expr:
+    """A field's number, as in `rgb[:, :, 0]`, stays a constant after its check."""
+    if type(value) is not int or not 0 <= value < 2**31:
+        return b.named(checked_index(b, value, size, axis), "index")
+    message = f"index {value} is out of bounds for axis {axis} with size {{}}"
+    b.check(op("le", size, value), "IndexError", message, size)
+    return const(value)
+
+
 def expand(b: Builder, key: Value, ndim: int) -> list[Value]:
     """The items of a subscript, with a slice for each axis that it leaves out."""
     items = list(key) if isinstance(key, tuple) else [key]
@@ -167,7 +176,7 @@ def subview(b: Builder, view: View, key: Value) -> View:
             axes.append((axis, step * known))
             pattern += "S" if stride != ONE else "W" if length == size else "R"
         else:
-            start = b.named(checked_index(b, item, size, len(pattern)), "index")
+            start = _row_index(b, item, size, len(pattern))
             pattern += "I"
         if step:
             offsets[axis] = _advance(offsets[axis], start, step)

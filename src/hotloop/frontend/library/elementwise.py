@@ -42,10 +42,21 @@ def integer_fmod(x: Any, y: Any) -> Any:
     return rest - y if rest != 0 and (x < 0) != (y < 0) else rest
 
 
+def require_whole_power(exponent: Any) -> None:
+    if exponent < 0:
+        raise ValueError("an int to a negative power is a float: write float(base) ** exponent")
+
+
+@implements("power of a power of two")
+def shifted_one(base_bits: Any, exponent: Any) -> Any:
+    require_whole_power(exponent)
+    return 1 << base_bits * exponent
+
+
 @implements((np.power, "iu"), (pow, "i"))
 def integer_power(base: Any, exponent: Any) -> Any:
-    if exponent < 0 and type(base) is int:
-        raise ValueError("an int to a negative power is a float: write float(base) ** exponent")
+    if type(base) is int:
+        require_whole_power(exponent)
     if exponent < 0:
         raise ValueError("Integers to negative integer powers are not allowed.")
     result = type(base)(1)
@@ -58,10 +69,15 @@ def integer_power(base: Any, exponent: Any) -> Any:
         base = base * base
 
 
+def is_exact_float(n: Any) -> Any:
+    """In a form that the analysis can decide for a loop's counters and bounds."""
+    return (n < 2**50) & (n > -(2**50))
+
+
 @implements((operator.truediv, "i"))
 def python_divide(x: Any, y: Any) -> Any:
     """Long division to 55 bits and a last one for any remainder, so that it is rounded once."""
-    if max(abs(float(x)), abs(float(y))) < 2.0**53 or x == 0:
+    if (is_exact_float(x) & is_exact_float(y)) | (x == 0):
         return float(x) / float(y)
     top, bottom = abs(np.int64(x)).astype(np.uint64), abs(np.int64(y)).astype(np.uint64)
     quotient, rest, scale = top // bottom, top % bottom, 1.0
