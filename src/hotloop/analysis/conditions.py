@@ -7,8 +7,9 @@ from hotloop.analysis.affine import Affine, parse
 from hotloop.analysis.polyhedra import System
 from hotloop.ir import walk
 from hotloop.ir.build import integer_value
-from hotloop.ir.nodes import Expr, For, Op, Var
+from hotloop.ir.nodes import Expr, For, Load, Op, Var
 from hotloop.ir.operations import COMPARISONS
+from hotloop.ir.types import I64
 
 MAX_CASES = 64
 _OPPOSITE = {"lt": "ge", "le": "gt", "gt": "le", "ge": "lt", "eq": "ne", "ne": "eq"}
@@ -20,6 +21,12 @@ def comparison(expr: Expr, known: Container[Var] | None) -> Affine | None:
         return None
     left, right = (parse(arg, known) for arg in expr.args)
     return left - right if left and right else None
+
+
+def compares_positions(expr: Expr) -> bool:
+    if not isinstance(expr, Op) or expr.name not in COMPARISONS or expr.args[0].type != I64:
+        return False
+    return not any(isinstance(part, Load) for part in walk.subexpressions(expr))
 
 
 def compared(name: str, difference: Affine) -> list[System]:

@@ -4,7 +4,7 @@ from collections import Counter
 from collections.abc import Collection
 
 from hotloop.ir import build, walk
-from hotloop.ir.nodes import Assign, Body, Expr, For, If, Op, Stmt, Store, Var
+from hotloop.ir.nodes import Assign, Body, Exit, Expr, For, Forever, If, Op, Scope, Stmt, Store, Var
 
 # How partial results of each reducing operation are merged.
 MERGES = {
@@ -16,19 +16,27 @@ MERGES = {
 def exposed(body: Body) -> list[Var]:
     """The variables that `body` may read before it has set them."""
     found: dict[Var, None] = {}
+    at_exits: dict[str, list[set[Var]]] = {}
 
-    def visit(statements: Body, defined: set[Var]) -> set[Var]:
+    def visit(statements: Body, defined: set[Var]) -> list[set[Var]]:
+        """What is set at the end, in a list that is empty if control never gets there."""
+        is_reached = True
         for stmt in statements:
             reads = walk.variables(*walk.expressions(stmt))
             found.update((var, None) for var in reads if var not in defined)
             own = set(walk.targets(stmt))
             inside = own if isinstance(stmt, For) else set()
-            after = [visit(inner, defined | inside) for inner in walk.bodies(stmt)]
-            if isinstance(stmt, If):
-                defined = after[0] & after[1]
+            ends = [end for inner in walk.bodies(stmt) for end in visit(inner, defined | inside)]
+            if isinstance(stmt, (If, Scope)):
+                ends += at_exits.pop(stmt.label, []) if isinstance(stmt, Scope) else []
+                defined = set.intersection(*ends) if ends else defined
+                is_reached &= bool(ends)
+            elif isinstance(stmt, Exit):
+                at_exits.setdefault(stmt.label, []).append(set(defined))
             elif not isinstance(stmt, For):
                 defined |= own
-        return defined
+            is_reached &= not isinstance(stmt, (Exit, Forever))
+        return [defined] * is_reached
 
     visit(body, set())
     return list(found)
@@ -40,13 +48,17 @@ def named_values(body: Body, live_out: Collection[Var]) -> set[Var]:
     return {var for var, count in counts.items() if count == 1} - {*exposed(body), *live_out}
 
 
-def reduction(stmt: Stmt) -> tuple[str, Expr] | None:
+def reduction(stmt: Stmt, allows_checks: bool = False) -> tuple[str, Expr] | None:
     """The operation and the term, if the statement folds a term into its target in a way that
-    may be regrouped. Whether anything else reads the target is for the dependences to say."""
+    may be regrouped. Whether anything else reads the target is for the dependences to say.
+
+    A sum of Python integers counts only where the caller `allows_checks` on its partial sums.
+    """
     if not isinstance(stmt, (Assign, Store)) or not isinstance(stmt.value, Op):
         return None
     name, target, type = stmt.value.name, stmt.target, stmt.value.type
-    if name not in MERGES or (type.kind == "pyint" and name in ("add", "sub", "mul")):
+    may_overflow = type.kind == "pyint" and name in ("add", "sub", "mul")
+    if name not in MERGES or (may_overflow and (not allows_checks or name == "mul")):
         return None
     if type.is_float and name in ("add", "sub", "mul") and not stmt.regroup:
         return None

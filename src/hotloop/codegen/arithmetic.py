@@ -1,5 +1,8 @@
 """LLVM instructions for each operation of the IR."""
 
+from collections.abc import Iterator
+from contextlib import contextmanager
+
 from hotloop.codegen.writer import Value, Writer, literal, llvm_type, type_suffix
 from hotloop.errors import InternalError
 from hotloop.ir.operations import COMPARISONS, EXTREMES, SPECIAL
@@ -9,6 +12,7 @@ _FLOAT_INSTRUCTIONS = {"add": "fadd", "sub": "fsub", "mul": "fmul", "div": "fdiv
 _FLOAT_INTRINSICS = {"abs": "fabs", "rint": "roundeven"} | {
     name: name for name in ("fma", "sqrt", "floor", "ceil", "trunc", "copysign")
 }
+_OUT_OF_BOUNDS = "index {} is out of bounds for axis {} with size {}"
 
 
 def special_symbol(name: str, type: Type) -> str:
@@ -126,13 +130,35 @@ def _integer(out: Writer, name: str, args: list[Value]) -> Value:
         low, high = limits.get(name, (-(2**63 // number), high // number))
         outside = binary(out, "or", compare(out, "lt", value, low), compare(out, "gt", value, high))
         _refuse_overflow(out, outside)
+    elif type.kind == "pyint" and name == "mul" and type.lanes > 1:
+        # The exact test takes one lane at a time, and factors of 32 bits do not need it.
+        sizes = binary(out, "or", *(binary(out, "add", arg, 2**31) for arg in args))
+        with _rarely(out, compare(out, "ne", binary(out, "lshr", sizes, 32), 0)):
+            _checked(out, name, args)
     elif type.kind == "pyint" and name in ("add", "sub", "mul"):
-        pair = f"{{{llvm_type(type)}, {llvm_type(BOOL.vector(type.lanes))}}}"
-        intrinsic = f"llvm.s{name}.with.overflow.{type_suffix(type)}"
-        both = out.pure(out.declare(intrinsic, pair, args), type).text
-        _refuse_overflow(out, out.pure(f"extractvalue {pair} {both}, 1", BOOL.vector(type.lanes)))
-        return out.pure(f"extractvalue {pair} {both}, 0", type)
+        return _checked(out, name, args)
     return binary(out, name, *args)
+
+
+def _checked(out: Writer, name: str, args: list[Value]) -> Value:
+    type = args[0].type
+    pair = f"{{{llvm_type(type)}, {llvm_type(BOOL.vector(type.lanes))}}}"
+    intrinsic = f"llvm.s{name}.with.overflow.{type_suffix(type)}"
+    both = out.pure(out.declare(intrinsic, pair, args), type).text
+    _refuse_overflow(out, out.pure(f"extractvalue {pair} {both}, 1", BOOL.vector(type.lanes)))
+    return out.pure(f"extractvalue {pair} {both}, 0", type)
+
+
+@contextmanager
+def _rarely(out: Writer, lanes: Value) -> Iterator[None]:
+    """For code that runs only if some lane is true."""
+    rare, done = out.fresh("rare"), out.fresh("usual")
+    out.branch(binary(out, "xor", _any(out, [lanes], BOOL), 1), done, rare, likely=True)
+    out.begin(rare)
+    with out.conditional():
+        yield
+    out.jump(done)
+    out.begin(done)
 
 
 def _positive_constant(name: str, args: list[Value]) -> tuple[Value, int] | None:
@@ -191,10 +217,13 @@ def _shift(out: Writer, name: str, a: Value, count: Value) -> Value:
 def _index(out: Writer, args: list[Value], result: Type) -> Value:
     """One unsigned comparison passes the usual index; a negative one takes the side road."""
     index, size, axis = args
-    may_wrap = int(axis.text) >= 0
+    number = int(axis.text.removesuffix(")").split()[-1])
+    may_wrap, axis = number >= 0, literal(max(number, ~number), I64)
     key = f"index {index} {size} {may_wrap}"
     if known := out.recall(key):
         return known
+    if result.lanes > 1:
+        return out.remember(key, _indices(out, index, size, axis, may_wrap))
     inside = out.pure(f"icmp ult {index}, {size.text}", BOOL)
     before, wrap, done = out.block, out.fresh("wrap"), out.fresh("indexed")
     out.branch(inside, done, wrap, likely=True)
@@ -205,17 +234,36 @@ def _index(out: Writer, args: list[Value], result: Type) -> Value:
     is_near = out.effect(f"icmp ugt {index}, {too_low.text}", BOOL)
     is_negative = out.effect(f"icmp slt {index}, 0", BOOL)  # implied, but LLVM can often refute it
     if not may_wrap:
-        axis, is_near = axis._replace(text=str(~int(axis.text))), is_near._replace(text="false")
+        is_near = is_near._replace(text="false")
     out.branch(out.effect(f"and {is_near}, {is_negative.text}", BOOL), wraps, refused, likely=True)
     out.begin(wraps)
     wrapped = out.effect(f"add {index}, {size.text}", I64)
     out.jump(done)
     out.begin(refused)
-    message = "index {} is out of bounds for axis {} with size {}"
-    out.jump(out.failure("IndexError", message, (index, axis, size)))
+    out.jump(out.failure("IndexError", _OUT_OF_BOUNDS, (index, axis, size)))
     out.begin(done)
     merged = f"phi i64 [{index.text}, %{before}], [{wrapped.text}, %{wraps}]"
     return out.remember(key, out.effect(merged, result))
+
+
+def _indices(out: Writer, index: Value, size: Value, axis: Value, may_wrap: bool) -> Value:
+    """A vector of them. The error names one of those that are out of range."""
+    wrapped = index
+    if may_wrap:
+        wrapped = select(out, compare(out, "lt", index, 0), binary(out, "add", index, size), index)
+    outside = out.pure(f"icmp uge {wrapped}, {size.text}", BOOL.vector(index.type.lanes))
+    with _rarely(out, outside):
+        named, limit = (_greatest(out, [outside, each], I64) for each in (index, size))
+        failure = out.failure("IndexError", _OUT_OF_BOUNDS, (named, axis, limit))
+        out.require(literal(0, BOOL), failure)
+    return wrapped
+
+
+def _greatest(out: Writer, args: list[Value], result: Type) -> Value:
+    mask, values = args
+    live = select(out, mask, values, literal(-(2**63), values.type))
+    name = f"llvm.vector.reduce.smax.{type_suffix(values.type)}"
+    return out.pure(out.declare(name, "i64", [live]), result)
 
 
 def _shuffle(out: Writer, args: list[Value], result: Type) -> Value:
@@ -269,4 +317,5 @@ _STRUCTURAL = {
     "shuffle": _shuffle,
     "usually": _any,  # of one lane
     "any": _any,
+    "greatest": _greatest,
 }

@@ -5,10 +5,12 @@ from dataclasses import replace
 
 from hotloop.codegen import arithmetic, traits
 from hotloop.codegen.aliasing import Aliasing
+from hotloop.codegen.blocks import SMALL_BLOCK_BYTES, with_small_blocks_on_stack
 from hotloop.codegen.expressions import address, evaluate, store
 from hotloop.codegen.objects import NEEDS_FEW_PASSES
 from hotloop.codegen.writer import Module, Value, Writer, literal, llvm_type
 from hotloop.ir import services, walk
+from hotloop.ir.build import integer_value
 from hotloop.ir.nodes import (
     Allocate,
     Assign,
@@ -34,9 +36,17 @@ from hotloop.ir.types import BOOL, I32, I64, POINTER, U8, Type
 ENTRY_SYMBOL = "hotloop_run"
 MAX_RECURSION_DEPTH = 1000  # as Python's default
 VISITS_PER_LOOKUP = 16  # of a site within a loop, while its key stays the same
+LIGHT_LOOP_COPIES = 4
 MAX_INLINED_SPECIALS = 4  # calls to one special function; beyond that the code grows too long
 # Without the width, LLVM halves 512-bit vectors on some Intel CPUs.
 ATTRIBUTES = 'nounwind "min-legal-vector-width"="512"'
+# The wrapper saves the registers, so that a loop need keep nothing in memory for its sake.
+POLLING = """@hotloop_attention = external global i32
+declare i32 @hotloop_poll(ptr) nounwind cold
+define internal preserve_mostcc i32 @hotloop.poll(ptr %context) noinline nounwind cold {
+  %status = call i32 @hotloop_poll(ptr %context)
+  ret i32 %status
+}"""
 
 
 def module_text(
@@ -84,7 +94,7 @@ class _Emitter:
 
     def entry(self, function: Function) -> None:
         self.unpack("%frame", function.params)
-        self.body(function.body)
+        self.body(with_small_blocks_on_stack(function.body))
         self.pack("%frame", function.results, len(function.params))
         self.succeed(f"i32 @{ENTRY_SYMBOL}(ptr noalias %frame, ptr %context)")
 
@@ -103,7 +113,7 @@ class _Emitter:
         result = self.out.read(function.results[0])
         self.out.line(f"ret {result}")
         header = f"{llvm_type(result.type)} {arithmetic.special_symbol(name, result.type)}"
-        hint = "alwaysinline" if inlined else "noinline"
+        hint = "alwaysinline" if inlined else "noinline speculatable willreturn memory(none)"
         self.out.finish(f"internal {header}({params}) {hint} {ATTRIBUTES}", returns_status=False)
 
     def succeed(self, header: str) -> None:
@@ -146,7 +156,7 @@ class _Emitter:
                 condition = evaluate(out, stmt.condition)
                 self.branches(condition, stmt.then, stmt.otherwise, traits.is_rare(stmt))
             case For(independent=True):
-                self.parallel_loop(ParallelFor(stmt.var, stmt.stop, stmt.body))
+                self.parallel_loop(ParallelFor(stmt.var, stmt.stop, stmt.body), holds_regions=True)
             case For():
                 self.counted_loop(stmt)
             case Forever():
@@ -240,7 +250,11 @@ class _Emitter:
         out.begin(latch)
         out.line(f"{following} = add nsw {counter}, {loop.step}")
         goes_on = out.effect(f"icmp slt i64 {following}, {stop.text}", BOOL)
-        hint = f", !llvm.loop {out.module.unrolling()}" if traits.is_worth_unrolling(loop) else ""
+        hint = ""
+        if traits.is_worth_unrolling(loop):
+            hint = f", !llvm.loop {out.module.unrolling()}"
+        elif traits.is_light(loop) and traits.ends_soon(loop):
+            hint = f", !llvm.loop {out.module.unrolling(LIGHT_LOOP_COPIES)}"
         out.line(f"br {goes_on}, label %{top}, label %{done}{hint}")
         self.join(done, loop.body)
 
@@ -262,14 +276,14 @@ class _Emitter:
         if not self.polls:
             return
         out = self.out
-        out.module.declarations["attention"] = "@hotloop_attention = external global i32"
+        out.module.declarations["attention"] = POLLING
         # An atomic load would stop LLVM from moving any array's access across it.
         scopes = out.module.scopes(None)
         flag = out.effect(f"load volatile i32, ptr @hotloop_attention, align 4{scopes}", I32)
         attend, done = out.fresh("attend"), out.fresh("attended")
         out.branch(out.effect(f"icmp eq {flag}, 0", BOOL), done, attend, likely=True)
         out.begin(attend)
-        out.require_ok(out.service("poll", "i32") + scopes)
+        out.require_ok(f"call preserve_mostcc i32 @hotloop.poll(ptr %context){scopes}")
         out.jump(done)
         out.begin(done)
 
@@ -287,7 +301,8 @@ class _Emitter:
         elif stmt.place == "scratch":
             data = self.pointer_or_fail(out.service("scratch", "ptr", size))
         else:
-            data = Value(out.stack(int(size.text), 16), POINTER)
+            room_bytes = integer_value(stmt.size_bytes) or SMALL_BLOCK_BYTES
+            data = Value(out.stack(room_bytes, 64 if room_bytes > 512 else 16), POINTER)
         if stmt.zeroed and stmt.place != "heap":
             out.line(out.declare("llvm.memset.p0.i64", "void", (data, "i8 0", size, "i1 false")))
         out.write(stmt.array.data, data)
@@ -312,7 +327,8 @@ class _Emitter:
             out.require_ok(f"call i32 {_symbol(stmt.function)}({texts})")
             self.unpack(frame, stmt.results)
 
-    def parallel_loop(self, loop: ParallelFor) -> None:
+    def parallel_loop(self, loop: ParallelFor, holds_regions: bool = False) -> None:
+        """A lone task that holds regions is a plain call, which leaves the threads to them."""
         out = self.out
         shared = [var for var in walk.variables_read(loop.body) if var in out.assigned]
         shared = [var for var in shared if var != loop.var and var.type.lanes == 1]
@@ -325,7 +341,16 @@ class _Emitter:
         frame = out.stack(8 * len(shared))
         self.pack(frame, shared)
         tasks = evaluate(out, loop.tasks)
+        alone, several, done = out.fresh("alone"), out.fresh("several"), out.fresh("endtasks")
+        if holds_regions:
+            out.branch(arithmetic.compare(out, "eq", tasks, 1), alone, several)
+            out.begin(alone)
+            out.require_ok(f"call i32 {name}(ptr {frame}, ptr %context, i64 0)")
+            out.jump(done)
+            out.begin(several)
         out.require_ok(out.service("parallel_for", "i32", f"ptr {name}", f"ptr {frame}", tasks))
+        out.jump(done)
+        out.begin(done)
 
     def words(self, values: Sequence[Value]) -> str:
         """A pointer to the values, side by side."""

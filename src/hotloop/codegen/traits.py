@@ -20,6 +20,7 @@ from hotloop.ir.nodes import (
 MAX_UNPOLLED_TRIPS = 1024
 MAX_UNROLLED_TRIPS = 8
 MAX_UNROLLED_STATEMENTS = 48  # over all the copies
+MAX_LIGHT_OPERATIONS = 10
 MAX_SELECTED_OPERATIONS = 6  # in both arms together
 _ONE_CYCLE_OR_SO = frozenset({"add", "sub", "mul", "neg", "and", "or", "xor", "shr", "min", "max"})
 
@@ -77,6 +78,15 @@ def is_worth_unrolling(loop: For) -> bool:
     if trips is None or not 1 < trips <= MAX_UNROLLED_TRIPS or not _is_innermost(loop):
         return False
     return trips * sum(1 for _ in walk.statements(loop.body)) <= MAX_UNROLLED_STATEMENTS
+
+
+def is_light(loop: For) -> bool:
+    """Whether counting is much of a scalar loop's work, so that unrolling it a little pays."""
+    if loop.step > 1 or _trips(loop) is not None or not _is_innermost(loop):
+        return False
+    parts = {part for part in walk.all_expressions(loop.body) if isinstance(part, (Op, Load))}
+    work = [part for part in parts if isinstance(part, Load) or part.name != "cast"]
+    return len(work) <= MAX_LIGHT_OPERATIONS and all(part.type.lanes == 1 for part in work)
 
 
 def ends_soon(loop: For) -> bool:

@@ -75,10 +75,11 @@ class Module:
             self.declarations[name] = f'{name} = private constant [{len(data)} x i8] c"{escaped}"'
         return self._strings[text]
 
-    def unrolling(self) -> str:
-        """New loop metadata that asks for a copy of the body for each iteration."""
+    def unrolling(self, copies: int | None = None) -> str:
+        """New loop metadata that asks for so many copies of the body, or one for each iteration."""
+        wish = f'count", i32 {copies}' if copies else 'full"'
         name = f"!{FIRST_LOOP_METADATA + len(self.declarations)}"
-        self.declarations[name] = f'{name} = distinct !{{{name}, !{{!"llvm.loop.unroll.full"}}}}'
+        self.declarations[name] = f'{name} = distinct !{{{name}, !{{!"llvm.loop.unroll.{wish}}}}}'
         return name
 
     def text(self) -> str:
@@ -155,7 +156,7 @@ class Writer:
         return self.pure(call, type)
 
     def service(self, name: str, result: str, *args: object) -> str:
-        cold = " cold" if name in ("fail", "poll") else ""
+        cold = " cold" if name == "fail" else ""
         return self.declare(f"hotloop_{name}", result, ("ptr %context", *args), "nounwind" + cold)
 
     def stack(self, size_bytes: int, alignment: int = 8) -> str:

@@ -87,9 +87,15 @@ def _fold(name: str, args: tuple[Expr, ...], result: Type) -> Expr | None:
 def may_raise(expr: Expr) -> bool:
     """Whether evaluating `expr` can end in an exception."""
     if isinstance(expr, Op):
-        overflows = expr.type.kind == "pyint" and expr.name in OVERFLOWING
-        return overflows or expr.name == "index" or any(map(may_raise, expr.args))
+        return is_checked(expr) or any(map(may_raise, expr.args))
     return isinstance(expr, Load) and any(map(may_raise, expr.indices))
+
+
+def is_checked(expr: Expr) -> bool:
+    """Whether it is an operation that can itself raise."""
+    return isinstance(expr, Op) and (
+        expr.name == "index" or (expr.type.kind == "pyint" and expr.name in OVERFLOWING)
+    )
 
 
 def add(a: Operand, b: Operand) -> Expr:

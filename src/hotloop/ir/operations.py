@@ -46,6 +46,7 @@ OTHER = frozenset(
         "shuffle",  # (a, b, constant lanes of a followed by b); one lane gives a scalar
         "usually",  # (bool): itself; a report takes it to be true
         "any",  # (vector of bool): one bool
+        "greatest",  # (vector of bool, vector of int64): the greatest of the lanes that are true
         "pack",  # (two or four narrow integers): the int32 word that holds them, the first lowest
         "widen_pair",  # (two bytes as a 16-bit integer of their signedness): a word of two int16
     }

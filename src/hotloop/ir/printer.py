@@ -106,7 +106,8 @@ def _lines(stmt: Stmt) -> Iterator[str]:
                 [stmt.stop] if (stmt.start, stmt.step) == (ZERO, 1) else [stmt.start, stmt.stop]
             )
             step = f", {stmt.step}" if stmt.step != 1 else ""
-            yield f"for {expression(stmt.var)} in range({_listed(bounds)}{step}):"
+            manner = "parallel" if stmt.independent else "range"
+            yield f"for {expression(stmt.var)} in {manner}({_listed(bounds)}{step}):"
             yield from _block(stmt.body)
         case ParallelFor():
             yield f"for {expression(stmt.var)} in parallel({expression(stmt.tasks)}):"

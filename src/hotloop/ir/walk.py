@@ -254,3 +254,8 @@ def renamed(body: Body, names: Mapping[Var, Var], arrays: Mapping[Array, Array])
 def count_reads(body: Iterable[Stmt]) -> Counter[Var]:
     """How many statements read each variable."""
     return Counter(var for stmt in statements(body) for var in variables(*expressions(stmt)))
+
+
+def is_check(stmt: Stmt) -> bool:
+    """Whether all that it can do is raise."""
+    return all(isinstance(inner, (If, Raise)) for inner in statements((stmt,)))

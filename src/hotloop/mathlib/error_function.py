@@ -1,9 +1,11 @@
 """The error function and its complement."""
 
+from contextlib import nullcontext
+
 from hotloop.mathlib.exponential import exp_parts
 from hotloop.mathlib.floats import at_most, leading_polynomial, mul_add, scaled, with_sign_of
 from hotloop.mathlib.pairs import cancelling_mul_add, exact_product, exact_sum, ordered_sum
-from hotloop.mathlib.tracing import Value, select
+from hotloop.mathlib.tracing import Value, if_any, select
 
 # From these sizes on, erf rounds to one and erfc to zero.
 _ERF_LIMIT = {32: 4.0, 64: 6.0}
@@ -12,9 +14,11 @@ _ERFC_LIMIT = {32: 10.5, 64: 28.0}
 
 def erf(x: Value) -> Value:
     size = at_most(abs(x), _ERF_LIMIT[x.format.bits])
-    near_zero = mul_add(size, leading_polynomial(size * size, "erf"), size)
-    _, scale, p = exp_parts(leading_polynomial(size - 1, "log_erfc"))
-    return with_sign_of(select(size < 1, near_zero, 1 - mul_add(scale, p, scale)), x)
+    result, is_far = mul_add(size, leading_polynomial(size * size, "erf"), size), size >= 1
+    with if_any(is_far) if x.type.lanes == 1 else nullcontext():
+        _, scale, p = exp_parts(leading_polynomial(size - 1, "log_erfc"))
+        result.patch(is_far, 1 - mul_add(scale, p, scale))
+    return with_sign_of(result, x)
 
 
 def erfc(x: Value) -> Value:

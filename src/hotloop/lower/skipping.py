@@ -1,0 +1,117 @@
+"""Lets a serial loop skip, several vectors at a time, the iterations that would change nothing.
+
+Such is a search for the best item so far. While no iteration acts, all see the same state.
+"""
+
+from dataclasses import replace
+from itertools import islice
+
+from hotloop.analysis.affine import Affine, parse
+from hotloop.analysis.conditions import compares_positions
+from hotloop.ir import build, walk
+from hotloop.ir.nodes import Assign, Body, Expr, For, If, Load, Op, Stmt, Var
+from hotloop.ir.operations import SPECIAL
+from hotloop.ir.types import BOOL, I64
+from hotloop.lower.lookahead import SerialLoop, may_guard_loads
+from hotloop.lower.spread import Extent, Spreader, Tiles
+from hotloop.plan.tree import MAX_INTERLEAVED_STEP, Step
+
+SKIPPED_AT_ONCE = 16
+MAX_TEST_NODES = 100
+
+Values = dict[Var, Expr]
+
+
+def with_skips(loop: SerialLoop) -> Body | None:
+    source, search = loop.source, _Search(loop)
+    search.follow(source.body, build.TRUE, {})
+    test = build.any_of(search.acting)
+    moving = [
+        part
+        for part in walk.subexpressions(test)
+        if isinstance(part, Load) and source.var in walk.variables(part)
+    ]
+    if not moving or loop.is_shorter_than(SKIPPED_AT_ONCE):
+        return None
+
+    first, stop = Var(f"{loop.name} first", I64), Var(f"{loop.name} stop", I64)
+    lanes = min(loop.lanes([test]), SKIPPED_AT_ONCE)
+    extent = Extent(Affine.of(first), Step(SKIPPED_AT_ONCE // lanes, lanes))
+    tiles, code = Tiles({}, loop.analysed, {source.var: extent}), list[Stmt]()
+    spreader = Spreader(tiles, code)
+    steps = (spreader.step_elements(load, source.var) for load in moving)
+    if not all(step and -1 <= step <= MAX_INTERLEAVED_STEP for step in steps):
+        return None
+    anywhere = build.any_of(spreader.value(test, copy) for copy in tiles.copies({source.var}))
+    acts = Var(f"{loop.name} acts", BOOL)
+    code.append(Assign(Var("acts", BOOL), Op("any", (anywhere,), BOOL)))
+    whole = build.add(first, SKIPPED_AT_ONCE)
+    block = (
+        Assign(stop, build.op("min", whole, source.stop)),
+        If(
+            build.op("eq", stop, whole),
+            loop.with_own_names(tuple(code)),
+            (Assign(acts, build.TRUE),),
+        ),
+        If(acts, (replace(source, start=first, stop=stop, brief=True),)),
+    )
+    return (For(first, source.start, source.stop, block, SKIPPED_AT_ONCE, at=source.at),)
+
+
+class _Search:
+    """Collects the conditions on which an iteration acts, in terms of the state before it."""
+
+    def __init__(self, loop: SerialLoop) -> None:
+        self.loop = loop
+        self.acting: list[Expr] = []
+        self._may_load = True
+
+    def follow(self, body: Body, path: Expr, values: Values) -> None:
+        """`values` has the temporaries. Whatever it cannot follow counts as acting."""
+        for stmt in body:
+            is_temporary = isinstance(stmt, Assign) and stmt.target not in self.loop.carried
+            value = None
+            if is_temporary or isinstance(stmt, If):
+                value = self._known(walk.expressions(stmt)[0], path, values)
+            if value is None:
+                self.acting.append(path)
+                self._may_load &= not may_guard_loads(stmt)
+                return
+            if isinstance(stmt, Assign):
+                values[stmt.target] = value
+                continue
+            outcomes = [dict(values), dict(values)]
+            sides = (value, build.op("not", value))
+            for arm, side, outcome in zip(walk.bodies(stmt), sides, outcomes, strict=True):
+                self.follow(arm, build.op("and", path, side), outcome)
+            for var in {**outcomes[0], **outcomes[1]}:
+                taken, other = (outcome.get(var) for outcome in outcomes)
+                one, other = taken or other or var, other or taken or var
+                values[var] = one if one == other else build.select(value, one, other)
+
+    def _known(self, original: Expr, path: Expr, values: Values) -> Expr | None:
+        """The expression, if it is safe and cheap to evaluate for every lane."""
+        loop, expr = self.loop, walk.substitution(values)(original)
+        parts = list(islice(walk.subexpressions(expr), MAX_TEST_NODES))
+        if len(parts) == MAX_TEST_NODES:
+            return None
+        is_sure = path == build.TRUE and not self.acting
+        is_vouched_for = self._may_load and not any(
+            map(compares_positions, walk.subexpressions(path))
+        )
+        earlier = set(walk.subexpressions(*values.values()))
+        for part in parts:
+            moves = loop.source.var in walk.variables(part)
+            if isinstance(part, Op) and part.name in SPECIAL:
+                return None
+            if part in earlier:
+                continue
+            if (moves or not is_sure) and build.is_checked(part):
+                return None
+            if isinstance(part, Load) and (moves or not is_sure):
+                is_analysed = all(parse(index, loop.analysed) for index in part.indices)
+                if not loop.has_fixed_course(part) or not (is_sure or is_vouched_for):
+                    return None
+                if not is_sure and not is_analysed:
+                    return None
+        return expr
