@@ -11,6 +11,7 @@ from hotloop.analysis.affine import Affine
 from hotloop.analysis.dependences import Dependence
 from hotloop.analysis.normalise import Normalised, normalise
 from hotloop.analysis.records import record_length, record_lengths, with_record_lengths
+from hotloop.analysis.registers import with_small_arrays_in_variables
 from hotloop.analysis.statements import Statement, extract, split_at_pivots
 from hotloop.analysis.temporaries import Temporary, local_arrays, without_allocations
 from hotloop.analysis.words import with_word_loads
@@ -93,6 +94,17 @@ class Region:
         return record_lengths(self.general.body, self.general.symbols)
 
     @cached_property
+    def _remade(self) -> list[Array]:
+        """The temporaries that a loop makes in each iteration."""
+        return [array for array, temporary in self.temporaries.items() if temporary.loops]
+
+    @cached_property
+    def _short_sizes(self) -> list[Var]:
+        """Where these are small, such temporaries are kept in variables."""
+        sizes = walk.variables(*(size for array in self._remade for size in array.shape))
+        return [var for var in sizes if var in self.general.symbols.definitions]
+
+    @cached_property
     def key_prelude(self) -> Body:
         """Sets the variables of the trip counts and the multipliers."""
         lengths = (Assign(var, record_length(array)) for var, array in self._record_lengths.items())
@@ -101,8 +113,8 @@ class Region:
     @cached_property
     def multipliers(self) -> tuple[Affine, ...]:
         """The values that are compiled in when they are small."""
-        scales = (*self.general.symbols.multipliers, *self._record_lengths)
-        return (*map(Affine.of, scales), *self.sizes.gaps)
+        scales = (*self.general.symbols.multipliers, *self._record_lengths, *self._short_sizes)
+        return (*map(Affine.of, dict.fromkeys(scales)), *self.sizes.gaps)
 
     def nest(self, values: Sequence[int | None]) -> Nest:
         """The analysis for calls on which the multipliers have these values."""
@@ -126,7 +138,7 @@ class Region:
         extents = tuple(extent.substituted(known) for extent in self.sizes.extents)
         typical = sizes.sample(((e, sizes.TYPICAL_EXTENT) for e in extents), symbols, shapes)
         hazards = checks.Hazards(symbols, tuple(extent - 1 for extent in extents if extent.terms))
-        if any(temporary.loops for temporary in self.temporaries.values()):
+        if self._remade:
             # A loop that never runs must not ask for its temporaries' memory.
             hazards.found.update({(-extent,): None for extent in extents})
         for clamp in form.clamps:
@@ -134,6 +146,7 @@ class Region:
         body = walk.rewrite(form.body, affine.substitution(known))
         body = with_record_lengths(body, self._record_lengths, known)
         body = checks.remove_checks(body, form.symbols, hazards, typical)
+        body = with_small_arrays_in_variables(body, self._remade, form.live_out, known)
         body = scalars.without_dead_assignments(body, form.live_out)
         statements, found = _with_true_reductions(
             split_at_pivots(extract(with_word_loads(body), form.symbols, form.live_out))

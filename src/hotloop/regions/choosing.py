@@ -16,14 +16,16 @@ from hotloop.ir.nodes import (
     Body,
     Call,
     For,
+    Forever,
     Function,
     If,
     Load,
+    Scope,
     Stmt,
     Store,
     Var,
 )
-from hotloop.regions import hoisting
+from hotloop.regions import hoisting, tasks
 from hotloop.schedule.groups import Group, distributed
 
 # The dependence test takes time for each pair of a store and an access to the same array. Beyond
@@ -46,6 +48,7 @@ class Chooser:
         everything = list(walk.statements(function.body))
         self._reads = walk.count_reads(function.body)
         self._reads.update(function.results)
+        self._releases = walk.count_reads(filter(is_release, everything))
         named = scalars.named_values(function.body, function.params)
         counters = {stmt.var for stmt in everything if isinstance(stmt, For)}
         unsteady = set(walk.variables_set(function.body)) - named - counters
@@ -73,11 +76,16 @@ class Chooser:
             if choice.region.is_regular and not is_mixed:
                 return choice
             if len(loops) == 1:
-                return choice if not is_mixed and _can_thread(choice.region) else None
+                if is_mixed or (_has_plain_inner_loop(loops[0]) and self.independence(loops[0])):
+                    return None
+                return choice if _can_thread(choice.region) else None
             regular = len(list(takewhile(choice.region.is_regular_loop, loops)))
             wanted = min(max(regular, 1), len(loops) - 1)
             runs = [run for run in runs if sum(isinstance(s, For) for s in run.loops) <= wanted]
         return None
+
+    def independence(self, loop: For) -> tasks.Independence | None:
+        return tasks.independence(loop, self._reads, self._releases)
 
     def _read_elsewhere(self, body: Body) -> set[Var]:
         inside = walk.count_reads(body)
@@ -167,6 +175,22 @@ def _look_aliased(a: Array, b: Array) -> bool:
         if a.span_bytes[1] <= b.span_bytes[0] or b.span_bytes[1] <= a.span_bytes[0]:
             return False
     return a.storage == b.storage
+
+
+def _has_plain_inner_loop(outer: For) -> bool:
+    """Whether some innermost loop follows no data, so that it gains from being a region."""
+    if any(isinstance(stmt, Scope) for stmt in walk.statements(outer.body)):
+        return False
+    for loop in (stmt for stmt in walk.statements(outer.body) if isinstance(stmt, For)):
+        if not any(isinstance(stmt, (For, Forever, Scope)) for stmt in walk.statements(loop.body)):
+            changing = set(walk.variables_set(loop.body))
+            loads = [e for e in walk.all_expressions(loop.body) if isinstance(e, Load)]
+            moving = [i for e in loads for i in e.indices if loop.var in walk.variables(i)]
+            parts = walk.subexpressions(*moving)
+            indices = walk.variables(*(index for load in loads for index in load.indices))
+            if moving and changing.isdisjoint(indices) and not any(type(p) is Load for p in parts):
+                return True
+    return False
 
 
 def _can_thread(region: Region) -> bool:

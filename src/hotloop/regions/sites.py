@@ -5,35 +5,31 @@ different plan. Its loops as written, with every check, are the fallback.
 """
 
 from dataclasses import dataclass, field, replace
-from functools import partial
 
 from hotloop.analysis import scalars
 from hotloop.analysis.region import Region
+from hotloop.analysis.registers import with_small_arrays_in_variables
+from hotloop.analysis.temporaries import local_arrays
 from hotloop.ir import build, walk
 from hotloop.ir.nodes import (
     Allocate,
     Body,
-    Decline,
     Expr,
     For,
     Forever,
     Function,
-    Op,
     RunVariant,
     Stmt,
 )
-from hotloop.ir.operations import SPECIAL
-from hotloop.lower.variant import lower
 from hotloop.machine.description import Machine
-from hotloop.plan.tree import Tile, nodes
 from hotloop.regions.choosing import Chooser
 from hotloop.regions.hoisting import with_invariants_hoisted
 from hotloop.regions.rotation import without_rotations
-from hotloop.schedule.search import schedule
-from hotloop.signature import SiteKey, SiteShape, size_class
+from hotloop.regions.shortcuts import shortcut
+from hotloop.regions.tasks import in_tasks
+from hotloop.signature import SiteShape
 
 MIN_ITERATIONS = 24  # a region that is known to have fewer is not worth compiling twice
-MIN_SHORTCUT_ITERATIONS, MAX_SHORTCUT_ITERATIONS = 7, 512
 MIN_INNER_ITERATIONS = 17  # an inner region with fewer runs in place, sooner than a variant would
 MANY_REGIONS = 8
 
@@ -59,15 +55,17 @@ class Sites:
     loops_outside: bool = False
 
     def outline(self, function: Function, is_called_once: bool) -> Function:
-        body = without_rotations(function.body, function.results)
+        arrays = local_arrays(function.body, function.results)
+        body = with_small_arrays_in_variables(function.body, arrays, function.results, {})
+        body = without_rotations(body, function.results)
         function = replace(function, body=with_invariants_hoisted(body, function.results))
-        body = self._body(function.body, Chooser(function), not is_called_once)
+        body = self._body(function.body, Chooser(function), not is_called_once, True)
         regions = {site.region for site in self.sites}
         for region in regions:
             region.is_one_of_many = len(regions) >= MANY_REGIONS
         return replace(function, body=body)
 
-    def _body(self, body: Body, chooser: Chooser, repeats: bool) -> Body:
+    def _body(self, body: Body, chooser: Chooser, repeats: bool, may_thread: bool) -> Body:
         code: list[Stmt] = []
         while body:
             stmt = body[0]
@@ -75,12 +73,23 @@ class Sites:
             if choice:
                 code += (*choice.ahead, *self._call(choice.region, repeats), *choice.behind)
             else:
-                loops = isinstance(stmt, (For, Forever))
-                self.loops_outside |= loops
-                inner = partial(self._body, chooser=chooser, repeats=repeats or loops)
-                code.append(walk.map_bodies(stmt, inner))
+                code += self._around_regions(stmt, chooser, repeats, may_thread)
             body = body[choice.length if choice else 1 :]
         return tuple(code)
+
+    def _around_regions(
+        self, stmt: Stmt, chooser: Chooser, repeats: bool, may_thread: bool
+    ) -> Body:
+        loops = [s for s in walk.statements((stmt,)) if isinstance(s, (For, Forever))]
+        is_loop = isinstance(stmt, (For, Forever))
+        self.loops_outside |= is_loop
+        found = None
+        if isinstance(stmt, For) and may_thread and (loops[1:] or not repeats):
+            found = chooser.independence(stmt)
+        is_threaded = bool(found) or (isinstance(stmt, For) and stmt.independent)
+        repeats, may_thread = repeats or is_loop, may_thread and not is_threaded
+        stmt = walk.map_bodies(stmt, lambda body: self._body(body, chooser, repeats, may_thread))
+        return in_tasks(stmt, found) if found and isinstance(stmt, For) else (stmt,)
 
     def _call(self, region: Region, repeats: bool) -> Body:
         iterations = region.sizes.iterations
@@ -94,39 +103,11 @@ class Sites:
         run = self._run(Site(region, repeats=repeats), key, fallback)
         call: Body = (run,)
         if repeats:
-            run = replace(run, shortcut=self._shortcut(region))
-            least = MIN_SHORTCUT_ITERATIONS if run.shortcut else MIN_INNER_ITERATIONS
-            call = build.when(build.op("ge", iterations, least), (run,), region.body)
+            run = replace(run, shortcut=shortcut(region, self.machine))
+            is_long = build.op("ge", iterations, MIN_INNER_ITERATIONS)
+            call = (run,) if run.shortcut else build.when(is_long, (run,), region.body)
         needed = walk.variables(*key, iterations)
         return (*scalars.without_dead_assignments(region.key_prelude, needed), *call)
-
-    def _shortcut(self, region: Region) -> Body:
-        """A single inner loop is often over sooner than a variant can be called."""
-        loops = [stmt for stmt in walk.statements(region.body) if isinstance(stmt, For)]
-        if len(loops) > 1 or not region.is_regular or len(region.sizes.extents) != 1:
-            return ()
-        usual = [1] * (len(region.multipliers) - len(region.sizes.gaps)) + [0] * len(
-            region.sizes.gaps
-        )
-        if region.key_prelude != region.general.prelude:
-            return ()  # a record's length has no usual value
-        nest = region.nest(usual)
-        work = (part for s in nest.statements for part in walk.all_expressions(s.body))
-        if region.temporaries or any(
-            isinstance(part, Op) and part.name in SPECIAL for part in work
-        ):
-            return ()
-        plan = schedule(
-            nest, SiteKey((size_class(MAX_SHORTCUT_ITERATIONS // 8),)), self.machine
-        ).plan
-        if not any(isinstance(node, Tile) for node in nodes(plan)):
-            return ()
-        differences = (
-            build.op("ne", m.expr(), v) for m, v in zip(region.multipliers, usual, strict=True)
-        )
-        is_long = build.op("gt", region.sizes.iterations, MAX_SHORTCUT_ITERATIONS)
-        unusual = build.when(build.any_of((is_long, *differences)), (Decline(),))
-        return (*unusual, *lower(nest, plan, {}, self.machine))
 
     def _run(self, site: Site, key: tuple[Expr, ...], fallback: Body) -> RunVariant:
         self.sites.append(site)

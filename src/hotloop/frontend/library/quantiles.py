@@ -5,7 +5,8 @@ from typing import Any
 import numpy as np
 
 from hotloop.frontend.library.lanes import as_vector, lanes, with_axes_kept
-from hotloop.frontend.library.reductions import require_order
+from hotloop.frontend.library.reductions import neutral_extreme, require_order
+from hotloop.frontend.library.sorting import MOST_COUNTED, count_smaller
 from hotloop.frontend.primitives.intrinsics import (
     deliver,
     element,
@@ -33,8 +34,20 @@ def partition(work: Any, low: Any, high: Any, goes_first: Any) -> Any:
     return split
 
 
+def ranked_by_counting(work: Any, count: Any, rank: Any) -> Any:
+    smaller, least = count_smaller(work, count), neutral_extreme(work, np.maximum)
+    lower, upper, limit = least, least, smaller.dtype.type(rank)
+    for n in range(count):
+        value, place = element(work, (n,)), element(smaller, (n,))
+        lower = max(lower, value if place <= limit else least)
+        upper = max(upper, value if place <= limit + 1 else least)
+    return lower, upper
+
+
 def ranked(work: Any, count: Any, rank: Any) -> Any:
     """The values of this rank and the next, or twice the last, among the first `count` numbers."""
+    if count <= MOST_COUNTED:
+        return ranked_by_counting(work, count, rank)
     low, high, seed = np.int64(0), count, np.uint64(count)
     while True:
         # Pivots from scattered places keep ordered and periodic input from being slow.
@@ -62,9 +75,9 @@ def statistics(a: Any, axis: Any, count: Any, dtype: Any, skips_nan: Any, comput
     require_order(a)
     sources = lanes(a, axis)
     result = np.empty((count, *sources.shape[:-1]), dtype)
-    work = np.empty(sources.shape[-1], a.dtype)
 
     def one_lane(at: Any) -> None:
+        work = np.empty(sources.shape[-1], a.dtype)
         source, size = part(sources, at), np.int64(0)
         for n in range(len(work)):
             value = element(source, (n,))

@@ -34,10 +34,8 @@ def extreme_position(a: Any, axis: Any, keepdims: Any, is_no_better: Any) -> Any
         best, found = element(lane, (0,)), 0
         for n in range(len(lane)):
             value = element(lane, (n,))
-            if not is_no_better(value, best):
+            if ~is_no_better(value, best) & (best == best):
                 best, found = value, n
-                if value != value:
-                    break
         return found
 
     return reduce_lanes(a, axis, keepdims, np.int64, search)

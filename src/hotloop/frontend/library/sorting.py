@@ -14,11 +14,12 @@ from hotloop.frontend.primitives.intrinsics import (
     part,
     set_element,
     stored,
+    when_compiling,
     writable,
 )
 from hotloop.frontend.registry import implements
 
-LONGEST_INSERTION_SORT = 96  # beyond this, the radix sort's tables pay for themselves
+MOST_COUNTED = 128  # beyond this, the radix sort's tables pay for themselves
 BUCKETS = 256
 
 
@@ -32,17 +33,39 @@ def sort_key(x: Any) -> Any:
     return -1 if x != x else bits ^ ((bits >> 63) | sign)
 
 
-def insertion_sort(buffers: Any, size: Any) -> None:
-    n = np.int64(1)
+@when_compiling
+def unsigned_like(dtype: Any) -> Any:
+    return np.dtype(f"u{dtype.itemsize}")
+
+
+def count_smaller(keys: Any, size: Any) -> Any:
+    """For each of the first few keys, how many of them are smaller. Vectors do this sooner than
+    branches could sort them."""
+    counts = np.empty(MOST_COUNTED, unsigned_like(keys.dtype))
+    for n in range(size):
+        count = counts.dtype.type(0)
+        for other in range(size):
+            count += element(keys, (other,)) < element(keys, (n,))
+        set_element(counts, (n,), count)
+    return counts
+
+
+def counting_sort(buffers: Any, size: Any) -> Any:
+    """Deals the items to the second halves of the buffers, and gives where those start."""
+    keys = np.empty(MOST_COUNTED, unsigned_like(buffers[0].dtype))
+    ties, n = np.zeros(MOST_COUNTED, np.uint8), np.int64(0)
     while n < size:
-        held, gap = [element(buffer, (n,)) for buffer in buffers], n
-        while gap > 0 and precedes(held[0], element(buffers[0], (gap - 1,))):
-            for buffer in buffers:
-                set_element(buffer, (gap,), element(buffer, (gap - 1,)))
-            gap -= 1
-        for buffer, value in zip(buffers, held, strict=True):
-            set_element(buffer, (gap,), value)
+        set_element(keys, (n,), sort_key(element(buffers[0], (n,))))
         n += 1
+    counts, n = count_smaller(keys, size), np.int64(0)
+    while n < size:
+        smaller = np.int64(element(counts, (n,)))
+        earlier = element(ties, (smaller,))
+        set_element(ties, (smaller,), earlier + 1)
+        for buffer in buffers:
+            set_element(buffer, (size + smaller + earlier,), element(buffer, (n,)))
+        n += 1
+    return size
 
 
 def radix_sort(buffers: Any, size: Any) -> Any:
@@ -88,10 +111,10 @@ def sort_lanes(a: Any, axis: Any, result: Any, gives_order: Any) -> Any:
     require_order(a)
     sources, targets = np.moveaxis(a, axis, -1), np.moveaxis(result, axis, -1)
     size = np.int64(a.shape[axis])
-    keys = np.empty(2 * size, a.dtype)
-    buffers = (keys, np.empty(2 * size, np.int64)) if gives_order else (keys,)
 
     def sort_lane(at: Any) -> None:
+        keys = np.empty(2 * size, a.dtype)
+        buffers = (keys, np.empty(2 * size, np.int64)) if gives_order else (keys,)
         source, target = part(sources, at), part(targets, at)
         n, start, falls = np.int64(0), np.int64(0), np.int64(0)
         while n < size:
@@ -103,10 +126,10 @@ def sort_lanes(a: Any, axis: Any, result: Any, gives_order: Any) -> Any:
         step = np.int64(1)
         if falls == size - 1:
             start, step = size - 1, -step
-        elif falls > 0 and size > LONGEST_INSERTION_SORT:
+        elif falls > 0 and size > MOST_COUNTED:
             start = radix_sort(buffers, size)
         elif falls > 0:
-            insertion_sort(buffers, size)
+            start = counting_sort(buffers, size)
         while n > 0:
             n -= 1
             set_element(target, (n,), element(buffers[-1], (start + n * step,)))
