@@ -4,7 +4,7 @@
 
 The CSV has a row for each district, with its state and two parties' votes. Without a file it makes
 up its own. The state is compared with delegations drawn from all districts, and with its own votes
-scattered at random over its voters.
+scattered at random over its voters. It needs `pip install "hotloop[examples]"`.
 """
 
 import argparse
@@ -51,8 +51,9 @@ def draw_delegations(rng, districts, seats, count):
 
 def read_votes(source, party, rival):
     """Each district's state, votes for the party, and turnout."""
+    as_text = {"dtype": str, "keep_default_na": False, "na_values": [""]}
     try:
-        table = pd.read_csv(source, sep=None, engine="python", encoding="utf-8-sig", dtype=str)
+        table = pd.read_csv(source, sep=None, engine="python", encoding="utf-8-sig", **as_text)
     except (OSError, ValueError, csv.Error) as error:
         sys.exit(f"{source}: {error}")
     table = table.dropna(how="all").rename(columns=lambda name: name.strip().lower()).fillna("")
@@ -69,7 +70,8 @@ def read_votes(source, party, rival):
         sys.exit(f"{source}: columns {party!r} and {rival!r} have no votes in row {row + 1}")
     for row in table.index[columns[0].str.contains(r"\btotals?\b", case=False)]:
         sys.exit(f"{source}: column 'state' has a total in row {row + 1}; keep only districts")
-    return columns[0].str.upper().to_numpy(), votes, votes + others
+    states = columns[0].str.normalize("NFKC").str.rstrip(".").str.upper()
+    return states.to_numpy(), votes, votes + others
 
 
 def sample_csv(rng):
@@ -96,7 +98,7 @@ def main(argv=None):
     if not args.file:
         print("No file given: using synthetic data.")
     states, votes, turnout = read_votes(args.file or sample_csv(rng), args.party, args.rival)
-    own = states == args.state.upper()
+    own = states == args.state.rstrip(".").upper()
     if not own.any():
         sys.exit(f"column 'state' has no {args.state!r}: set --state to one of {sorted({*states})}")
     target = votes[own].sum() / turnout[own].sum()

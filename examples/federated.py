@@ -3,6 +3,7 @@
     python examples/federated.py [CLIENT.csv ...] [--batch-size 1] [--rounds 15]
 
 Each CSV has a header, then numbers, with the class label last. Without files it makes up its own.
+It needs `pip install "hotloop[examples]"`.
 """
 
 import argparse
@@ -71,8 +72,9 @@ def initial_weights(features, classes, rng, dtype=np.float32):
 
 
 def read_table(path):
+    as_text = {"dtype": str, "keep_default_na": False, "na_values": [""]}
     try:
-        table = pd.read_csv(path, sep=None, engine="python", encoding="utf-8-sig", dtype=str)
+        table = pd.read_csv(path, sep=None, engine="python", encoding="utf-8-sig", **as_text)
     except (OSError, ValueError, csv.Error) as error:
         sys.exit(f"{path}: {error}")
     table = table.dropna(how="all").rename(columns=str.strip)
@@ -85,7 +87,7 @@ def read_table(path):
         is_label = name == table.columns[-1]
         table[name] = texts.str.strip() if is_label else pd.to_numeric(texts, errors="coerce")
         for row in table.index[texts.isna() if is_label else ~np.isfinite(table[name])]:
-            wanted = "a label" if is_label else "a number such as 1234.5"
+            wanted = "a label" if is_label else "a number such as 1234.5 (the label comes last)"
             found = texts.fillna("")[row]
             sys.exit(f"{path}: column {name!r} has {found!r} in row {row + 1}; expected {wanted}")
     label = table.columns[-1]
@@ -138,7 +140,7 @@ def main(argv=None):
         paths = args.files or write_samples(folder, rng)
         held_out = max(len(paths) // 5, 1)
         clients, classes = read_clients(paths, held_out)
-    print(f"{len(clients)} clients, the last {held_out} held out; {len(classes)} classes")
+    print(f"{len(clients)} clients, the last {held_out} held out; classes:", ", ".join(classes))
     weights = initial_weights(clients[0][0].shape[1], len(classes), rng)
     for number in range(1, args.rounds + 1):
         weights = federated_round(weights, clients[:-held_out], args.batch_size, args.rate)

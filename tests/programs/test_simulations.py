@@ -60,6 +60,8 @@ def test_federated_learns_its_synthetic_data(capsys):
     [
         ("age,size,kind\n1,big,a\n", "column 'size' has 'big' in row 1"),
         ("age,size,kind\n1,2,a\n3,,b\n", "column 'size' has '' in row 2"),
+        ("age,size,kind\n1,NA,None\n", "column 'size' has 'NA' in row 1"),
+        ("kind,age,size\na,1,2\n", "column 'kind' has 'a' .*the label comes last"),
         ("age,size,kind\n1,2,\n", "column 'kind'"),
         ("age,size,\n1,2.5,\n", "the last column, 'size', has fractions"),
         ("age,kind\n1,a\n", "column 'size'"),
@@ -100,7 +102,7 @@ def test_election_reports_and_plots(tmp_path, capsys):
 
 
 def test_election_reads_a_spreadsheet_export(tmp_path):
-    (tmp_path / "votes.csv").write_text('\ufeffState,Dem,Rep\r\npa ,"1,200",800\r\n,,\r\n', "utf-8")
+    (tmp_path / "votes.csv").write_text('\ufeffState,Dem,Rep\r\npa. ,"1,200",800\r\n,,\r\n', "utf-8")
     found = election.read_votes(tmp_path / "votes.csv", "dem", "rep")
     assert [column.tolist() for column in found] == [["PA"], [1200], [2000]]
 
