@@ -12,7 +12,7 @@ from hotloop.ir import build, walk
 from hotloop.ir.nodes import Assign, Body, Const, Expr, Load, Op, Var
 from hotloop.ir.operations import COMPARISONS
 from hotloop.ir.printer import expression
-from hotloop.ir.types import I64
+from hotloop.ir.types import I64, U64
 
 SYMBOL_LIMIT = 2**40
 FACTOR_LIMIT = 2**30  # for every symbol, once two unknowns are multiplied
@@ -75,8 +75,7 @@ class Symbols:
         return tuple(Assign(var, value) for var, value in self.definitions.items() if var != value)
 
     def assumptions(self) -> list[Expr]:
-        unsigned = I64._replace(kind="uint")
-        shifted = [build.cast(build.add(var, self._limit), unsigned) for var in self.definitions]
+        shifted = [build.cast(build.add(var, self._limit), U64) for var in self.definitions]
         small = [build.op("lt", build.fold("or", shifted), 2 * self._limit)] if shifted else []
         return small + self._readable
 
@@ -136,7 +135,7 @@ class Symbols:
         return None
 
     def _narrow(self, expr: Expr) -> _Narrowed | None:
-        if not expr.type.is_integer or (expr.type.kind == "uint" and expr.type.bits == 64):
+        if not expr.type.is_integer or expr.type == U64:
             return None
         if isinstance(expr, Const):
             assert isinstance(expr.value, int)
@@ -152,7 +151,7 @@ class Symbols:
             self._readable += [build.op("ge", length.expr, 0)] if length else []
             return length
         if isinstance(expr, Op) and expr.type.bits == 64:
-            if expr.name == "cast" and expr.args[0].type.is_integer:
+            if expr.name == "cast" and expr.args[0].type.is_integer and expr.args[0].type != U64:
                 return self._narrow(expr.args[0])
             if expr.name in _ARITHMETIC:
                 return self._arithmetic(expr)

@@ -12,7 +12,9 @@ from typing import NoReturn
 from hotloop.captures import Captures
 from hotloop.errors import CompileError, InternalError
 from hotloop.foreign.files import error_at
+from hotloop.foreign.inductions import Trace
 from hotloop.frontend.builder import Block, Builder
+from hotloop.frontend.finish import freeze
 from hotloop.frontend.scalars import is_accumulation
 from hotloop.ir import build, walk
 from hotloop.ir.nodes import (
@@ -160,9 +162,26 @@ class Emitter(Builder):
                 build.op(name, first, build.mul(steps, build.cast(stride, var.type)))
                 for steps in (taken, build.cast(build.op("max", limit, 0), var.type))
             )
-        block: Block = [Assign(var, value, at=self.at), body]
+        setting = Assign(var, value, at=self.at)
+        steps = Trace((setting, *freeze(body))).steps()
+        moving = (each for each in steps if each in self.stems)
+        moves = [(each, self.pin(each), self.pin(steps[each], "step")) for each in moving]
+        block: Block = [setting, *self._moved(moves, build.sub(counter, start)), body]
         self.emit(For(counter, start, limit, block, at=self.at))
         self.assign(var, last)
+        self.emit(self._moved(moves, build.op("max", build.sub(limit, start), 0)))
+
+    def _moved(self, moves: list[tuple[Var, Expr, Expr]], steps: Expr) -> Block:
+        """Sets each variable from its first value and its step, so that no iteration needs the one
+        before for that."""
+        code: Block = []
+        for var, first, step in moves:
+            position = self.fresh(self.stems[var], I64)
+            self.fitting[position] = var.type if var.type.is_signed else I64
+            value = build.add(build.cast(first, I64), build.mul(steps, step))
+            code.append(Assign(position, value, at=self.at))
+            code.append(Assign(var, build.cast(position, var.type), at=self.at))
+        return code
 
     def each(self, extents: tuple[Expr, ...], body: Callable[[tuple[Expr, ...]], object]) -> None:
         """Emits `body` for every offset in a box, with the first axis innermost."""

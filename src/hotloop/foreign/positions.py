@@ -32,7 +32,7 @@ class _Widener:
         self._counters = {stmt.var for stmt in everything if isinstance(stmt, For)}
         self._nonnegative = {var for var, type in fitting.items() if not type.is_signed}
         arrays = [stmt.array for stmt in everything if isinstance(stmt, Allocate)]
-        self._extents = {size for array in arrays for size in array.shape}
+        self._positions = {*fitting, *(size for array in arrays for size in array.shape)}
 
     def body(self, body: Body, outer: Mapping[Var, Expr]) -> Body:
         values = dict(outer)
@@ -43,7 +43,7 @@ class _Widener:
         code: list[Stmt] = []
         for original in body:
             stmt = walk.map_expressions(original, filled)
-            if isinstance(stmt, Assign) and stmt.target in self._extents:
+            if isinstance(stmt, Assign) and stmt.target in self._positions:
                 stmt = replace(stmt, value=canonical(self._wide(stmt.value)))
             elif isinstance(stmt, For):
                 start, stop = canonical(self._wide(stmt.start)), canonical(self._wide(stmt.stop))
@@ -113,7 +113,9 @@ class _Widener:
                 if fits or expr.type.bits == 64:
                     return self._wide(inner, is_subscript)
             elif expr.name == "select":
-                arms = (self._wide(arm, is_subscript) for arm in expr.args[1:])
+                arms = [self._wide(arm, is_subscript) for arm in expr.args[1:]]
+                if extreme := _extreme(expr):
+                    return build.op(extreme, *arms)
                 return build.select(self._rewritten(inner), *arms)
             elif self._distributes(expr, is_subscript):
                 return build.op(expr.name, *(self._wide(arg, is_subscript) for arg in expr.args))
@@ -129,3 +131,13 @@ class _Widener:
         is_modest = all((build.integer_value(leaf) or 0) < 2**31 for leaf in leaves)
         are_sizes = all(isinstance(leaf, Const) or leaf in self._nonnegative for leaf in leaves)
         return is_subscript and is_modest and are_sizes
+
+
+def _extreme(choice: Op) -> str | None:
+    """Whether it is `MIN(a, b)` or `MAX(a, b)`, as the usual macros write them."""
+    test, *arms = choice.args
+    if not isinstance(test, Op) or test.name not in ("lt", "le", "gt", "ge"):
+        return None
+    if not choice.type.is_signed or set(test.args) != set(arms):
+        return None
+    return "min" if (test.name[0] == "l") == (test.args[0] == arms[0]) else "max"

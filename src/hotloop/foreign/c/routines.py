@@ -162,10 +162,11 @@ class _Statements(Expressions):
             self.statement(node.stmt)
         with b.apart() as tail:
             self.statement(getattr(node, "next", None))
-        if not loops.emit_if_counted(b, head, test, body, tail):
+        is_tested_first = not isinstance(node, c_ast.DoWhile)
+        if not (is_tested_first and loops.emit_if_counted(b, head, test, body, tail)):
             with b.apart(head):
                 b.leave(self.names["break"], negate(test))
-            parts = [body, head] if isinstance(node, c_ast.DoWhile) else [head, body, tail]
+            parts = [head, body, tail] if is_tested_first else [body, head]
             b.emit(Forever(parts, at=b.at))  # type: ignore[arg-type]
 
     def _switch(self, node: Node) -> None:
