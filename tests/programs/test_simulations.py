@@ -102,7 +102,9 @@ def test_election_reports_and_plots(tmp_path, capsys):
 
 
 def test_election_reads_a_spreadsheet_export(tmp_path):
-    (tmp_path / "votes.csv").write_text('\ufeffState,Dem,Rep\r\npa. ,"1,200",800\r\n,,\r\n', "utf-8")
+    (tmp_path / "votes.csv").write_text(
+        '\ufeffState,Dem,Rep\r\npa. ,"1,200",800\r\n,,\r\n', "utf-8"
+    )
     found = election.read_votes(tmp_path / "votes.csv", "dem", "rep")
     assert [column.tolist() for column in found] == [["PA"], [1200], [2000]]
 

@@ -84,12 +84,14 @@ class Statement:
 
     @cached_property
     def is_irregular(self) -> bool:
-        """Whether it has loops of its own or checks that stayed, which keep it out of vectors."""
-        return any(
-            isinstance(stmt, (For, Forever, Scope))
-            or (isinstance(stmt, Raise) and stmt.values)
-            or any(map(build.may_raise, walk.expressions(stmt)))
+        """Whether it has loops of its own, or checks or gathers that vectors cannot make."""
+        has_control = any(
+            isinstance(stmt, (For, Forever, Scope)) or (isinstance(stmt, Raise) and stmt.values[1:])
             for stmt in walk.statements(self.body)
+        )
+        return has_control or any(
+            isinstance(expr, Load) and expr.type.bits < 32 and build.may_raise(expr)
+            for expr in walk.all_expressions(self.body)
         )
 
     @property

@@ -6,11 +6,22 @@ from typing import NamedTuple
 
 from hotloop.analysis.temporaries import Temporary
 from hotloop.ir import build, walk
-from hotloop.ir.nodes import Allocate, Array, Assign, Body, Call, Expr, Load, Stmt, Var
+from hotloop.ir.nodes import (
+    Allocate,
+    Array,
+    Assign,
+    Body,
+    Call,
+    Expr,
+    Load,
+    ParallelFor,
+    Stmt,
+    Var,
+)
 from hotloop.ir.types import I64, POINTER, U8
 from hotloop.lower.bounds import Range, named
 from hotloop.plan import tree
-from hotloop.plan.tree import Band, Plan
+from hotloop.plan.tree import Band, Parallel, Plan
 
 ALIGNMENT_BYTES = 64
 
@@ -118,14 +129,29 @@ def window_buffer(array: Array, windows: Mapping[int, tuple[Expr, int]]) -> Buff
 
 
 def with_allocations(body: Body, plan: Plan, temporaries: Mapping[Array, Temporary]) -> Body:
-    """Allocates each temporary that is still used whole, for no longer than it is needed."""
+    """Allocates each temporary that is still used whole, for no longer than it is needed.
+
+    Threads that share a loop each have their own of those that it makes.
+    """
+    nodes = list(tree.nodes(plan))
+    local = {array for band in nodes if isinstance(band, Band) for array in band.local_arrays}
+    shared_axes = {s.axis for node in nodes if isinstance(node, Parallel) for s in node.splits}
+    whole = {array: each for array, each in temporaries.items() if array not in local}
+    per_task = {a: whole.pop(a) for a in list(whole) if shared_axes.intersection(whole[a].loops)}
+
+    def in_tasks(stmt: Stmt) -> Stmt:
+        if isinstance(stmt, ParallelFor):
+            return replace(stmt, body=_allocating(stmt.body, per_task))
+        return walk.map_bodies(stmt, lambda inner: tuple(map(in_tasks, inner)))
+
+    return _allocating(tuple(map(in_tasks, body)) if per_task else body, whole)
+
+
+def _allocating(body: Body, temporaries: Mapping[Array, Temporary]) -> Body:
     used = [walk.arrays((stmt,)) for stmt in body]
     code: list[list[Stmt]] = [[stmt] for stmt in body]
-    bands = (node for node in tree.nodes(plan) if isinstance(node, Band))
-    local = {array for band in bands for array in band.local_arrays}
     for array, (request, _, strides) in temporaries.items():
-        users = [position for position, arrays in enumerate(used) if array in arrays]
-        if users and array not in local:
+        if users := [position for position, arrays in enumerate(used) if array in arrays]:
             pitches = zip(array.strides, strides, strict=True)
             setup = [Assign(var, value) for var, value in pitches if isinstance(var, Var)]
             code[users[0]][:0] = [*setup, replace(request, zeroed=False)]

@@ -162,12 +162,24 @@ class Spreader:
             return self.load(expr, copy)
         assert isinstance(expr, Op)
         args = [self.value(arg, copy) for arg in expr.args]
+        if build.is_checked(expr):
+            args = self.harmless(expr, args, copy)
         lanes = max(arg.type.lanes for arg in args)
         if lanes == 1:
             return build.rebuild(expr, tuple(args))
         return Op(
             expr.name, tuple(build.splat(arg, lanes) for arg in args), expr.type.vector(lanes)
         )
+
+    def harmless(self, check: Op, args: list[Expr], copy: Copy) -> list[Expr]:
+        """The operands, with values that cannot raise in the copies and lanes that are not live."""
+        live = self.tiles.anywhere(self.tiles.conditions, copy, self.axes(check))
+        if live == build.TRUE:
+            return args
+        lanes, live = self.tiles.lanes(self.axes(check)), self.name("live", live)
+        idle = (build.splat(build.const(value, check.type), lanes) for value in (0, 1))
+        pairs = zip(args, idle, strict=False)
+        return [*(build.select(live, build.splat(arg, lanes), x) for arg, x in pairs), *args[2:]]
 
     def linear(
         self, expr: Expr, copy: Copy, shift: Mapping[Var, int] | None = None

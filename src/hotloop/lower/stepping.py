@@ -6,7 +6,7 @@ from collections.abc import Callable
 from dataclasses import dataclass, replace
 
 from hotloop.analysis.affine import Affine, canonical, parse
-from hotloop.ir import build
+from hotloop.ir import build, walk
 from hotloop.ir.nodes import Assign, Body, Expr, For, If, Load, Stmt, Var
 from hotloop.ir.types import BOOL, I32, I64
 from hotloop.lower.loops import TiledFor
@@ -80,7 +80,8 @@ class Stepper:
         )
         extents = {**self.tiles.extents, axis: Extent(Affine.of(start), self.loop.steps[0])}
         spreader = Spreader(replace(self.tiles, extents=extents), [])
-        if self.loop.panels or spreader.step_elements(element, axis) != 1:
+        is_found_inside = set(walk.variables_set(self.loop.body)) & set(walk.variables(element))
+        if self.loop.panels or is_found_inside or spreader.step_elements(element, axis) != 1:
             return False
         item_bytes = element.array.element.bytes
         address = address_of(Load(element.array, spreader.first_lane(element, ())))

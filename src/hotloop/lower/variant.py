@@ -13,6 +13,7 @@ from hotloop.lower.forwarding import with_forwarding
 from hotloop.lower.invariants import with_invariants_ahead
 from hotloop.lower.loops import Watch, generate
 from hotloop.lower.privates import with_own_temporaries
+from hotloop.lower.serial import with_vector_help
 from hotloop.lower.widen import widen
 from hotloop.machine.description import Machine
 from hotloop.plan import placing
@@ -39,6 +40,7 @@ def lower(
     lasting = {var for s in nest.statements for var, depth in s.scalars.items() if depth == 0}
     body = with_invariants_ahead(body)
     body = with_own_temporaries(body, lasting)
+    body = with_vector_help(body, lasting, typical.keys(), machine)
     body = widen(body, typical, machine)
     body = with_forwarding(body)
     body = with_allocations(body, plan, nest.temporaries)

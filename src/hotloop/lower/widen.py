@@ -15,6 +15,7 @@ from itertools import takewhile
 
 from hotloop.analysis import scalars
 from hotloop.analysis.affine import Affine, parse
+from hotloop.analysis.conditions import compares_positions
 from hotloop.analysis.interior import interior
 from hotloop.ir import build, walk
 from hotloop.ir.nodes import (
@@ -31,14 +32,21 @@ from hotloop.ir.nodes import (
     Store,
     Var,
 )
-from hotloop.ir.operations import COMPARISONS
-from hotloop.ir.types import I64
+from hotloop.ir.types import BOOL, I64
 from hotloop.lower import interleaving
 from hotloop.lower.bounds import end
 from hotloop.lower.loops import SinglePrefetch, TiledFor
 from hotloop.lower.partials import Partials, accumulators, folded, narrow_term
 from hotloop.lower.reductions import fused_update
-from hotloop.lower.spread import Condition, Copy, Spreader, Tiles, address_of, backwards, narrowed
+from hotloop.lower.spread import (
+    Condition,
+    Copy,
+    Spreader,
+    Tiles,
+    address_of,
+    backwards,
+    narrowed,
+)
 from hotloop.lower.stepping import Partition, Stepper, is_misaligned
 from hotloop.machine.description import Machine
 
@@ -101,12 +109,6 @@ def _is_own_input(stmt: Assign) -> bool:
     return not stmt.target.type.is_float and stmt.target in walk.variables(stmt.value)
 
 
-def _compares_positions(expr: Expr) -> bool:
-    if not isinstance(expr, Op) or expr.name not in COMPARISONS or expr.args[0].type != I64:
-        return False
-    return not any(isinstance(part, Load) for part in walk.subexpressions(expr))
-
-
 def _reads(body: Body) -> Counter[Expr]:
     return Counter(expr for expr in walk.all_expressions(body) if isinstance(expr, Var))
 
@@ -151,8 +153,19 @@ class _Widener:
                         code.append(Prefetch(line, stmt.level))
             else:
                 assert isinstance(stmt, Raise)
-                code += build.when(tiles.anywhere(tiles.conditions, (), ()), (stmt,))
+                self.error(stmt, tiles, code)
         return tuple(code)
+
+    def error(self, stmt: Raise, tiles: Tiles, code: list[Stmt]) -> None:
+        """Its message has at most one value, which comes from a live lane."""
+        spreader, axes = Spreader(tiles, code), tiles.axes_of(*stmt.values)
+        for copy in tiles.copies(axes):
+            live = tiles.anywhere(tiles.conditions, copy, axes)
+            values = [spreader.value(value, copy) for value in stmt.values]
+            if (lanes := tiles.lanes(axes)) > 1:
+                args = (build.splat(live, lanes), build.splat(values[0], lanes))
+                live, values = Op("any", args[:1], BOOL), [Op("greatest", args, I64)]
+            code += build.when(live, (replace(stmt, values=tuple(values)),))
 
     def value_of(self, stmt: Assign | Store) -> Expr:
         # A checked term stays in one chain of additions, and a fused one would make each slower.
@@ -274,7 +287,7 @@ class _Widener:
             code.append(Assign(values[copy], value))
         inside = _reads(arm)
         local = {var for var in walk.variables_set(arm) if inside[var] >= self.reads[var]}
-        compares_axes = any(map(_compares_positions, walk.subexpressions(test)))
+        compares_axes = any(map(compares_positions, walk.subexpressions(test)))
         # The guard has already shown affine loads to be safe whatever the data says.
         return Condition(
             axes, values, local - set(scalars.exposed(arm)), guards_loads=compares_axes
@@ -292,7 +305,10 @@ class _Widener:
             if arm
         ]
         for condition, arm in arms:
-            code += self.body(arm, replace(tiles, conditions=(*tiles.conditions, condition)))
+            inside = replace(tiles, conditions=(*tiles.conditions, condition))
+            only_checks = isinstance(arm[0], If) and all(map(walk.is_check, arm))
+            is_reached = tiles.anywhere(inside.conditions, (), ()) if only_checks else build.TRUE
+            code += build.when(is_reached, self.body(arm, inside))
 
     def reducing_loop(self, loop: For, tiles: Tiles) -> Body:
         """Gives each accumulator that the loop only reduces into a register for every copy."""

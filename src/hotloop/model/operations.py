@@ -18,6 +18,7 @@ if TYPE_CHECKING:
     from hotloop.model.problem import Problem
 
 GATHER_CYCLES_PER_LANE = 0.9
+EMULATED_CYCLES_PER_LANE = 3  # no instruction gathers 8 or 16 bits
 SCATTER_CYCLES_PER_LANE = 3
 STRADDLING_LOAD_COST = 1.0  # what lying across two lines adds, in plain loads
 STRADDLING_STORE_COST = 0.1
@@ -228,7 +229,8 @@ class Pass:
         across = next((s.copies for a, s in tiles if self._is_contiguous(element, a)), 0)
         if 1 < across <= lanes and across.bit_count() == 1:
             return lanes / across + 2 * log2(lanes)
-        return GATHER_CYCLES_PER_LANE * lanes * machine.vector_loads_per_cycle
+        cycles = GATHER_CYCLES_PER_LANE if element.type.bytes >= 4 else EMULATED_CYCLES_PER_LANE
+        return cycles * lanes * machine.vector_loads_per_cycle
 
 
 def _vector_axis(tiles: Tiles) -> Var | None:

@@ -14,7 +14,7 @@ from hotloop.analysis.interior import interior
 from hotloop.analysis.region import Nest
 from hotloop.analysis.statements import Statement
 from hotloop.ir import walk
-from hotloop.ir.build import integer_value
+from hotloop.ir.build import integer_value, may_raise
 from hotloop.ir.nodes import Array, Expr, Load, Var
 from hotloop.machine.description import Machine
 from hotloop.model import iterations
@@ -171,6 +171,8 @@ class Problem:
         total = 0
         for index, stride in zip(element.indices, element.array.strides, strict=True):
             form, known = parse(index), integer_value(stride)
+            if form is None and (may_raise(index) or axis in walk.variables(index)):
+                return None
             if form is not None and form.coefficient(axis):
                 if known is None:
                     return None

@@ -63,6 +63,12 @@ def independence(
     return None
 
 
+def between_threads(axis: Var, open_: Iterable[Dependence], nest: Nest) -> list[Dependence]:
+    """Those that remain when each thread has its own of the temporaries made within `axis`."""
+    own = {array for array, temporary in nest.temporaries.items() if axis in temporary.loops}
+    return [d for d in open_ if d.variable not in own]
+
+
 def reduced(
     axis: Var, statements: Iterable[Statement], held: Collection[Load] = ()
 ) -> dict[Reference, str]:
@@ -367,7 +373,8 @@ class _Checker:
         for axis in axes:
             if axis in place.bound or any(axis not in s.axes for s in statements):
                 return Objection(f"{axis.name} is not a free axis of every statement")
-            if found := independence(axis, statements, open_, place.held):
+            shared = between_threads(axis, open_, self.nest)
+            if found := independence(axis, statements, shared, place.held):
                 return found
             for reference in reduced(axis, statements, place.held):
                 accesses = (a for s in statements for a in s.accesses if a.reference == reference)

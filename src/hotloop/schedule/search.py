@@ -261,7 +261,8 @@ class _Search:
             )
         if not proposals:
             axis = group.shared_axes[0]
-            if group.reduces_along_first_axis:
+            shared = legality.between_threads(axis, group.dependences, self.nest)
+            if not legality.independence(axis, group.statements, shared):
                 inside = self.sequence(group.inside(axis), False)
                 proposals.append(Proposal(Loop(axis, inside), (Split(axis),)))
             yield from self.carried(group, axis, roles.lengths, may_thread)

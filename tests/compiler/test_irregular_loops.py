@@ -1,0 +1,132 @@
+"""Loops with checks, serial parts or arrays of their own, which still get vectors or threads."""
+
+import textwrap
+
+import numpy as np
+import pytest
+from harness import Expected, compiling, defined, has_fallen_back, threads
+
+import hotloop
+from guarded import guarded
+
+EACH = "for i in range(len(x)):\n "
+ROWS = "for i in range(len(a)):\n "
+
+# `x`, `y`, the indices `k` and the bytes `u` have n elements, and `a` and `b` are n by m.
+IN_VECTORS = {
+    "gather": EACH + "y[i] = x[k[i]] + x[-1 - k[i]]",
+    "gather under a test": EACH + "if k[i] < 5:\n  y[i] = x[k[i] + len(x) - 5]",
+    "rounded to bytes": EACH + "u[i] = min(255, int(abs(x[i]) * 40.5))",
+    "bytes that fit only under a test": EACH + "if 0 <= x[i] < 5:\n  u[i] = int(x[i] * 60)",
+    "python products": EACH + "y[i] = int(x[i]) * int(k[i]) - int(u[i]) * 3",
+    "overflow avoided": EACH + "if k[i] < 2:\n  y[i] = int(k[i]) * 2**62",
+    "integers divided": EACH + "y[i] = 3 * i / len(x)",
+    "runs": "for j in range(a.shape[1]):\n r = 0\n for i in range(len(a)):\n"
+    "  r = r + 1 if a[i, j] > 0 else 0\n  b[i, j] = r",
+    "window": "for i in range(w, len(x)):\n y[i] = x[i - w : i].sum()",
+    "histogram": EACH + "at = int((x[i] + 9) / 7)\n if 0 <= at < len(y):\n  y[at] += 1",
+    "recurrence": "s = 0.0\n" + EACH + "t = x[i] / 3\n s = max(s, t) - 1\n y[i] = s\nreturn t",
+    "set on some paths": "s = 0.0\n"
+    + EACH
+    + "t = x[i] / 7\n if s > 1:\n  t = 0.5\n s = t + x[i] / 3\n y[i] = s",
+    "position of the largest": "b = 0\n" + EACH + "if x[i] > x[b]:\n  b = i\nreturn b",
+    "best that is allowed": "b, at = np.inf, -1\n"
+    + EACH
+    + "if u[i] > 9 and x[i] < b:\n  b, at = x[i], i\nreturn b, at",
+    "rare ones gathered": "c = 0\n" + EACH + "if x[i] > 8:\n  y[c] = i\n  c += 1\nreturn c",
+    "changes what it tests": "for i in range(len(x) - 1):\n if x[i] > 7:\n  x[i + 1] = x[i] - 1",
+}
+IN_THREADS = {
+    "sorted rows": ROWS + "b[i] = np.sort(a[i] * x[i])",
+    "temporary": ROWS + "d = a[i] - a[0]\n b[i] = d * np.sum(d * d)",
+    "vector by name": ROWS + "v = a[i].copy()\n for _ in range(w):\n  v = v[::-1] + 1\n b[i] = v",
+    "selection": ROWS + "r = a[i][a[i] > 0] * 2\n y[i] = r[-1] if len(r) else 0",
+    "segments": EACH + "y[i] = x[k[i] // 2 : k[i]].sum()",
+    "counted": "c, s = 0, 1.0\n"
+    + ROWS
+    + "r = np.sort(a[i])\n c += int(r[0] < -5)\n s += r[-1]\nreturn c, s",
+    "offset rows": "for i in range(1, len(a)):\n b[i - 1] = np.sort(a[i])",
+}
+ONLY_RIGHT = {
+    "bad index": EACH + "y[i] = x[k[i] + 1]",
+    "too large a byte": EACH + "u[i] = int(abs(x[i]) * 30)",
+    "bad index ahead": EACH + "y[int(x[i] / 0.01)] += 1",
+    "rows that wrap": "for i in range(-len(a), len(a)):\n b[i] = np.sort(a[i]) + i",
+    "reads the last row": ROWS + "b[i] = np.sort(b[i - 1] + a[i])",
+    "shares its scratch": "s = np.zeros(a.shape[1])\n" + ROWS + "b[i] = s\n s[:] = np.sort(a[i])",
+    "keeps the last": "r = a[0].copy()\n" + ROWS + "b[i] = r\n r = np.sort(a[i])\nreturn r",
+    "trades with an argument": ROWS
+    + "p, q = np.sort(a[i]), b[0]\n for _ in range(2):\n  p[:] = q + 1\n  p, q = q, p",
+    "window past the end": EACH + "y[i] = x[i : i + w].sum()",
+    "window of negative width": "for i in range(len(x) - 4):\n y[i] = x[i : i - w].sum()",
+    "small array kept": "d = np.zeros(3)\n"
+    + EACH
+    + "for c in range(3):\n  d[c] += x[i] * c\n y[i] = d[2] - d[-2]",
+    "small array by data": EACH + "d = np.array([x[i], 1.0, 2.0])\n y[i] = d[k[i] % 3]",
+    "field beyond the row": ROWS + "d = a[i] * 2\n y[i] = d[2]",
+}
+
+
+def function_of(body):
+    return defined("def f(x, y, k, u, a, b, w):\n" + textwrap.indent(body, " "))
+
+
+def arguments(n, m):
+    rng = np.random.default_rng(n)
+    x, a = (rng.integers(-9, 10, shape).astype(float) for shape in (n, (n, m)))
+    k, u = rng.permutation(n).astype("i4"), rng.integers(0, 20, n).astype("u1")
+    return [*map(guarded, (x, np.zeros(n), k, u, a, np.zeros((n, m)))), 3]
+
+
+def check(body, shapes):
+    function = function_of(body)
+    kernel = hotloop.kernel(function)
+    with compiling() as variants, threads(3):
+        for shape in shapes:
+            Expected(function, lambda shape=shape: arguments(*shape), True).check(kernel)
+    return kernel, variants
+
+
+@pytest.mark.parametrize("name", IN_VECTORS)
+def test_in_vectors(name, machine_shape):
+    kernel, variants = check(IN_VECTORS[name], [(203, 40), (256, 40), (131, 40)])
+    assert not has_fallen_back(variants)
+    if "gather" not in name:  # the model may find single loads as quick
+        assert "vector(" in kernel.source("loops", *arguments(203, 40))
+
+
+@pytest.mark.parametrize("name", IN_THREADS)
+def test_in_threads(name):
+    kernel, _ = check(IN_THREADS[name], [(3000, 3), (3000, 11), (5, 11), (1, 1)])
+    assert "parallel" in kernel.source("loops", *arguments(3000, 11))
+
+
+@pytest.mark.parametrize("name", ONLY_RIGHT)
+def test_only_right(name):
+    check(ONLY_RIGHT[name], [(2000, 3), (2000, 2), (2000, 11)])
+
+
+def test_an_error_in_a_vector_names_its_value():
+    x, y, k, *others = arguments(200, 1)
+    k[77] = 1234
+    with pytest.raises(IndexError, match="index 1234 is out of bounds for axis 0 with size 200"):
+        hotloop.kernel(function_of(IN_VECTORS["gather"]))(x, y, k, *others)
+    x[77] = -100
+    with pytest.raises(OverflowError, match="-100 out of bounds for uint8"):
+        hotloop.kernel(function_of(EACH + "u[i] = int(x[i]) if x[i] < -9 else 0"))(x, y, k, *others)
+
+
+def test_python_integers_overflow_in_vectors():
+    kernel = hotloop.kernel(function_of(EACH + "y[i] = int(k[i]) * 2**56"))
+    kernel(*arguments(128, 1))
+    with pytest.raises(OverflowError):
+        kernel(*arguments(129, 1))
+
+
+def test_sums_in_tasks_have_the_same_bits_for_any_number_of_threads():
+    kernel = hotloop.kernel(function_of("s = 0.0\n" + ROWS + "s += np.sort(a[i] / 7)[1]\nreturn s"))
+    results = set()
+    for count in (1, 2, 5):
+        with threads(count):
+            results.add(kernel(*arguments(5000, 11)))
+    assert len(results) == 1
