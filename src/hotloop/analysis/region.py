@@ -37,8 +37,12 @@ class Nest:
     is_one_of_many: bool = False  # in its function
 
     def sample(self, trip_counts: Iterable[int]) -> dict[Var, int]:
-        """Values for the symbols that give each extent that trip count."""
-        return sizes.sample(zip(self.extents, trip_counts, strict=False), self.symbols, self.shapes)
+        """Values for the symbols that give each extent that trip count. Like an array's extent, a
+        limit that only border tests mention is taken to be ample."""
+        terms = {term for s in self.statements for each in s.domain for term in each.terms}
+        limits = {var for var, slope in terms if slope > 0} - {v for v, slope in terms if slope < 0}
+        ample = self.shapes | (limits & self.symbols)
+        return sizes.sample(zip(self.extents, trip_counts, strict=False), self.symbols, ample)
 
 
 class Region:
