@@ -164,7 +164,11 @@ class Emitter(Builder):
             )
         setting = Assign(var, value, at=self.at)
         steps = Trace((setting, *freeze(body))).steps()
-        moving = (each for each in steps if each in self.stems)
+        moving = (
+            each
+            for each in steps
+            if each in self.stems and counter not in walk.variables(steps[each])
+        )
         moves = [(each, self.pin(each), self.pin(steps[each], "step")) for each in moving]
         block: Block = [setting, *self._moved(moves, build.sub(counter, start)), body]
         self.emit(For(counter, start, limit, block, at=self.at))

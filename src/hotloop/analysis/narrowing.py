@@ -1,0 +1,94 @@
+"""Does arithmetic on bytes in 16 bits or fewer where that is exact, so that vectors hold more.
+
+C promotes pixels to `int`, and NumPy's users write `astype(np.int32)`.
+"""
+
+from collections.abc import Callable, Collection
+
+from hotloop.analysis.ranges import Bounds
+from hotloop.ir import build, walk
+from hotloop.ir.nodes import Assign, Body, Const, Expr, Load, Op, Stmt, Var
+from hotloop.ir.operations import COMPARISONS, EXTREMES
+from hotloop.ir.types import I16, U8, U16, Type
+
+_NARROW = (U8, I16, U16)
+_RING = frozenset(
+    {"add", "sub", "mul", "neg", "and", "or", "xor"}
+)  # the same low bits in any width
+_EXACT = EXTREMES | COMPARISONS | _RING | {"abs", "shr", "select"}
+
+
+def narrowed(body: Body, named: Collection[Var], bounds: Callable[[Expr], Bounds]) -> Body:
+    """`named` variables are set once, ahead of every read, and get narrow twins."""
+    loads = (part for part in walk.all_expressions(body) if isinstance(part, Load))
+    if not any(load.type.is_integer and load.type.bits <= 16 for load in loads):
+        return body
+    return _Narrower(named, bounds).body(body)
+
+
+class _Narrower:
+    def __init__(self, named: Collection[Var], bounds: Callable[[Expr], Bounds]) -> None:
+        self.named = named
+        self.bounds = bounds
+        self.twins: dict[Var, Var] = {}
+
+    def body(self, body: Body) -> Body:
+        code: list[Stmt] = []
+        for original in body:
+            stmt = walk.map_expressions(original, self.expr)
+            if isinstance(stmt, Assign) and stmt.target in self.named:
+                if (value := _unwidened(stmt.value)) != stmt.value:
+                    twin = Var(f"{stmt.target.name}$narrow", value.type)
+                    self.twins[stmt.target] = twin
+                    stmt = Assign(twin, value, at=stmt.at)
+            code += walk.decided(stmt, self.body)
+        return tuple(code)
+
+    def expr(self, original: Expr) -> Expr:
+        """Of the same value and type."""
+        if isinstance(original, Var):
+            return build.cast(self.twins.get(original, original), original.type)
+        expr = walk.map_operands(original, self.expr)
+        if not isinstance(expr, Op) or not isinstance(original, Op) or expr.name != original.name:
+            return expr
+        operands = original.args[expr.name == "select" :]
+        if not operands[0].type.is_integer or operands[0].type.bits <= 16:
+            return expr
+        if expr.name == "cast":
+            is_narrow = expr.type.is_integer and expr.type.bits <= 16
+            return (is_narrow and _low_bits(expr.args[0], expr.type)) or expr
+        *tests, first = expr.args[: 1 + (expr.name == "select")]
+        values = [_unwidened(arg) for arg in (first, *expr.args[len(tests) + 1 :])]
+        are_narrow = all(isinstance(value, Const) or value.type.bits <= 16 for value in values)
+        if expr.name not in _EXACT or not are_narrow:
+            return expr
+        needed = [self.bounds(part) for part in (original, *operands)]
+        types = _NARROW[expr.name in ("mul", "shr") :]  # x86 has neither for bytes
+        type = next((type for type in types if all(each.fits(type) for each in needed)), None)
+        if type is None:
+            return expr
+        args = [build.cast(value, type) for value in values]
+        result = build.select(*tests, *args) if tests else build.op(expr.name, *args)
+        return build.cast(result, expr.type)
+
+
+def _unwidened(expr: Expr) -> Expr:
+    """The narrow integer of the same value that `expr` casts, or else itself."""
+    if isinstance(expr, Op) and expr.name == "cast" and expr.type.is_integer:
+        inner = _unwidened(expr.args[0])
+        is_narrow = inner.type.is_integer and inner.type.bits <= 16
+        keeps = [expr.type, expr.args[0].type]
+        if is_narrow and expr.type.bits > 16 and all(map(Bounds.of(inner.type).fits, keeps)):
+            return inner
+    return expr
+
+
+def _low_bits(expr: Expr, type: Type) -> Expr | None:
+    """`expr` cast to `type`, if that needs nothing wider."""
+    expr = _unwidened(expr)
+    if isinstance(expr, Op) and expr.name in _RING and expr.type.kind in ("int", "uint"):
+        args = [arg for each in expr.args if (arg := _low_bits(each, type))]
+        if len(args) == len(expr.args):
+            return build.op(expr.name, *args)
+    is_narrow = isinstance(expr, Const) or expr.type.bits <= 16
+    return build.cast(expr, type) if is_narrow and expr.type.is_integer else None
