@@ -228,3 +228,39 @@ def test_what_is_lacking_is_refused_at_its_line(source, statement, message):
         file.load()
     error = caught.value
     assert (error.file, error.line, error.source_line) == (str(file.path), 5, statement)
+
+
+def test_loops_of_other_forms(source, rng):
+    file = source(
+        "a.f90",
+        """
+        subroutine f(n, a, b, v)
+          integer :: n, i, j, k
+          real(8) :: a(n, n), b(n, n), v(n * n)
+          i = 7
+          do concurrent (j = 1:n, i = 1:n:2, i > j)
+            b(i, j) = a(j, i)
+          end do
+          forall (i = 2:n, j = 1:n, a(i, j) > 0.5) a(i, j) = a(i, j) - b(i - 1, j)
+          forall (j = 2:n)
+            b(1, j) = a(1, j - 1)
+            a(1, j) = b(1, j - 1)
+          end forall
+          k = i
+          do while (i <= n)
+            v(k) = a(i, 1)
+            i = i + 1
+            k = k + 2
+          end do
+          v(1) = i + k
+        end
+        subroutine g(n, v)
+          real(8) :: v(n)
+          forall (i = 2:n) v(i) = v(i - 1)
+        end
+        """,
+    )
+    a, b = (rng.random((20, 20)).T for _ in range(2))
+    file.agrees("f", 20, a, b, np.zeros(400))
+    with pytest.raises(hotloop.CompileError, match="reads other elements of `v`"):
+        file.load("g")(5, np.zeros(5))

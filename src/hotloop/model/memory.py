@@ -307,7 +307,7 @@ class Memory:
             for part in parts:
                 for stream, size in part.moved[level].items():
                     shared = part.distinct[stream] - distinct[stream]
-                    sizes[stream] = size - (1 - lost) * shared
+                    sizes[stream] = maximum(size - (1 - lost) * shared, 0)
             moved.append(sizes)
         row_bytes = {stream: size for part in parts for stream, size in part.row_bytes.items()}
         return Flow(footprints, distinct, moved, row_bytes, {})

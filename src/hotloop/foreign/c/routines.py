@@ -7,8 +7,8 @@ from typing import Any
 
 from pycparser import c_ast
 
-from hotloop.foreign import arguments, numbers, preprocess, views
-from hotloop.foreign.c import library, loops, pointers, types
+from hotloop.foreign import arguments, counting, numbers, preprocess, views
+from hotloop.foreign.c import library, pointers, types
 from hotloop.foreign.c.expressions import Expressions
 from hotloop.foreign.c.names import Value
 from hotloop.foreign.c.unit import Node, Unit
@@ -163,7 +163,7 @@ class _Statements(Expressions):
         with b.apart() as tail:
             self.statement(getattr(node, "next", None))
         is_tested_first = not isinstance(node, c_ast.DoWhile)
-        if not (is_tested_first and loops.emit_if_counted(b, head, test, body, tail)):
+        if not (is_tested_first and counting.emit_if_counted(b, head, test, body, tail)):
             with b.apart(head):
                 b.leave(self.names["break"], negate(test))
             parts = [head, body, tail] if is_tested_first else [body, head]

@@ -4,7 +4,7 @@ from collections.abc import Callable, Sequence
 from functools import partial
 from typing import Any, NamedTuple
 
-from hotloop.foreign import numbers
+from hotloop.foreign import counting, numbers
 from hotloop.foreign.emitter import Emitter
 from hotloop.foreign.files import Files, Request
 from hotloop.foreign.fortran import arithmetic, arrays
@@ -18,7 +18,7 @@ from hotloop.foreign.views import View
 from hotloop.frontend.casts import negate
 from hotloop.frontend.finish import freeze
 from hotloop.ir import build, walk
-from hotloop.ir.nodes import Expr, Forever, Load, Var
+from hotloop.ir.nodes import Expr, Forever, Load, Store, Var
 from hotloop.ir.types import BOOL, I64
 
 _IGNORED = ("Continue_Stmt", "End_Do_Stmt", "Format_Stmt")
@@ -133,6 +133,10 @@ class _Statements(Expressions):
                 | "Action_Term_Do_Construct"
             ):
                 self._do(node.children[0], node.children[1:])
+            case "Forall_Stmt":
+                self._forall(node.items[0], [node.items[1]])
+            case "Forall_Construct":
+                self._forall(node.children[0].items[1], node.children[1:-1])
             case "Exit_Stmt" | "Cycle_Stmt" | "Return_Stmt":
                 self._jump(kind(node), node.items[-1] and name_of(node.items[-1]))
             case "Call_Stmt":
@@ -260,27 +264,69 @@ class _Statements(Expressions):
     def _do(self, head: Node, nodes: list[Node]) -> None:
         b, outer, control = self.b, self._constructs, head.items[-1]
         test, counted = control.items[:2] if control else (None, None)
-        if control and not (test or counted):
-            raise b.refuse("`do concurrent` is not supported", "Write plain `do` loops.")
         name = head.item.name and head.item.name.lower()
+
+        def iteration() -> None:
+            with b.scope("cycle") as cycle:
+                labels = {"Exit_Stmt": leave, "Cycle_Stmt": cycle}
+                self._constructs = (*outer, _Construct(name, labels))
+                self._each(nodes)
+            self._constructs = outer
+
         with b.scope("exit") as leave:
             if counted:
-                var, limit, step = self._counter(*counted)
-            with b.apart() as body:
-                if test:
-                    b.leave(leave, negate(self.condition(test)))
-                with b.scope("cycle") as cycle:
-                    labels = {"Exit_Stmt": leave, "Cycle_Stmt": cycle}
-                    self._constructs = (*outer, _Construct(name, labels))
-                    self._each(nodes)
-            self._constructs = outer
-            if counted:
-                b.count(var, limit, step, body)
+                self._counted(counted[0], counted[1], iteration)
+            elif control and not test:
+                self._for_each(control.items[-1], iteration)
             else:
-                b.emit(Forever(body, at=b.at))
+                self._while(test, leave, iteration)
 
-    def _counter(self, name: Node, limits: list[Node]) -> tuple[Var, Expr, Expr]:
-        """Sets the counter, and gives it with the value that it stops short of and its step."""
+    def _while(self, test: Node, leave: str, iteration: Callable[[], object]) -> None:
+        b = self.b
+        with b.apart() as head:
+            holds = self.condition(test) if test else build.TRUE
+        with b.apart() as body:
+            iteration()
+        if not counting.emit_if_counted(b, head, holds, body, []):
+            with b.apart(head):
+                b.leave(leave, negate(holds))
+            b.emit(Forever([head, body], at=b.at))  # type: ignore[arg-type]
+
+    def _for_each(self, header: Node, iteration: Callable[[], object]) -> None:
+        """The loops of `do concurrent` or `forall`, whose counters keep their values."""
+        b, (ranges, mask) = self.b, header.items
+        counters = [self.reference(each.items[0]) for each in listed(ranges)]
+        kept = {var: b.pin(var) for var in counters if isinstance(var, Var)}
+
+        def nested(left: list[Node]) -> None:
+            if left:
+                name, *limits = filter(None, left[0].items)
+                self._counted(name, limits, partial(nested, left[1:]))
+            else:
+                b.branch(self.condition(mask) if mask else build.TRUE, iteration)
+
+        nested(listed(ranges))
+        for var, value in kept.items():
+            b.assign(var, value)
+
+    def _forall(self, header: Node, nodes: list[Node]) -> None:
+        """Each statement must read all before it writes any, which plain loops do unless it reads
+        another element of its target."""
+        if header.items[1] and nodes[1:]:
+            raise self.b.refuse("a `forall` with a mask may hold one statement", "Use `do` loops.")
+        for node in nodes:
+            with self.b.apart() as loops:
+                self._for_each(header, partial(self._statement, node))
+            code = freeze(loops)
+            targets = {stmt.target for stmt in walk.statements(code) if isinstance(stmt, Store)}
+            written = {name for target in targets for name in target.array.storage}
+            for load in (e for e in walk.all_expressions(code) if isinstance(e, Load)):
+                if load.array.storage & written and {load} != targets:
+                    message = f"this `forall` reads other elements of `{load.array.name}`"
+                    raise self.b.refuse(message, "Read from a copy, or use array sections.")
+            self.b.emit(loops)
+
+    def _counted(self, name: Node, limits: list[Node], iteration: Callable[[], object]) -> None:
         b, var = self.b, self.reference(name)
         if not isinstance(var, Var) or not var.type.is_integer:
             raise b.refuse(f"the counter `{name}` must be a local integer")
@@ -289,7 +335,9 @@ class _Statements(Expressions):
         b.check(build.op("eq", step, 0), "ValueError", f"the step is zero on line {b.at.line}")
         b.assign(var, numbers.converted(first, var.type))
         beyond = build.select(build.op("gt", step, 0), build.ONE, build.const(-1, I64))
-        return var, build.add(last, beyond), step
+        with b.apart() as body:
+            iteration()
+        b.count(var, build.add(last, beyond), step, body)
 
 
 def _arms(construct: Node, *heads: str) -> list[list[Node]]:

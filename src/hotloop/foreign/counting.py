@@ -1,4 +1,4 @@
-"""Tells whether a C loop counts, from the IR of its test, body and step."""
+"""Tells whether a `for` or `while` loop counts, from the IR of its test, body and step."""
 
 from hotloop.analysis.scalars import exposed
 from hotloop.foreign.emitter import Emitter
