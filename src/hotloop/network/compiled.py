@@ -4,7 +4,7 @@ from __future__ import annotations
 
 import contextlib
 import functools
-from collections.abc import Callable, Iterator
+from collections.abc import Callable
 from math import prod
 from typing import TYPE_CHECKING, Any, NamedTuple
 
@@ -14,6 +14,7 @@ from numpy.typing import NDArray
 from hotloop.kernel import Kernel, Math
 from hotloop.network.builder import Program, aligned_bytes
 from hotloop.network.steps import function_of, view
+from hotloop.progress import progress_bar
 from hotloop.runtime.compiled import Compiled
 from hotloop.signature import SiteKey
 
@@ -38,7 +39,9 @@ class Network:
         self.kernel = Kernel(function_of(program.steps), math)
         dispatcher, arguments = self.kernel._dispatcher, self.blank_arguments()
         with contextlib.ExitStack() as stack:
-            bar = functools.partial(_progress_bar, title, len(program.steps), progress)
+            bar = functools.partial(
+                progress_bar, f"Compiling {title}", len(program.steps), progress
+            )
             dispatcher.build = functools.partial(_Watched, lambda: stack.enter_context(bar()))
             self.kernel(*arguments)
         dispatcher.build = Compiled
@@ -62,29 +65,19 @@ class Network:
 class _Watched(Compiled):
     """Starts the bar only if the disk cache lacks something."""
 
-    def __init__(self, start_bar: Callable[[], Callable[[], None]], *args: Any) -> None:
+    def __init__(self, start_bar: Callable[[], Callable[[int], None]], *args: Any) -> None:
         self._start_bar = start_bar
-        self._advance: Callable[[], None] = lambda: None
+        self._show: Callable[[int], None] = lambda done: None
+        self._done = 0
         super().__init__(*args)
 
     @functools.cached_property
     def compilation(self) -> Compilation:
-        self._advance = self._start_bar()
+        self._show = self._start_bar()
         return super().compilation
 
     def _variant_code(self, site: int, key: SiteKey) -> int:
         address = super()._variant_code(site, key)
-        self._advance()
+        self._done += 1
+        self._show(self._done)
         return address
-
-
-@contextlib.contextmanager
-def _progress_bar(title: str, total: int, shown: bool | None) -> Iterator[Callable[[], None]]:
-    from rich.console import Console
-    from rich.progress import Progress
-
-    console = Console(stderr=True)
-    shown = console.is_terminal if shown is None else shown
-    with Progress(console=console, transient=console.is_terminal, disable=not shown) as bar:
-        task = bar.add_task(f"Compiling {title}".replace("[", r"\["), total=total)
-        yield lambda: bar.advance(task)
