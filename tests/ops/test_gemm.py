@@ -132,3 +132,12 @@ REFUSED = [
 def test_bad_arguments(args, options, kind, message):
     with pytest.raises(kind, match=message):
         gemm(*args, **options)
+
+
+@pytest.mark.parametrize("dtype", [np.int8, np.uint8])
+def test_bytes_of_one_sign_over_their_whole_range(dtype):
+    info, rng = np.iinfo(dtype), np.random.default_rng(0)
+    a, b = (rng.integers(info.min, info.max + 1, shape, dtype) for shape in ((7, 67), (67, 70)))
+    a[0], b[:, 0] = info.min, info.max
+    for right in (b, pack(b)):
+        assert_array_equal(gemm(a, right), np.matmul(a, b, dtype=np.int32), strict=True)

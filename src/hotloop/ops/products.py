@@ -5,11 +5,15 @@ from typing import Any, NamedTuple
 
 import numpy as np
 
-from hotloop.hints import split_last, unshared
+from hotloop import machine
+from hotloop.hints import constant, split_last, unshared
 from hotloop.kernel import kernel
+from hotloop.machine.dots import dot_lanes
 
 # The widest register tile of any machine, and a whole number of the narrower ones.
 PANEL_BYTES = 256
+FLIPPED_COLUMNS = 32  # the fewest that repay summing the rows of `a`
+_HAS_MIXED_DOTS = "dot_u8_i8" in dot_lanes(machine.current().target)
 
 
 class Packed(NamedTuple):
@@ -113,12 +117,33 @@ def multiply(a: Any, b: Any, c: Any, finish: Callable[[Any, Any], Any]) -> None:
     elif c.ndim > 2:
         for n in range(c.shape[0]):
             multiply(_member(a, n, c), _member(b, n, c), c[n], finish)
+    elif _suits_a_flip(a.dtype, b.dtype) and c.shape[1] >= FLIPPED_COLUMNS:
+        _multiply_flipped(a, b, c, finish)
     else:
         dtype = _sum_type(a.dtype, b.dtype)
         dot = _complex_dot if a.dtype.kind == b.dtype.kind == "c" else _dot
         for i in range(c.shape[0]):
             for j in range(c.shape[1]):
                 c[i, j] = finish(dot(a, b, i, j, dtype.type), c[i, j])
+
+
+def _suits_a_flip(first: Any, second: Any) -> Any:
+    """Whether both are bytes of one sign, and the dot instruction wants one of each."""
+    return constant(_HAS_MIXED_DOTS) and first == second and first.itemsize == 1
+
+
+def _multiply_flipped(a: Any, b: Any, c: Any, finish: Callable[[Any, Any], Any]) -> None:
+    """Flipping a byte's top bit gives it the other sign and moves it by 128, which each sum starts
+    by making up for."""
+    other, gain = (np.uint8, 128) if b.dtype.kind == "i" else (np.int8, -128)
+    starts = a.sum(1, np.int32) * np.int32(-gain)
+    flipped = b.view(other)
+    for i in range(c.shape[0]):
+        for j in range(c.shape[1]):
+            total = starts[i]
+            for k in range(a.shape[1]):
+                total += np.int32(a[i, k]) * np.int32(flipped[k, j] ^ other(gain))
+            c[i, j] = finish(total, c[i, j])
 
 
 def _dot(a: Any, b: Any, i: int, j: int, number: Any) -> Any:
