@@ -1,4 +1,4 @@
-"""Whole models: public ones against the reference, calls, profiles, and files that are refused."""
+"""Whole models: public ones against the reference, calls and profiles."""
 
 import os
 import pickle
@@ -6,15 +6,11 @@ from concurrent.futures import ThreadPoolExecutor
 
 import numpy as np
 import pytest
-from sketches import RELU, Sketch, assert_same, schema
+from sketches import Sketch, assert_same
 
 import hotloop
 from benchmarks import litert
 from hotloop import cli
-from hotloop.network.builder import NetworkError
-from hotloop.network.steps import Slot, view
-from hotloop.tflite import ModelError
-from hotloop.tflite.translation import translate
 
 PUBLIC = [
     *("ad01_int8", "hps_74ops", "kws_int8", "mnv2_160_035", "resnet8_int8", "vww_96_int8"),
@@ -26,17 +22,6 @@ def public(name):
     if not litert.FOLDER.is_dir() and os.environ.get("CI") != "true":
         pytest.skip(f"the public models are not in {litert.FOLDER}")
     return litert.FOLDER / name
-
-
-@pytest.fixture
-def small():
-    sketch = Sketch("int8")
-    y = sketch.conv(sketch.input(1, 12, 12, 3), (8, 3, 3, 3), activation=RELU)
-    z = sketch.conv(y, (1, 3, 3, 8), stride=(2, 2), depthwise=True)
-    row = sketch.op("RESHAPE", [z, sketch.constant([1, 288])], (1, 288), **sketch.scaling(z))
-    sketch.op("FULLY_CONNECTED", [row, *sketch.weights(row, (5, 288))], (1, 5), {})
-    sketch.graph.outputs = sketch.graph.outputs[-1:]
-    return sketch
 
 
 @pytest.mark.parametrize("name", PUBLIC)
@@ -109,63 +94,3 @@ def test_profile(small, tmp_path, capsys):
     path.write_bytes(small.data()[:200])
     assert cli.main(["profile", str(path)]) == 1
     assert "cannot load small.tflite: it is cut off" in capsys.readouterr().err
-
-
-def changed(thing, **fields):
-    vars(thing).update(fields)
-
-
-REFUSALS = {
-    "not supported: TANH": lambda s: s.op("TANH", [0], (1, 12, 12, 3)),
-    "fused activation TANH": lambda s: changed(
-        s.graph.operators[0].builtinOptions, fusedActivationFunction=4
-    ),
-    "is float16": lambda s: changed(s.graph.tensors[1], type=schema.TensorType.FLOAT16),
-    "is uint8; expected": lambda s: changed(s.graph.tensors[0], type=schema.TensorType.UINT8),
-    "is int8; expected float32": lambda s: changed(s.graph.tensors[0], type=0),
-    "zero point other than 0": lambda s: changed(
-        s.graph.tensors[1].quantization, zeroPoint=[3] * 8
-    ),
-    "has scale nan": lambda s: changed(s.graph.tensors[3].quantization, scale=[np.nan]),
-    "has 0 scales": lambda s: changed(s.graph.tensors[3], quantization=None),
-    "is sparse": lambda s: changed(s.graph.tensors[1], sparsity=schema.SparsityParametersT()),
-    "refers to buffer 99": lambda s: changed(s.graph.tensors[1], buffer=99),
-    "refers to tensor -2": lambda s: changed(s.graph.operators[0], inputs=[-2, 1, 2]),
-    "its shape needs 432": lambda s: changed(s.graph.tensors[1], shape=[16, 3, 3, 3]),
-    "too large": lambda s: changed(s.graph.tensors[0], shape=[1, 2**30, 2**30, 3]),
-    r"gives shape \(1, 12, 12, 8\)": lambda s: changed(s.graph.tensors[3], shape=[1, 99, 12, 8]),
-    r"stride \(1, 0\)": lambda s: changed(s.graph.operators[0].builtinOptions, strideW=0),
-    "before anything has written": lambda s: s.graph.operators.reverse(),
-    "a value twice": lambda s: s.graph.operators.append(s.graph.operators[0]),
-}
-
-
-@pytest.mark.parametrize("message", REFUSALS)
-def test_refusals_name_the_fault(small, message):
-    REFUSALS[message](small)
-    with pytest.raises(ModelError, match=message):
-        hotloop.tflite.load(small.data())
-
-
-def test_a_cut_off_file_is_refused(small):
-    data = small.data()
-    for length in range(0, len(data) - 8, 7):
-        with pytest.raises(ModelError):
-            hotloop.tflite.load(data[:length])
-
-
-def test_a_damaged_file_is_refused_or_stays_within_its_memory(small):
-    data, rng, accepted = small.data(), np.random.default_rng(0), 0
-    for _ in range(1500):
-        damaged = np.frombuffer(data, np.uint8).copy()
-        damaged[rng.integers(len(data), size=2)] = rng.choice([0, 1, 2, 127, 128, 255], 2)
-        try:
-            program = translate(damaged.tobytes())[1]
-        except (ModelError, NetworkError):
-            continue
-        accepted += 1
-        ports = [np.empty(slot.shape, slot.dtype) for slot in program.inputs + program.outputs]
-        memories = [np.empty(program.arena_bytes, np.uint8), program.constants, *ports]
-        for slot in (a for step in program.steps for a in step.arguments if isinstance(a, Slot)):
-            view(memories, slot)  # NumPy refuses a view that leaves its buffer
-    assert 0 < accepted < 1500

@@ -198,6 +198,20 @@ def test_large_filters_in_panels(dtype, four_threads):
     sketch.check()
 
 
+@pytest.mark.parametrize("dtype", ["int8", "float32"])
+def test_layers_that_run_together_in_bands(dtype, four_threads):
+    """A reader with a halo, or of a shifted view, must wait for all the bands."""
+    sketch = Sketch(dtype)
+    x = sketch.conv(sketch.input(1, 48, 16, 16), (16, 3, 3, 16))
+    y = sketch.conv(sketch.conv(x, (1, 3, 3, 16), depthwise=True), (16, 1, 1, 16))
+    z = sketch.op("ADD", [x, y], sketch.shape(x), {})
+    bounds = map(sketch.constant, ([0, -1, 0, 0], [1, -49, 16, 16], [1, -1, 1, 1]))
+    flipped = sketch.op("STRIDED_SLICE", [z, *bounds], sketch.shape(x), {}, **sketch.scaling(z))
+    sketch.conv(sketch.op("SUB", [z, flipped], sketch.shape(x), {}), (32, 1, 1, 16), (2, 2))
+    sketch.graph.outputs = sketch.graph.outputs[-1:]
+    sketch.check()
+
+
 def test_padding_is_the_zero_point():
     x, w = np.full((1, 5, 5, 4), -128, np.int8), np.ones((3, 3, 3, 4), np.int8)
     layer = hotloop.Conv2d(w, padding="same", quantisation=hotloop.Quantisation(1, -128, 1, 1, 0))

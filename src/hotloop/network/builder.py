@@ -8,13 +8,17 @@ from typing import Any, NamedTuple
 import numpy as np
 from numpy.typing import NDArray
 
+from hotloop import machine
 from hotloop.errors import HotloopError
 from hotloop.network.steps import Shape, Slot, Step, dense_strides
 
 ARENA, CONSTANTS, FIRST_ARGUMENT = 0, 1, 2
 ALIGNMENT_BYTES = 64
 SLACK_BYTES = 4  # a convolution reads whole words, so it may pass the end of its input
-MAX_ARENA_BYTES = 1 << 32
+FEWEST_BANDED_ITEMS = 4096  # of a layer's output
+BAND_PIXELS, MAX_BANDS_PER_CORE = 384, 8
+MAX_MEMORY_BYTES = 1 << 32  # for the arena, constants, inputs and outputs together
+MAX_STEPS = 4096
 
 
 class NetworkError(HotloopError, ValueError):
@@ -83,13 +87,18 @@ class Builder:
         self._buffers: list[_Buffer] = []
         self._constants = bytearray()
         self._arguments: list[Slot] = []
+        self._reserved_bytes = 0
+        self._now = 0  # the first of the latest steps that run together
+        self._in_tasks: list[Slot] = []  # and their arrays in the arena
 
     def argument(self, shape: Shape, dtype: str) -> Slot:
         """An array that each call passes: the inputs first, then the outputs."""
         self._arguments.append(_dense(FIRST_ARGUMENT + len(self._arguments), dtype, 0, shape))
+        self._reserve(prod(shape) * self._arguments[-1].item_bytes)
         return self._arguments[-1]
 
     def constant(self, values: NDArray[Any]) -> Slot:
+        self._reserve(values.nbytes)
         slot = _dense(CONSTANTS, values.dtype.name, len(self._constants), values.shape)
         self._constants += values.tobytes().ljust(_aligned(values.nbytes), b"\0")
         return slot
@@ -98,20 +107,27 @@ class Builder:
         border = None if border is None or border.is_empty else border
         whole = _dense(~len(self._buffers), dtype, 0, border.grown(shape) if border else shape)
         self._buffers.append(_Buffer(whole, border))
-        _check_size(self._buffers[-1].size_bytes)
+        check_memory(self._reserved_bytes + self._buffers[-1].size_bytes)
         return whole.window([before for before, _ in border.widths], shape) if border else whole
 
-    def add(self, function: Callable[..., None], *arguments: Any) -> None:
-        for slot in arguments:
-            if isinstance(slot, Slot) and slot.memory < 0:
-                buffer, now = self._buffers[~slot.memory], len(self._steps)
-                buffer.last_step = now
-                buffer.first_step = now if buffer.first_step is None else buffer.first_step
-        self._steps.append(Step(self.layer, function, arguments))
+    def add(self, function: Callable[..., None], *arguments: Any, bands: int = 1) -> None:
+        if len(self._steps) == MAX_STEPS:
+            raise NetworkError(f"it needs more than the limit of {MAX_STEPS:,} loop nests")
+        slots = [slot for slot in arguments if isinstance(slot, Slot) and slot.memory < 0]
+        joins = bands > 1 and bool(self._steps) and bands == self._steps[-1].bands
+        joins = joins and all(_are_apart(new, old) for new in slots for old in self._in_tasks)
+        if not joins:
+            self._in_tasks, self._now = [], len(self._steps)
+        self._in_tasks += slots
+        for slot in slots:
+            buffer = self._buffers[~slot.memory]
+            buffer.last_step = self._now
+            buffer.first_step = self._now if buffer.first_step is None else buffer.first_step
+        self._steps.append(Step(self.layer, function, arguments, bands, joins))
 
     def finish(self, input_count: int) -> Program:
         arena_bytes = _place(self._buffers)
-        _check_size(arena_bytes)
+        self._reserve(arena_bytes)
         steps = (s._replace(arguments=tuple(map(self._placed, s.arguments))) for s in self._steps)
         bordered = [(self._placed(b.whole), b.border) for b in self._buffers if b.border]
         fills = ((part, edge.fill) for whole, edge in bordered for part in edge.strips(whole))
@@ -120,10 +136,33 @@ class Builder:
         inputs, outputs = self._arguments[:input_count], self._arguments[input_count:]
         return Program((*steps,), arena_bytes, (*fills,), constants, (*inputs,), (*outputs,))
 
+    def _reserve(self, size_bytes: int) -> None:
+        self._reserved_bytes += size_bytes
+        check_memory(self._reserved_bytes)
+
     def _placed(self, slot: Any) -> Any:
         if not isinstance(slot, Slot) or slot.memory >= 0:
             return slot
         return slot._replace(memory=ARENA, offset=slot.offset + self._buffers[~slot.memory].offset)
+
+
+def band_count(out: Slot, tile_rows: int = 1) -> int:
+    """Into how many even bands of rows to cut a layer. With one, the scheduler shares it out."""
+    if len(out.shape) != 4 or out.shape[0] != 1 or prod(out.shape) < FEWEST_BANDED_ITEMS:
+        return 1
+    cores, (_, rows, columns, _) = machine.current().cores, out.shape
+    most = min(max(rows * columns // (BAND_PIXELS * cores), 1), MAX_BANDS_PER_CORE)
+    counts = (cores * n for n in range(most, 0, -1))
+    return (
+        next((count for count in counts if rows % (count * tile_rows) == 0), 1) if cores > 1 else 1
+    )
+
+
+def _are_apart(one: Slot, other: Slot) -> bool:
+    """Whether neither touches in one band what the other does in another."""
+    is_alike = (one.offset, one.pitch) == (other.offset, other.pitch)
+    is_own = is_alike and one.keeps_to_its_band() and other.keeps_to_its_band()
+    return one.memory != other.memory or is_own
 
 
 def aligned_bytes(count: int) -> NDArray[np.uint8]:
@@ -140,9 +179,11 @@ def _aligned(size_bytes: int) -> int:
     return -(-size_bytes // ALIGNMENT_BYTES) * ALIGNMENT_BYTES
 
 
-def _check_size(size_bytes: int) -> None:
-    if size_bytes > MAX_ARENA_BYTES:
-        raise NetworkError(f"it needs {size_bytes:,} bytes, and the limit is {MAX_ARENA_BYTES:,}")
+def check_memory(size_bytes: int) -> None:
+    if size_bytes > MAX_MEMORY_BYTES:
+        raise NetworkError(
+            f"it needs {size_bytes:,} bytes of memory, and the limit is {MAX_MEMORY_BYTES:,}"
+        )
 
 
 def _place(buffers: Sequence[_Buffer]) -> int:

@@ -9,7 +9,7 @@ from numpy.typing import NDArray
 
 from hotloop import machine
 from hotloop.network import finishing
-from hotloop.network.builder import Builder
+from hotloop.network.builder import Builder, band_count
 from hotloop.network.elementwise import add_elementwise, same
 from hotloop.network.finishing import Finish
 from hotloop.network.rounding import ACTIVATIONS, Quantisation, factors_of, storage
@@ -117,18 +117,34 @@ def add_convolution(builder: Builder, layer: Convolution, image: Slot, out: Slot
         add_elementwise(builder, repeated, same, [image.reshaped((1,), kept_axes=4)])
         image, layer = repeated.reshaped((outputs,), kept_axes=3), layer._replace(groups=outputs)
     width = _panel_width(layer, prod(out.shape[:3]))
+    bands = band_count(out) if are_small(layer.filters.nbytes) else 1
+    image, out = in_bands(layer, image, out, bands)
     whole = outputs // width * width
     for first, stop in ((0, whole), (whole, outputs)):
         if first < stop:
             part = out.window((0, 0, 0, first), (*out.shape[:3], stop - first))
             panels = max((stop - first) // width, 1)
-            builder.add(*convolution_call(builder, layer.part(first, stop), image, part, panels))
+            call = convolution_call(builder, layer.part(first, stop), image, part, panels)
+            builder.add(*call, bands=bands)
+
+
+def are_small(filter_bytes: int) -> bool:
+    """Whether each core can keep all of a layer's filters while it works."""
+    return filter_bytes <= machine.current().caches[1].size_bytes // 4
+
+
+def in_bands(layer: Convolution, image: Slot, out: Slot, bands: int) -> tuple[Slot, Slot]:
+    if bands == 1:
+        return image, out
+    rows, stride = out.shape[1] // bands, layer.stride[0]
+    span = (rows - 1) * stride + (layer.filters.shape[1] - 1) * layer.dilation[0] + 1
+    return image.band(span, rows * stride), out.band(rows, rows)
 
 
 def _panel_width(layer: Convolution, pixels: int) -> int:
     """Large filters are cut into runs of outputs, so that a register tile reads them in order."""
-    outputs, room_bytes = len(layer.filters), machine.current().caches[1].size_bytes // 4
-    if layer.groups > 1 or layer.filters.nbytes <= room_bytes:
+    outputs = len(layer.filters)
+    if layer.groups > 1 or are_small(layer.filters.nbytes):
         return outputs
     return min(PANEL_OUTPUTS if pixels > 1 else 2 * PANEL_OUTPUTS, outputs)
 

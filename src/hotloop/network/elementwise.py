@@ -5,7 +5,7 @@ from typing import Any
 import numpy as np
 from numpy.typing import NDArray
 
-from hotloop.network.builder import Builder
+from hotloop.network.builder import Builder, band_count
 from hotloop.network.rounding import clamped
 from hotloop.network.steps import Slot, for_each, with_axes_merged
 
@@ -31,11 +31,14 @@ def apply(out: Any, function: Any, count: int, *arguments: Any) -> None:
 def add_elementwise(
     builder: Builder, out: Slot, function: Any, operands: list[Slot], *options: Any
 ) -> None:
-    slots = with_axes_merged([out, *(operand.broadcast(out.shape) for operand in operands)])
+    slots = [out, *(operand.broadcast(out.shape) for operand in operands)]
+    if (bands := band_count(out)) > 1:
+        slots = [slot.band(out.shape[1] // bands, out.shape[1] // bands) for slot in slots]
+    slots = with_axes_merged(slots)
     for n, slot in enumerate(slots):
         lengths = (n if stride else 1 for n, stride in zip(slot.shape, slot.strides, strict=True))
         slots[n] = slot._replace(shape=tuple(lengths)) if slot.shape else slot.reshaped((1,))
-    builder.add(apply, slots[0], function, len(operands), *slots[1:], *options)
+    builder.add(apply, slots[0], function, len(operands), *slots[1:], *options, bands=bands)
 
 
 def same(value: Any) -> Any:

@@ -52,9 +52,15 @@ class Table:
         size_bytes = self._number("I", position) * item.itemsize
         return np.frombuffer(part(self.data, position + 4, size_bytes, self.what), item)
 
-    def tables(self, field: int, noun: str) -> list[Table]:
+    def numbers(self, field: int, dtype: str, nouns: str, most: int) -> list[int]:
+        vector = self.vector(field, dtype)
+        if len(vector) > most:
+            raise ModelError(f"{self.what} has {len(vector):,} {nouns}, and the limit is {most:,}")
+        return list(map(int, vector))
+
+    def tables(self, field: int, noun: str, most: int) -> list[Table]:
         first = (self._target(field) or 0) + 4
-        offsets = enumerate(self.vector(field, "u4").tolist())
+        offsets = enumerate(self.numbers(field, "u4", f"{noun}s", most))
         return [Table(self.data, first + 4 * n + offset, f"{noun} {n}") for n, offset in offsets]
 
     def text(self, field: int, longest: int = 80) -> str:

@@ -17,6 +17,10 @@ from hotloop.tflite.flatbuffer import ModelError, Table, part
 IDENTIFIER, SCHEMA_VERSION = b"TFL3", 3
 MAX_RANK = 6
 MAX_ELEMENTS = 2**30
+MAX_FILE_BYTES = 2**30
+MAX_OPERATORS, MAX_TENSORS = 2048, 16384
+MAX_OPERANDS = 256
+MAX_PORTS = 60  # inputs, and as many outputs: a kernel takes 128 arrays
 DTYPES = ("float32", "int8", "uint8", "int32", "int64")
 
 
@@ -94,13 +98,17 @@ def read(data: bytes, options_types: dict[str, int | None]) -> Graph:
     """`options_types` has the supported operators, each with the number of its kind of options."""
     if data[4:8] != IDENTIFIER:
         raise ModelError("it is not a TensorFlow Lite model: bytes 4 to 8 are not TFL3")
+    check_file_size(len(data))
     model = Table.root(data, "the model's table")
     if (version := model.scalar(0, "I")) != SCHEMA_VERSION:
         raise ModelError(f"it has schema version {version}; expected {SCHEMA_VERSION}")
-    codes = [_operator_name(code) for code in model.tables(1, "operator code")]
-    buffers = [_contents(buffer) for buffer in model.tables(4, "buffer")]
-    graph = _item(model.tables(2, "subgraph"), 0, "subgraph")
-    operators, tables = graph.tables(3, "operator"), graph.tables(0, "tensor")
+    codes = [_operator_name(code) for code in model.tables(1, "operator code", MAX_OPERATORS)]
+    buffers = [_contents(buffer) for buffer in model.tables(4, "buffer", MAX_TENSORS)]
+    graph = _item(model.tables(2, "subgraph", MAX_OPERATORS), 0, "subgraph")
+    operators, tables = (
+        graph.tables(3, "operator", MAX_OPERATORS),
+        graph.tables(0, "tensor", MAX_TENSORS),
+    )
     called = [_item(codes, operator.scalar(0, "I"), "operator code") for operator in operators]
     if lacking := sorted(set(called) - options_types.keys()):
         raise ModelError(f"it uses operators that are not supported: {', '.join(lacking)}")
@@ -117,12 +125,19 @@ def read(data: bytes, options_types: dict[str, int | None]) -> Graph:
             raise ModelError(f"operator {number} ({name}) has {len(outputs)} outputs; expected one")
         if options_types[name] and table.scalar(3, "B") not in (0, options_types[name]):
             raise ModelError(f"operator {number} ({name}) has another operator's options")
-        inputs = (None if n == -1 else tensor(n) for n in table.vector(1, "i4").tolist())
+        numbers = table.numbers(1, "i4", "inputs", MAX_OPERANDS)
+        inputs = (None if n == -1 else tensor(n) for n in numbers)
         options = table.table(4, f"the options of operator {number}")
         return Operator(number, name, tuple(inputs), tensor(int(outputs[0])), options)
 
-    inputs, outputs = ([tensor(n) for n in graph.vector(field, "i4").tolist()] for field in (1, 2))
+    inputs = list(map(tensor, graph.numbers(1, "i4", "inputs", MAX_PORTS)))
+    outputs = list(map(tensor, graph.numbers(2, "i4", "outputs", MAX_PORTS)))
     return Graph(inputs, outputs, [operator(*numbered) for numbered in enumerate(operators)])
+
+
+def check_file_size(size_bytes: int) -> None:
+    if size_bytes > MAX_FILE_BYTES:
+        raise ModelError(f"the file has {size_bytes:,} bytes, and the limit is {MAX_FILE_BYTES:,}")
 
 
 def _item(items: list[Any], number: int, noun: str) -> Any:
@@ -139,7 +154,7 @@ def _operator_name(code: Table) -> str:
 
 def _contents(buffer: Table) -> NDArray[np.uint8]:
     start = buffer.scalar(1, "Q")
-    if start <= 1:  # otherwise the data follows the tables, as in files beyond 2 GB
+    if start <= 1:  # otherwise the data follows the tables
         return buffer.vector(0, "u1")
     return np.frombuffer(part(buffer.data, start, buffer.scalar(2, "Q"), buffer.what), np.uint8)
 

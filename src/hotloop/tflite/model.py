@@ -2,7 +2,9 @@
 
 from __future__ import annotations
 
+import contextlib
 import os
+from collections.abc import Iterator
 from math import prod
 from pathlib import Path
 from typing import TYPE_CHECKING, Any, NamedTuple
@@ -12,7 +14,7 @@ import numpy as np
 from hotloop.network.builder import NetworkError
 from hotloop.network.compiled import Network
 from hotloop.tflite.flatbuffer import ModelError
-from hotloop.tflite.graph import Tensor
+from hotloop.tflite.graph import Tensor, check_file_size
 from hotloop.tflite.translation import layer_name, translate
 
 if TYPE_CHECKING:
@@ -38,19 +40,28 @@ def load(source: str | os.PathLike[str] | bytes, *, progress: bool | None = None
     """
     if isinstance(source, bytes | bytearray | memoryview):
         return Model(bytes(source), _UNNAMED, progress)
-    return Model(Path(source).read_bytes(), Path(source).name, progress)
+    path = Path(source)
+    with _naming(path.name):
+        check_file_size(path.stat().st_size)
+    return Model(path.read_bytes(), path.name, progress)
+
+
+@contextlib.contextmanager
+def _naming(name: str) -> Iterator[None]:
+    try:
+        yield
+    except (ModelError, NetworkError) as error:
+        raise ModelError(f"cannot load {name}: {error}") from None
 
 
 class Model:
     """`model(x)` runs it. Several inputs are several arguments, and several outputs a tuple."""
 
     def __init__(self, data: bytes, name: str, progress: bool | None = None) -> None:
-        try:
+        with _naming(name):
             graph, program = translate(data)
             self.inputs = tuple(map(_port, graph.inputs))
             self.outputs = tuple(map(_port, graph.outputs))
-        except (ModelError, NetworkError) as error:
-            raise ModelError(f"cannot load {name}: {error}") from None
         self.name = name
         self.layers = {layer_name(op): op.output.shape for op in graph.operators}
         # A fused multiply-add would change how an integer is rounded.

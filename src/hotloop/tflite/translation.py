@@ -2,13 +2,16 @@
 
 import contextlib
 from collections.abc import Callable, Iterator
+from math import prod
 from typing import NamedTuple
 
-from hotloop.network.builder import Border, Builder, NetworkError, Program
+from hotloop.network.builder import Border, Builder, NetworkError, Program, check_memory
 from hotloop.tflite import arithmetic, moving, softmax, windows
 from hotloop.tflite.flatbuffer import ModelError
 from hotloop.tflite.graph import Graph, Operator, Tensor, read
 from hotloop.tflite.values import Values
+
+MAX_TERMS = 10**12
 
 
 class Rule(NamedTuple):
@@ -47,6 +50,7 @@ def translate(data: bytes) -> tuple[Graph, Program]:
     graph = read(data, {name: rule.options_type for name, rule in RULES.items()})
     if not graph.inputs or not graph.outputs:
         raise ModelError("it has no inputs or no outputs")
+    _check_work(graph)
     builder = Builder()
     values = Values(builder, _borders(graph), len(data))
     for tensor in graph.inputs:
@@ -63,6 +67,22 @@ def translate(data: bytes) -> tuple[Graph, Program]:
 
 def layer_name(op: Operator) -> str:
     return f"{op.number} {op.name}"
+
+
+def _check_work(graph: Graph) -> None:
+    """Before anything is prepared: a small file can use the same filters many times over, or slide
+    a huge window, and loading runs the model once."""
+    terms = filter_bytes = 0
+    for op in graph.operators:
+        with _blaming(op):
+            terms += prod(op.output.shape) * windows.terms_of(op)
+            if terms > MAX_TERMS:
+                raise ModelError(
+                    f"a run takes {terms:,} operations, and the limit is {MAX_TERMS:,}"
+                )
+            if op.name in windows.WEIGHTED:
+                filter_bytes += op.input(1).constant("float32", "int8").nbytes
+                check_memory(filter_bytes)
 
 
 def _borders(graph: Graph) -> dict[Tensor, Border]:

@@ -22,6 +22,7 @@ from hotloop.tflite.values import Values, stored, zero_of
 from hotloop.tflite.winograd import add_winograd, tile_side
 
 SAME, VALID = 0, 1
+WEIGHTED = ("CONV_2D", "DEPTHWISE_CONV_2D", "FULLY_CONNECTED")
 MAX_SUMMED_BYTES = 2**23  # so that their sum fits in an int32
 
 
@@ -62,6 +63,16 @@ def window_of(op: Operator) -> Window:
         widths.append(axis[1])
     border = Border(((0, 0), *widths, (0, 0)), fill)
     return Window(taps, stride, dilation, (outputs[0], outputs[1]), border)
+
+
+def terms_of(op: Operator) -> int:
+    """How many elements of its input go into each of any operator's outputs."""
+    if op.name in WEIGHTED:
+        shape = op.input(1).shape
+        return prod(shape[:-1] if op.name == "DEPTHWISE_CONV_2D" else shape[1:])
+    if op.name == "MEAN":
+        return prod(op.input(0).shape) // max(prod(op.output.shape), 1)
+    return prod(window_of(op).taps) if op.name.endswith("POOL_2D") else 1
 
 
 def convolution(op: Operator, values: Values) -> None:
@@ -151,8 +162,8 @@ def pool(op: Operator, values: Values) -> None:
         counts.append(
             np.minimum(starts + window.taps[axis], image.shape[axis + 1]) - np.maximum(starts, 0)
         )
-    table = values.builder.constant(np.outer(*counts).astype(np.float32 if is_float else np.int32))
-    values.builder.add(average_pool, *arrays, *geometry, table, stored(image, 0))
+    tables = (values.builder.constant(n.astype("float32" if is_float else "int32")) for n in counts)
+    values.builder.add(average_pool, *arrays, *geometry, *tables, stored(image, 0))
 
 
 def max_pool(image: Any, out: Any, taps: Pair, stride: Pair, limits: Any, lowest: float) -> None:
@@ -168,15 +179,24 @@ def max_pool(image: Any, out: Any, taps: Pair, stride: Pair, limits: Any, lowest
 
 
 def average_pool(
-    image: Any, out: Any, taps: Pair, stride: Pair, limits: Any, counts: Any, offset: int
+    image: Any,
+    out: Any,
+    taps: Pair,
+    stride: Pair,
+    limits: Any,
+    rows: Any,
+    columns: Any,
+    offset: int,
 ) -> None:
+    """`rows` and `columns` count the taps that are inside the image."""
+
     def compute(index: Any) -> None:
         n, y, x, c = index
-        total = counts.dtype.type(-offset * taps[0] * taps[1])
+        total = rows.dtype.type(-offset * taps[0] * taps[1])
         for ky in each(taps[0]):
             for kx in each(taps[1]):
-                total += counts.dtype.type(image[n, y * stride[0] + ky, x * stride[1] + kx, c])
-        count = counts[y, x]
+                total += rows.dtype.type(image[n, y * stride[0] + ky, x * stride[1] + kx, c])
+        count = rows[y] * columns[x]
         if out.dtype.kind == "f":
             out[n, y, x, c] = activated(total / count, c, None, *limits)
         else:  # a float64 quotient is exact enough to truncate, and can be a vector

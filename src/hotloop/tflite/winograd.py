@@ -5,8 +5,8 @@ from typing import Any
 import numpy as np
 
 from hotloop import machine
-from hotloop.network.builder import Builder
-from hotloop.network.convolution import Convolution, convolution_call
+from hotloop.network.builder import Builder, band_count
+from hotloop.network.convolution import Convolution, are_small, convolution_call, in_bands
 from hotloop.network.finishing import activated
 from hotloop.network.rounding import ACTIVATIONS
 from hotloop.network.steps import Slot, each
@@ -38,17 +38,23 @@ def tile_side(layer: Convolution, out: Slot, other_bytes: int) -> int:
 def add_winograd(builder: Builder, layer: Convolution, image: Slot, out: Slot, side: int) -> None:
     with np.errstate(over="ignore"):
         filters = transformed_filters(layer.filters, side).astype(np.float32)
-    tiles = out.shape[0], out.shape[1] // side, out.shape[2] // side, side + 2, side + 2
-    values, products = (builder.array((*tiles, n), "float32") for n in filters.shape[1:])
-    probes = builder.array((*tiles[:3], out.shape[3]), "float32")
+    bands = band_count(out, side) if are_small(filters.nbytes) else 1
+    image, out = in_bands(layer, image, out, bands)
+
+    def private(*shape: int) -> Slot:
+        """An array of its own for each band."""
+        whole = builder.array((bands * out.shape[0], *shape), "float32")
+        return whole._replace(shape=(out.shape[0], *shape), pitch=whole.strides[0] * (bands > 1))
+
+    tiles = out.shape[1] // side, out.shape[2] // side, side + 2, side + 2
+    values, products = (private(*tiles, n) for n in filters.shape[1:])
+    probes = private(*tiles[:2], out.shape[3])
     constants = builder.constant(filters), builder.constant(layer.bias)
     limits, outputs = ACTIVATIONS[layer.activation], tuple(range(side))
     direct = convolution_call(builder, layer, image, out)
     rows = image.reshaped((image.shape[2] * image.shape[3],), kept_axes=2)
-    lines = builder.array((*tiles[:2], side + 2, rows.shape[2]), "float32")
-    builder.add(
-        convolve, rows, lines, values, products, probes, *constants, out, outputs, limits, *direct
-    )
+    arrays = rows, private(tiles[0], side + 2, rows.shape[2]), values, products, probes
+    builder.add(convolve, *arrays, *constants, out, outputs, limits, *direct, bands=bands)
 
 
 def convolve(
