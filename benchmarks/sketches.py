@@ -3,6 +3,7 @@
 import numpy as np
 from ai_edge_litert import schema_py_generated as schema
 
+import hotloop
 from benchmarks import litert
 
 SAME, VALID = 0, 1
@@ -111,6 +112,16 @@ class Sketch:
         inputs = [source, *self.weights(source, shape, 3 * is_depthwise, **more)]
         name = "DEPTHWISE_CONV_2D" if is_depthwise else "CONV_2D"
         return self.op(name, inputs, (*size, shape[3 * is_depthwise]), options)
+
+    def first_layer(self):
+        """The filters, bias and quantisation of an int8 convolution, as `Conv2d` takes them."""
+        operator = self.graph.operators[0]
+        filters, bias = (self.graph.tensors[n] for n in operator.inputs[1:])
+        w = self.model.buffers[filters.buffer].data.view(np.int8).reshape(filters.shape)
+        w = np.moveaxis(w, 3, 0)[:, 0, ..., None] if filters.quantization.quantizedDimension else w
+        source, result = (self.scaling(n[0]).values() for n in (operator.inputs, operator.outputs))
+        scales = hotloop.Quantisation(*source, filters.quantization.scale, *result)
+        return w, self.model.buffers[bias.buffer].data.view(np.int32), scales
 
     def data(self):
         return litert.packed(self.model)

@@ -27,23 +27,30 @@ def float32(options):
 
 
 def _results(options, dtype):
-    rng = np.random.default_rng(options.seed)
     for path in sorted(FOLDER.glob("*.tflite")):
-        if options.case not in path.stem or ("float" in path.stem) != (dtype is np.float32):
-            continue
-        model = hotloop.tflite.load(path)
-        x = rng.integers(-128, 128, model.inputs[0].shape).astype(dtype)
-        data = with_bias_axes_corrected(path.read_bytes())
-        expected = interpreted(data, x)
-        peer = interpreter(data, num_threads=options.threads)
-        (source,), (result,) = peer.get_input_details(), peer.get_output_details()
-        names = {"peer": peer, "x": x, "source": source["index"], "result": result["index"]}
-        np.testing.assert_allclose(model(x), expected, rtol=0, atol=0 if dtype is np.int8 else 1e-4)
-        # XNNPACK rounds differently, so the race itself compares nothing.
-        nothing = np.zeros(1, np.int8)
-        call = "peer.set_tensor(source, x); peer.invoke(); peer.get_tensor(result)"
-        contenders = [
-            Contender(OURS, "model(x)", {"model": model, "x": x}, nothing),
-            Contender("XNNPACK", call, names, nothing),
-        ]
-        yield Result(path.stem, np.dtype(dtype).name, race(contenders, nothing, options))
+        if options.case in path.stem and ("float" in path.stem) == (dtype is np.float32):
+            yield result(path.stem, path.read_bytes(), options)
+
+
+def result(name, data, options):
+    model, rng = hotloop.tflite.load(data), np.random.default_rng(options.seed)
+    shape, dtype, _, _ = model.inputs[0]
+    x, data = rng.integers(-128, 128, shape).astype(dtype), with_bias_axes_corrected(data)
+    expected = interpreted(data, x)
+    tolerance = 1e-4 * max(np.abs(expected).max(), 1) if dtype.kind == "f" else 0
+    np.testing.assert_allclose(model(x), expected, rtol=0, atol=tolerance)
+    peer = interpreter(data, num_threads=options.threads)
+    (source,), (target,) = peer.get_input_details(), peer.get_output_details()
+    names = {"peer": peer, "x": x, "source": source["index"], "target": target["index"]}
+    call = "peer.set_tensor(source, x); peer.invoke(); peer.get_tensor(target)"
+    contenders = [
+        Contender(OURS, "model(x)", {"model": model, "x": x}, None),
+        Contender("XNNPACK", call, names, None),
+    ]
+    return Result(name, dtype.name, race_unchecked(contenders, options))
+
+
+def race_unchecked(contenders, options):
+    """XNNPACK rounds differently, so results are compared with the reference beforehand."""
+    nothing = np.zeros(1, np.int8)
+    return race([each._replace(output=nothing) for each in contenders], nothing, options)

@@ -127,22 +127,24 @@ def _numba_scale_rows(x, shift, scale, bias, out):
             out[i, j] = (x[i, j] + row_shift) * row_scale + row_bias
 
 
-def scale_over_numba(options):
-    def peer(axis, *arrays):
-        return calling("Numba", (_numba_scale_rows, _numba_scale_columns)[axis], *arrays)
+def numba_scaling(axis, *arrays):
+    return calling("Numba", (_numba_scale_rows, _numba_scale_columns)[axis], *arrays)
 
-    return _scale(options, peer)
+
+def numpy_scaling(axis, x, *vectors_and_out):
+    *vectors, out = vectors_and_out
+    shift, scale, bias = (vector if axis else vector[:, None] for vector in vectors)
+    names = {"x": x, "s": shift, "k": scale, "b": bias, "y": out}
+    names |= {"add": np.add, "multiply": np.multiply}
+    return Contender("NumPy", "add(multiply(add(x, s, y), k, y), b, y)", names, out)
+
+
+def scale_over_numba(options):
+    return _scale(options, numba_scaling)
 
 
 def scale_over_numpy(options):
-    def peer(axis, x, *vectors_and_out):
-        *vectors, out = vectors_and_out
-        shift, scale, bias = (vector if axis else vector[:, None] for vector in vectors)
-        names = {"x": x, "s": shift, "k": scale, "b": bias, "y": out}
-        names |= {"add": np.add, "multiply": np.multiply}
-        return Contender("NumPy", "add(multiply(add(x, s, y), k, y), b, y)", names, out)
-
-    return _scale(options, peer)
+    return _scale(options, numpy_scaling)
 
 
 def _scale(options, peer):
@@ -150,11 +152,17 @@ def _scale(options, peer):
     for side in (64, 256, 1024, 4096) if options.quick else (64, 100, 256, 500, 1024, 2048, 4096):
         for dtype in options.dtypes:
             x, out = (rng.standard_normal((side, side), dtype) for _ in range(2))
-            shift, scale, bias = vectors = [rng.standard_normal(side, dtype) for _ in range(3)]
+            vectors = [rng.standard_normal(side, dtype) for _ in range(3)]
             for axis in (1, 0):
-                names = {"f": hotloop.scale, "x": x, "s": shift, "k": scale, "b": bias, "y": out}
-                statement = f"f(x, shift=s, scale=k, bias=b, axis={axis}, out=y)"
-                contenders = [Contender(OURS, statement, names, out), peer(axis, x, *vectors, out)]
-                expected = (x + shift) * scale + bias if axis else ((x.T + shift) * scale + bias).T
-                seconds = race(contenders, expected, options, 0.008)
+                seconds = race_to_scale(x, vectors, out, axis, [peer], options)
                 yield Result(f"{side}x{side} along axis {axis}", dtype, seconds)
+
+
+def race_to_scale(x, vectors, out, axis, peers, options):
+    shift, scale, bias = vectors
+    names = {"f": hotloop.scale, "x": x, "s": shift, "k": scale, "b": bias, "y": out}
+    statement = f"f(x, shift=s, scale=k, bias=b, axis={axis}, out=y)"
+    contenders = [Contender(OURS, statement, names, out)]
+    contenders += [peer(axis, x, *vectors, out) for peer in peers]
+    expected = (x + shift) * scale + bias if axis else ((x.T + shift) * scale + bias).T
+    return race(contenders, expected, options, 0.008)

@@ -123,7 +123,7 @@ def _shape(model, graph, rng):
     tensor = pick(rng, graph.tensors)
     tensor.shape = _edited(tensor.shape, rng, INTEGERS)
     buffer, count = model.buffers[tensor.buffer], np.prod(tensor.shape, dtype=float)
-    if buffer.data is not None and len(buffer.data) and 0 <= count < 10_000:
+    if np.ndim(buffer.data) and len(buffer.data) and 0 <= count < 10_000:
         item_bytes = 1 if tensor.type == schema.TensorType.INT8 else 4
         buffer.data = np.resize(buffer.data, int(count) * item_bytes)
 
@@ -152,7 +152,7 @@ def _quantisation(model, graph, rng):
 
 def _contents(model, graph, rng):
     buffer = pick(rng, model.buffers)
-    if buffer.data is not None and len(buffer.data) >= 4:
+    if np.ndim(buffer.data) and len(buffer.data) >= 4:
         buffer.data = np.array(buffer.data)
         words = buffer.data[: len(buffer.data) // 4 * 4].view(np.int32)
         words[rng.integers(len(words))] = pick(rng, INTEGERS)
@@ -160,11 +160,11 @@ def _contents(model, graph, rng):
 
 def _option(model, graph, rng):
     if options := pick(rng, graph.operators).builtinOptions:
-        name = pick(rng, list(vars(options)))
+        name = pick(rng, [name for name, value in vars(options).items() if value is not None])
         is_wide = re.search("stride|dilation|filter|Mask|axis|depth", name)
         value = pick(rng, REALS if name == "beta" else INTEGERS if is_wide else range(5))
         value = not getattr(options, name) if isinstance(getattr(options, name), bool) else value
-        setattr(options, name, [value] if name == "newShape" else value)
+        setattr(options, name, value)
 
 
 def _wiring(model, graph, rng):

@@ -172,15 +172,11 @@ def test_int8_conv2d(shape, groups, options, activation):
     sketch = Sketch("int8")
     x = sketch.input(2, 9, 11, 6)
     code = {None: 0, "relu": RELU, "relu6": RELU6}[activation]
-    y = sketch.conv(x, shape, activation=code, **options)
-    filters, bias = (sketch.graph.tensors[n] for n in sketch.graph.operators[0].inputs[1:])
-    w = sketch.model.buffers[filters.buffer].data.view(np.int8).reshape(shape)
-    w = w.transpose(3, 1, 2, 0) if "depthwise" in options else w
-    b = sketch.model.buffers[bias.buffer].data.view(np.int32)
-    scales = (*sketch.scaling(x).values(), filters.quantization.scale, *sketch.scaling(y).values())
+    sketch.conv(x, shape, activation=code, **options)
+    w, b, quantisation = sketch.first_layer()
     options = {name: options[name] for name in ("stride", "dilation") if name in options}
     options |= {"padding": "same", "groups": groups, "activation": activation}
-    options["quantisation"] = hotloop.Quantisation(*scales)
+    options["quantisation"] = quantisation
     expected = litert.interpreted(sketch.data(), *sketch.samples)
     results = [hotloop.Conv2d(w, b, **options)(*sketch.samples)]
     results += [hotloop.conv2d(*sketch.samples, w, b, **options)] if groups > 1 else []
