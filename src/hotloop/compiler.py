@@ -26,6 +26,7 @@ from hotloop.machine.dots import dot_lanes
 from hotloop.plan.tree import is_tiled, outline, runs
 from hotloop.regions.dots import with_dots
 from hotloop.regions.sites import Site, Sites
+from hotloop.schedule.inlining import inlined
 from hotloop.schedule.search import Schedule, schedule
 from hotloop.signature import SiteKey, ValueType
 
@@ -101,8 +102,13 @@ class Variant:
     key: SiteKey
 
     @property
-    def nest(self) -> Nest:
+    def written(self) -> Nest:
         return self.site.region.nest(self.key.multipliers)
+
+    @property
+    def nest(self) -> Nest:
+        """What is scheduled."""
+        return inlined(self.written)
 
     @cached_property
     def schedule(self) -> Schedule | None:

@@ -144,3 +144,22 @@ def test_outputs_are_streamed_whatever_their_alignment():
         split(x, first[: len(x)], second[shift : shift + len(x)])
         assert (first[: len(x)] == x + 1).all()
         assert (second[shift : shift + len(x)] == x * 2).all()
+
+
+def differences(x, y):
+    down = x[1:] - x[:-1]
+    y[1:-1] = down[1:] * down[:-1]
+
+
+def differences_of_what_changes(x, y):
+    down = x[1:] - x[:-1]
+    x[:] = 2 * y
+    y[1:-1] = down[1:] * down[:-1] + x[2:]
+
+
+@pytest.mark.parametrize("function", [differences, differences_of_what_changes])
+def test_a_cheap_temporary_is_computed_again_while_its_inputs_last(function):
+    run(function, 1003)
+    report = hotloop.kernel(function).explain(*np.zeros((2, 1003), np.float32))
+    assert ("down is computed where it is read" in report.details()) == (function is differences)
+    assert report.written.flops.adds == 1002 + 1001 * (function is not differences)

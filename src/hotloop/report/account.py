@@ -35,8 +35,15 @@ from hotloop.schedule.groups import Group, fused
 def account(variant: Variant, plan: Plan, numbers: Collection[int]) -> list[Note]:
     """For the statements with those numbers. What was done comes first."""
     reader = _Reader(variant, plan, numbers)
-    unknowns = (note for n in sorted(numbers) for note in reader.hindrances.unknowns(n))
-    notes = dict.fromkeys((*reader.notes(plan, ()), *reader.fusion(plan), *unknowns))
+    kept = sorted(reader.statements.keys() & numbers)
+    unknowns = (note for n in kept for note in reader.hindrances.unknowns(n))
+    dropped = (variant.written.statements[n] for n in sorted(numbers) if n not in kept)
+    inlined = (
+        Note("inlined", f"{array.name} is computed where it is read, and never stored")
+        for statement in dropped
+        for array in walk.arrays_written(statement.body)
+    )
+    notes = dict.fromkeys((*inlined, *reader.notes(plan, ()), *reader.fusion(plan), *unknowns))
     return sorted(notes, key=lambda note: not note.is_done)
 
 

@@ -45,7 +45,7 @@ def _heading(site: int, variant: Variant) -> str:
 
 def _analysis(compilation: Compilation, variants: Variants) -> Iterator[str]:
     for site, variant in variants.items():
-        yield "\n".join([_heading(site, variant), *_findings(variant.nest), ""])
+        yield "\n".join([_heading(site, variant), *_findings(variant.written), ""])
 
 
 def _findings(nest: Nest) -> Iterator[str]:

@@ -155,7 +155,7 @@ class NestReport:
         """For one of its calls, which is often known when their number is not."""
         if not self.visit.is_counted:
             return estimates.unknown(self.machine)
-        if self.iterations == 0:
+        if self.iterations == 0 or self._numbers.isdisjoint(self.region.cost(view).core.parts):
             return estimates.idle(self.machine, "loop overhead")
         return estimates.of_cost(self.region.cost(view), self.region.cost(view, True), self.runs)
 

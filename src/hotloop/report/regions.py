@@ -44,6 +44,14 @@ class PricedRegion:
         return Problem(self.visit.nest, self.visit.values, self.machine)
 
     @cached_property
+    def _planned_problem(self) -> Problem:
+        """It differs where temporaries were inlined."""
+        assert self.visit.variant
+        nest = self.visit.variant.nest
+        is_same = nest is self.problem.nest
+        return self.problem if is_same else Problem(nest, self.visit.values, self.machine)
+
+    @cached_property
     def source_order(self) -> Plan:
         return source_order(self.problem.nest)
 
@@ -54,12 +62,13 @@ class PricedRegion:
         if key not in self._costs:
             conditions = self.conditions._replace(exact_lru=exact_lru)
             choose = partial(self.block_sizes, key[0])
+            problem = self.problem
             if self.plan and view == PLANNED:
-                plan = blocks.resized(self.plan, choose)
+                problem, plan = self._planned_problem, blocks.resized(self.plan, choose)
             else:
                 plan = blocks.blocked(self.source_order, self.problem, choose)
                 conditions = conditions._replace(threads=1)
-            self._costs[key] = price(self.problem.under(conditions), plan)
+            self._costs[key] = price(problem.under(conditions), plan)
         return self._costs[key]
 
     @cached_property

@@ -250,7 +250,7 @@ class Surveyor:
             self.variants[chosen] = self.compilation.variant(*chosen)
         variant = self.variants[chosen]
         visit = Visit(site.region.body, place.calls, None not in key, site=call.site)
-        visit = self.sized(visit._replace(around=place.around), variant.nest)
+        visit = self.sized(visit._replace(around=place.around), variant.written)
         real = {var: value for var, value in visit.values.items() if value != ROOMY_EXTENT}
         known = Evaluator(self.value.values | real, {}, ())
         obstacle = obstacles.failed_guard(variant.nest, visit, known) if None not in key else None

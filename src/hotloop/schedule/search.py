@@ -144,7 +144,8 @@ class _Search:
         self._best: dict[tuple[tuple[Run, ...], tuple[Var, ...], bool], _Priced] = {}
 
     def whole(self) -> Plan:
-        return self.sequence(Group(self.nest.statements, self.nest.dependences, ()), True)
+        statements = tuple(statement for statement in self.nest.statements if statement.body)
+        return self.sequence(Group(statements, self.nest.dependences, ()), True)
 
     def in_blocks(self, slabs: Sequence[Slab], streams: bool) -> _Search:
         """A search for what goes on inside one block of a band."""
