@@ -11,7 +11,7 @@ from hotloop.analysis import dependences, polyhedra
 from hotloop.analysis.affine import parse, substitution
 from hotloop.analysis.region import Nest
 from hotloop.analysis.statements import Statement
-from hotloop.ir.nodes import Load, Store, Var
+from hotloop.ir.nodes import Expr, Load, Store, Var
 from hotloop.model.work import work_of
 from hotloop.plan import placing
 
