@@ -6,8 +6,10 @@ those that its key names. So a few can cover every size, and a poor guess costs 
 
 from collections.abc import Collection, Iterator, Mapping, Sequence
 from dataclasses import replace
+from itertools import combinations, pairwise
 from typing import NamedTuple
 
+from hotloop.analysis.sizes import Sizes
 from hotloop.compiler import Compilation, Variant
 from hotloop.export.parameters import Parameters
 from hotloop.export.slots import has_requests
@@ -25,6 +27,7 @@ from hotloop.ir.nodes import (
     Stmt,
     Var,
 )
+from hotloop.ir.types import F64
 from hotloop.report.evaluation import Evaluator
 from hotloop.report.survey import Place, Surveyor, Visit
 from hotloop.runtime.native.layouts import SHORT_EXTENT, SMALL_EXTENT, SMALL_MULTIPLIER
@@ -32,19 +35,29 @@ from hotloop.signature import SiteKey, size_class
 
 DECLINING = 0  # the number of a variant that leaves everything to the checked loops
 MAX_SKINNY_AXES = 3
-# By the number of open trip counts: one for data that fits in cache, and one for data that cannot.
-_LARGE_AND_HUGE = {1: (1 << 13, 1 << 24), 2: (1 << 8, 1 << 12), 3: (1 << 8, 1 << 10)}
-_HUGE_FROM = {1: 1 << 20, 2: 1 << 9, 3: 1 << 8}
+MAX_FINELY_PLANNED_SITES = 6  # a longer kernel gets fewer plans, or it would take minutes
+# By how many open trip counts are long: what each is taken to be, from data that fits in the
+# nearer caches to data that fits in none.
+_LONG_COUNTS = {
+    1: (1 << 10, 1 << 12, 1 << 15, 1 << 24),
+    2: (1 << 8, 1 << 10, 1 << 12),
+    3: (1 << 8, 1 << 9, 1 << 10),
+}
 
 Known = Sequence[int | None]  # the values in a site's key, where they are known
 
 
 class _Choice(NamedTuple):
-    """A key, and the greatest or least trip counts for which it is preferred to later ones."""
+    """A key, and the greatest or least trip counts for which it is preferred to later ones.
+
+    Those of the `long` axes must have a product above `least_points`.
+    """
 
     key: SiteKey
     at_most: Mapping[int, int] = {}
     above: Mapping[int, int] = {}
+    long: Sequence[int] = ()
+    least_points: float = 0
 
 
 class Variants:
@@ -74,7 +87,8 @@ class Variants:
             numbered = [(self._number(stmt.site, c.key), c) for c in self._choices(stmt, is_main)]
             if numbered and numbered[-1][0] in without:
                 # A plan for large sizes works in blocks, so it may need no more than it can tell.
-                spare = [(n, _Choice(c.key)) for n, c in numbered if c.above and n not in without]
+                large = [(n, c) for n, c in numbered if c.above or (c.long and not c.at_most)]
+                spare = [(n, _Choice(c.key)) for n, c in large if n not in without]
                 numbered += spare
                 if not spare:
                     self.unscheduled.add(stmt.at)
@@ -120,30 +134,53 @@ class Variants:
             int(n < strides) if value is None else value for n, value in enumerate(certain[count:])
         ]
         likely = [b if a is None else a for a, b in zip(guessed[count:], usual, strict=True)]
-        yield from _by_size(typical, sure, likely)
+        is_fine = len(self._compilation.sites) <= MAX_FINELY_PLANNED_SITES
+        leaders = _leaders(site.region.sizes, typical)
+        yield from _by_size(typical, sure, likely, leaders, is_fine)
         for multipliers in (usual, certain[count:]):
-            yield list(_by_size(typical, sure, multipliers))[-1]
+            yield list(_by_size(typical, sure, multipliers, leaders, is_fine))[-1]
 
 
-def _by_size(typical: Known, sure: Known, multipliers: Known) -> Iterator[_Choice]:
+def _leaders(sizes: Sizes, typical: Known) -> dict[int, int]:
+    """For each trip count without a typical value, the first that walks the same array axis."""
+    leaders = {n: n for n, count in enumerate(typical) if count is None}
+    gaps = {form.terms for gap in sizes.gaps for form in (gap, -gap)}
+    for one, other in combinations(leaders, 2):
+        if (sizes.extents[one] - sizes.extents[other]).terms in gaps:
+            kept, lost = sorted((leaders[one], leaders[other]))
+            leaders = {n: kept if leader == lost else leader for n, leader in leaders.items()}
+    return leaders
+
+
+def _by_size(
+    typical: Known, sure: Known, multipliers: Known, leaders: Mapping[int, int], is_fine: bool
+) -> Iterator[_Choice]:
     """Choices for the trip counts that have no typical value. The last takes any."""
-    axes = [n for n, count in enumerate(typical) if count is None]
+    axes = sorted(set(leaders.values()))
 
-    def key(usual: int, others: Mapping[int, int]) -> SiteKey:
-        counts = [others.get(n, usual) if x is None else x for n, x in enumerate(typical)]
+    def key(usual: int, short: Mapping[int, int]) -> SiteKey:
+        counts = [short.get(leaders[n], usual) if x is None else x for n, x in enumerate(typical)]
         return _key(counts, sure, multipliers)
 
-    if not axes:
-        yield _Choice(key(0, {}))
-        return
-    large, huge = _LARGE_AND_HUGE[min(len(axes), 3)]
-    for most in (SHORT_EXTENT, SMALL_EXTENT):
-        yield _Choice(key(most, {}), dict.fromkeys(axes, most))
+    def with_short(short: Mapping[int, int]) -> Iterator[_Choice]:
+        long = [axis for axis in axes if axis not in short]
+        counts = _LONG_COUNTS[min(len(long), 3)] if long else (0,)
+        if long and not is_fine:
+            counts = counts[:1] if short else (counts[0], counts[-1])
+        for larger, smaller in pairwise(reversed(counts)):
+            between = (larger * smaller) ** (len(long) / 2)
+            yield _Choice(key(larger, short), short, long=long, least_points=between)
+        yield _Choice(key(counts[0], short), short)
+
+    for most in (SHORT_EXTENT, SMALL_EXTENT) if axes else ():
+        yield from with_short(dict.fromkeys(axes, most))
     if 1 < len(axes) <= MAX_SKINNY_AXES:
-        for most in (1, SHORT_EXTENT):
-            yield from (_Choice(key(large, {axis: most}), {axis: most}) for axis in axes)
-    yield _Choice(key(huge, {}), above=dict.fromkeys(axes, _HUGE_FROM[min(len(axes), 3)]))
-    yield _Choice(key(large, {}))
+        shorts = [{axis: most} for most in (1, SHORT_EXTENT) for axis in axes]
+        for size in reversed(range(1, len(axes))) if is_fine else ():
+            shorts += [dict.fromkeys(some, SMALL_EXTENT) for some in combinations(axes, size)]
+        for short in shorts:
+            yield from with_short(short)
+    yield from with_short({})
 
 
 def _key(counts: Known, sure: Known, multipliers: Known) -> SiteKey:
@@ -161,6 +198,9 @@ def _serves(choice: _Choice, values: Sequence[Expr]) -> Expr:
     tests = [build.op("eq", x, n) for x, n in zip(values, required, strict=True) if n is not None]
     tests += [build.op("le", values[axis], n) for axis, n in choice.at_most.items()]
     tests += [build.op("gt", values[axis], n) for axis, n in choice.above.items()]
+    if choice.long:
+        points = build.fold("mul", [build.cast(values[axis], F64) for axis in choice.long])
+        tests.append(build.op("gt", points, build.const(choice.least_points, F64)))
     return build.all_of(tests)
 
 

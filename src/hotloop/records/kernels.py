@@ -25,7 +25,7 @@ AHEAD_BYTES = 4096
 RECORD_COST_BYTES = 128  # starting on a record takes as long as reducing this much
 TASK_BYTES = 1 << 20
 LEAST_SHARED_BYTES = 6 << 20  # any less is done before a sleeping thread has woken
-_FOLDED_KINDS = ("ff", "ii", "uu", "if", "uf", "bb", "bi", "bf")  # a record's, its result's
+_FOLDED_KINDS = ("ff", "ii", "uu", "if", "uf", "bb", "bi", "bf", "cc")  # a record's, its result's
 
 
 def _look_ahead(a: Any, index: Any) -> None:
