@@ -32,7 +32,11 @@ LAYERS = {
     "one input": ((1, 6, 7, 1), (5, 3, 3, 1), {"padding": 1}),
     "few channels": ((1, 9, 8, 3), (3, 5, 3, 1), {"groups": 3, "stride": (2, 1), "padding": 2}),
     "narrow groups": ((2, 6, 7, 51), (34, 3, 2, 3), {"groups": 17, "stride": 2, "padding": 1}),
-    "long rows": ((1, 4, 5, 70), (9, 2, 3, 70), {"padding": (3, 1)}),
+    "long sums": (
+        (2, 4, 6, 70),
+        (9, 2, 3, 70),
+        {"padding": (3, 1), "stride": 2, "dilation": (2, 1)},
+    ),
     "no inputs": ((1, 4, 5, 0), (3, 2, 2, 0), {}),
     "multiplier": ((1, 9, 8, 6), (18, 5, 2, 1), {"groups": 6, "stride": 2, "padding": "same"}),
 }

@@ -141,3 +141,9 @@ def test_bytes_of_one_sign_over_their_whole_range(dtype):
     a[0], b[:, 0] = info.min, info.max
     for right in (b, pack(b)):
         assert_array_equal(gemm(a, right), np.matmul(a, b, dtype=np.int32), strict=True)
+
+
+def test_a_row_by_a_long_column():
+    a, b, c = small_integers(1, 300), small_integers(300, 1), np.full((1, 1), np.nan, "f")
+    assert_array_equal(gemm(a, b, c), a @ b)
+    assert_array_equal(gemm(a, b, c, alpha=2, beta=3), 5 * (a @ b))

@@ -140,7 +140,7 @@ def _quantisation(model, graph, rng):
     tensor = pick(rng, graph.tensors)
     found = tensor.quantization = tensor.quantization or schema.QuantizationParametersT()
     if (how := rng.random()) < 0.7 and found.scale is not None and len(found.scale):
-        found.scale = np.array(found.scale)
+        found.scale = np.array(found.scale, float)
         found.scale[rng.integers(len(found.scale))] = pick(rng, REALS)
     elif how < 0.8:
         found.scale = _edited(found.scale, rng, REALS)

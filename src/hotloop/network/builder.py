@@ -81,7 +81,8 @@ class _Buffer:
 class Builder:
     """Until `finish`, each array of the arena is a memory of its own, with a negative number."""
 
-    def __init__(self) -> None:
+    def __init__(self, uses_bands: bool) -> None:
+        self._cores = machine.current().cores if uses_bands else 1
         self.layer = ""  # the name that new steps get
         self._steps: list[Step] = []
         self._buffers: list[_Buffer] = []
@@ -109,6 +110,16 @@ class Builder:
         self._buffers.append(_Buffer(whole, border))
         check_memory(self._reserved_bytes + self._buffers[-1].size_bytes)
         return whole.window([before for before, _ in border.widths], shape) if border else whole
+
+    def band_count(self, out: Slot, tile_rows: int = 1) -> int:
+        """Into how many even bands of rows to cut a layer. With one, the scheduler threads it."""
+        is_image = len(out.shape) == 4 and out.shape[0] == 1
+        if self._cores == 1 or not is_image or prod(out.shape) < FEWEST_BANDED_ITEMS:
+            return 1
+        _, rows, columns, _ = out.shape
+        most = min(max(rows * columns // (BAND_PIXELS * self._cores), 1), MAX_BANDS_PER_CORE)
+        counts = (self._cores * n for n in range(most, 0, -1))
+        return next((count for count in counts if rows % (count * tile_rows) == 0), 1)
 
     def add(self, function: Callable[..., None], *arguments: Any, bands: int = 1) -> None:
         if len(self._steps) == MAX_STEPS:
@@ -144,18 +155,6 @@ class Builder:
         if not isinstance(slot, Slot) or slot.memory >= 0:
             return slot
         return slot._replace(memory=ARENA, offset=slot.offset + self._buffers[~slot.memory].offset)
-
-
-def band_count(out: Slot, tile_rows: int = 1) -> int:
-    """Into how many even bands of rows to cut a layer. With one, the scheduler shares it out."""
-    if len(out.shape) != 4 or out.shape[0] != 1 or prod(out.shape) < FEWEST_BANDED_ITEMS:
-        return 1
-    cores, (_, rows, columns, _) = machine.current().cores, out.shape
-    most = min(max(rows * columns // (BAND_PIXELS * cores), 1), MAX_BANDS_PER_CORE)
-    counts = (cores * n for n in range(most, 0, -1))
-    return (
-        next((count for count in counts if rows % (count * tile_rows) == 0), 1) if cores > 1 else 1
-    )
 
 
 def _are_apart(one: Slot, other: Slot) -> bool:

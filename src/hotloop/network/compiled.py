@@ -33,14 +33,16 @@ class Workspace(NamedTuple):
 class Network:
     """`kernel(arena, constants, *inputs, *outputs)` runs every step. Its arrays are all flat."""
 
-    def __init__(self, program: Program, title: str, math: Math, progress: bool | None) -> None:
-        """Compiles at once. A `progress` of None shows a bar in a terminal."""
+    def __init__(self, program: Program, math: Math) -> None:
         self.program = program
         self.kernel = Kernel(function_of(program.steps), math)
+
+    def compile(self, title: str, progress: bool | None) -> None:
+        """A `progress` of None shows a bar in a terminal."""
         dispatcher, arguments = self.kernel._dispatcher, self.blank_arguments()
         with contextlib.ExitStack() as stack:
             bar = functools.partial(
-                progress_bar, f"Compiling {title}", len(program.steps), progress
+                progress_bar, f"Compiling {title}", len(self.program.steps), progress
             )
             dispatcher.build = functools.partial(_Watched, lambda: stack.enter_context(bar()))
             self.kernel(*arguments)

@@ -1,7 +1,7 @@
 """Convolutions of float32 or int8 images that already have their borders: the loops, and the
 layout of the filters that they read."""
 
-from math import ceil, prod
+from math import ceil
 from typing import Any, NamedTuple
 
 import numpy as np
@@ -9,14 +9,14 @@ from numpy.typing import NDArray
 
 from hotloop import machine
 from hotloop.network import finishing
-from hotloop.network.builder import Builder, band_count
+from hotloop.network.builder import Builder
 from hotloop.network.elementwise import add_elementwise, same
 from hotloop.network.finishing import Finish
 from hotloop.network.rounding import ACTIVATIONS, Quantisation, factors_of, storage
 from hotloop.network.steps import Slot, each, with_axes_merged
 
 MAX_UNROLLED_TAPS = 7
-PANEL_OUTPUTS = 64  # the widest register tile; one that has a single pixel is twice that
+PANEL_OUTPUTS = 64  # the widest register tile
 FINISH_WORDS = 5  # requantising a vector takes about as long as so many dot products
 
 Pair = tuple[int, int]
@@ -116,8 +116,10 @@ def add_convolution(builder: Builder, layer: Convolution, image: Slot, out: Slot
         repeated = builder.array((*image.shape, outputs // layer.groups), image.dtype)
         add_elementwise(builder, repeated, same, [image.reshaped((1,), kept_axes=4)])
         image, layer = repeated.reshaped((outputs,), kept_axes=3), layer._replace(groups=outputs)
-    width = _panel_width(layer, prod(out.shape[:3]))
-    bands = band_count(out) if are_small(layer.filters.nbytes) else 1
+    # Large filters are cut into runs of outputs, so that a register tile reads them in order.
+    is_small = are_small(layer.filters.nbytes)
+    width = outputs if is_small or layer.groups > 1 else min(PANEL_OUTPUTS, outputs)
+    bands = builder.band_count(out) if is_small else 1
     image, out = in_bands(layer, image, out, bands)
     whole = outputs // width * width
     for first, stop in ((0, whole), (whole, outputs)):
@@ -139,14 +141,6 @@ def in_bands(layer: Convolution, image: Slot, out: Slot, bands: int) -> tuple[Sl
     rows, stride = out.shape[1] // bands, layer.stride[0]
     span = (rows - 1) * stride + (layer.filters.shape[1] - 1) * layer.dilation[0] + 1
     return image.band(span, rows * stride), out.band(rows, rows)
-
-
-def _panel_width(layer: Convolution, pixels: int) -> int:
-    """Large filters are cut into runs of outputs, so that a register tile reads them in order."""
-    outputs = len(layer.filters)
-    if layer.groups > 1 or are_small(layer.filters.nbytes):
-        return outputs
-    return min(PANEL_OUTPUTS if pixels > 1 else 2 * PANEL_OUTPUTS, outputs)
 
 
 def convolution_call(

@@ -5,7 +5,7 @@ from typing import Any
 import numpy as np
 from numpy.typing import NDArray
 
-from hotloop.network.builder import Builder, band_count
+from hotloop.network.builder import Builder
 from hotloop.network.rounding import clamped
 from hotloop.network.steps import Slot, for_each, with_axes_merged
 
@@ -32,7 +32,7 @@ def add_elementwise(
     builder: Builder, out: Slot, function: Any, operands: list[Slot], *options: Any
 ) -> None:
     slots = [out, *(operand.broadcast(out.shape) for operand in operands)]
-    if (bands := band_count(out)) > 1:
+    if (bands := builder.band_count(out)) > 1:
         slots = [slot.band(out.shape[1] // bands, out.shape[1] // bands) for slot in slots]
     slots = with_axes_merged(slots)
     for n, slot in enumerate(slots):

@@ -13,8 +13,8 @@ from hotloop.runtime.vectorcall import enable_vectorcall
 
 __all__ = ["Conv2d", "Filters", "conv2d", "convolve", "prepare"]
 
-# `conv2d` turns its filters round first for so many pixels, or if their rows are so short.
-COPYING_PIXELS, SHORT_RUN_WORDS = 512, 64
+# For fewer pixels under longer filters, `conv2d` rearranges the image rather than the filters.
+MANY_PIXELS, LONG_SUM = 512, 256
 
 
 @kernel
@@ -153,10 +153,16 @@ def _conv2d(
             narrow.convolve(x, narrow.laid_out(w, groups), sums, out, window, corner)
         else:
             sums = _sums(table, activation, rounding, is_quick, False, False)
-            filters = in_one_panel(w, window, groups)
-            if out.size >= COPYING_PIXELS * len(w) or filters.shape[4] < SHORT_RUN_WORDS:
-                direct.convolve(x, [filters.copy()], sums, out, window, corner)
+            if groups == 1 and out.size < MANY_PIXELS * len(w) and w[0].size >= LONG_SUM:
+                plain = _sums(table, activation, rounding, is_quick, True, False)
+                patches, point = (
+                    direct.patches(x, window, corner, out.shape, plain),
+                    window_of((1,) * 4, 1, 0, 1),
+                )
+                filters = in_one_panel(w.reshape(len(w), 1, 1, -1), point, 1)
+                direct.convolve(patches, [filters], sums, out, point, (0, 0))
             else:
+                filters = in_one_panel(w, window, groups).copy()
                 direct.convolve(x, [filters], sums, out, window, corner)
     return out
 

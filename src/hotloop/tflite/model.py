@@ -3,6 +3,7 @@
 from __future__ import annotations
 
 import contextlib
+import functools
 import os
 from collections.abc import Iterator
 from math import prod
@@ -66,7 +67,8 @@ class Model:
         self.layers = {layer_name(op): op.output.shape for op in graph.operators}
         # A fused multiply-add would change how an integer is rounded.
         is_float = all(op.output.dtype == "float32" for op in graph.operators)
-        self.network = Network(program, name, "fast" if is_float else "default", progress)
+        self.network = Network(program, "fast" if is_float else "default")
+        self.network.compile(name, progress)
         self._data = data
         self._idle = [self.network.new_workspace()]  # calls at the same time each take one
         self._constants = program.constants
@@ -102,7 +104,12 @@ class Model:
         from hotloop.tflite.profile import profile
 
         results = [np.empty(prod(port.shape), port.dtype) for port in self.outputs]
-        return profile(self, [*self._checked(inputs), *results])
+        return profile(self, self._layer_by_layer, [*self._checked(inputs), *results])
+
+    @functools.cached_property
+    def _layer_by_layer(self) -> Network:
+        """Layers that share their tasks overlap in time, and no clock could tell them apart."""
+        return Network(translate(self._data, uses_bands=False)[1], self.network.kernel.math)
 
     def export(
         self,

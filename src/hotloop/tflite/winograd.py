@@ -5,7 +5,7 @@ from typing import Any
 import numpy as np
 
 from hotloop import machine
-from hotloop.network.builder import Builder, band_count
+from hotloop.network.builder import Builder
 from hotloop.network.convolution import Convolution, are_small, convolution_call, in_bands
 from hotloop.network.finishing import activated
 from hotloop.network.rounding import ACTIVATIONS
@@ -38,7 +38,7 @@ def tile_side(layer: Convolution, out: Slot, other_bytes: int) -> int:
 def add_winograd(builder: Builder, layer: Convolution, image: Slot, out: Slot, side: int) -> None:
     with np.errstate(over="ignore"):
         filters = transformed_filters(layer.filters, side).astype(np.float32)
-    bands = band_count(out, side) if are_small(filters.nbytes) else 1
+    bands = builder.band_count(out, side) if are_small(filters.nbytes) else 1
     image, out = in_bands(layer, image, out, bands)
 
     def private(*shape: int) -> Slot:
