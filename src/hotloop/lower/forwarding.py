@@ -30,9 +30,7 @@ def _is_straight(body: Body) -> bool:
 def _forwarded(loop: For, numbers: Iterator[int]) -> Body:
     stores = (stmt.target for stmt in walk.statements(loop.body) if isinstance(stmt, Store))
     targets = list(dict.fromkeys(stores))
-    if all(target.lanes > 1 for target in targets):
-        return (loop,)
-    loads = {e for e in walk.all_expressions(loop.body) if isinstance(e, Load) and e.lanes == 1}
+    loads = [e for e in dict.fromkeys(walk.all_expressions(loop.body)) if isinstance(e, Load)]
     changing = set(walk.variables_set(loop.body))
     starts: list[Stmt] = []
     for target in targets:
@@ -50,7 +48,8 @@ def _forwarded(loop: For, numbers: Iterator[int]) -> Body:
         assert isinstance(first, Load)
         index, size = first.indices[along], target.array.shape[along]
         exists = (("lt", loop.start, loop.stop), ("ge", index, build.ZERO), ("lt", index, size))
-        mask = build.all_of(build.op(*test) for test in exists)
+        mask = build.splat(build.all_of(build.op(*test) for test in exists), target.lanes)
+        mask = build.op("and", mask, target.mask) if target.mask else mask
         starts.append(Assign(last, first._replace(mask=mask)))
         body = walk.rewrite(loop.body, walk.substitution(dict.fromkeys(readers, last)))
         loop = replace(loop, body=(*_keeping(body, target, new), Assign(last, new)))
@@ -67,17 +66,27 @@ def _at(element: Load, axis: Var, position: Affine) -> Load:
 def _moving_axis(target: Load, counter: Var, changing: set[Var]) -> int | None:
     """The one subscript that changes from one iteration to the next."""
     forms = [form for form in map(parse, target.indices) if form and not form.uses(changing)]
-    is_plain = target.lanes == 1 and target.mask is None
-    if not is_plain or not len(forms) == len(target.indices) == len(target.array.shape):
+    is_steady = not target.mask or {counter, *changing}.isdisjoint(walk.variables(target.mask))
+    if not is_steady or not len(forms) == len(target.indices) == len(target.array.shape):
         return None
     moving = [number for number, form in enumerate(forms) if form.coefficient(counter)]
-    return moving[0] if len(moving) == 1 else None
+    is_across = target.lanes == 1 or _lane_axis(target) not in (None, *moving)
+    return moving[0] if len(moving) == 1 and is_across else None
+
+
+def _lane_axis(element: Load) -> int | None:
+    """The axis that a vector lies along, if just one has adjacent elements."""
+    unit, strides = build.const(element.array.element.bytes), element.array.strides
+    return strides.index(unit) if element.lanes > 1 and strides.count(unit) == 1 else None
 
 
 def _is_other_row(other: Load, target: Load, along: int) -> bool:
-    pairs = enumerate(zip(other.indices, target.indices, strict=True))
-    gaps = (parse(build.sub(one, two)) for number, (one, two) in pairs if number != along)
-    return other.lanes == 1 and any(gap and gap.constant and not gap.terms for gap in gaps)
+    for number, indices in enumerate(zip(other.indices, target.indices, strict=True)):
+        gap = parse(build.sub(*indices))
+        width = max(x.lanes if _lane_axis(x) in (None, number) else 1 for x in (other, target))
+        if number != along and gap and not gap.terms and abs(gap.constant) >= width:
+            return True
+    return False
 
 
 def _always_stores(body: Body, target: Load) -> bool:

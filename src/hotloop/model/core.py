@@ -110,10 +110,11 @@ class Core:
                         (*bound, node.axis), wider, held, fetched, node.aligned or aligned
                     )
                     self.node(node.child, place, inside, times * count, count)
-                if isinstance(node.child, Run) and node.steps[0].width > 1:
-                    statement = place.statements[node.child.statement]
-                    if node.steps[0].lanes > 1 and not held and node.child.statement != COPY:
-                        addresses = self.registers[node.child.statement].integer
+                leaf = next(n for n in tree.nodes(node.child) if not isinstance(n, Fetch))
+                if isinstance(leaf, Run) and node.steps[0].width > 1:
+                    statement = place.statements[leaf.statement]
+                    if node.steps[0].lanes > 1 and not held and leaf.statement != COPY:
+                        addresses = self.registers[leaf.statement].integer
                         busy["loop overhead"] += ADDRESS_CYCLES * addresses * times
                     busy["merging partial sums"] += self.merging(node, statement, setting) * times
             case Loop():

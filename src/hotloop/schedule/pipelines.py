@@ -65,7 +65,8 @@ def pipeline(joined: Group, groups: Sequence[Group], problem: Problem) -> Pipeli
         has_halos = halo or any(w.before or w.after for s in slabs for w in s.windows)
         layer_bytes = block_bytes / trips[axis]
         budget_bytes = second / 3 if has_halos or layer_bytes > first / 2 else first / 2
-        least = max(halo * ROWS_PER_HALO_ROW, SHORTEST_ROW_BYTES // max(int(strides[axis]), 1), 1)
+        shortest = _shortest_stride_bytes(direction, problem)
+        least = max(halo * ROWS_PER_HALO_ROW, int(SHORTEST_ROW_BYTES // shortest), 1)
         least = max(least, *RECURRENCE_ROWS) if has_recurrence else least
         largest = max(power_of_two_above(budget_bytes / layer_bytes + 1) // 2, least)
         slabs.append(slab._replace(largest=largest))
@@ -130,6 +131,12 @@ def is_compute_bound(group: Group) -> bool:
 def _stride_bytes(statement: Statement, axis: Var, problem: Problem) -> float:
     elements = (a.reference for a in statement.accesses if not isinstance(a.reference, Var))
     return max((problem.step_bytes(element, axis) or 0 for element in elements), default=0)
+
+
+def _shortest_stride_bytes(direction: Direction, problem: Problem) -> float:
+    """Of any array that runs that way, since they need not share a layout."""
+    strides = (problem.strides_bytes(array)[axis] for array, axis in direction.dimensions.items())
+    return min(filter(None, strides), default=1)
 
 
 def _slab(

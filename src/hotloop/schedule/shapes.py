@@ -71,7 +71,7 @@ def _joined(roles: Roles) -> Shape | None:
         or any(s.axes != roles.main.axes for s in roles.steady)
     ):
         return None
-    row, column = axes[-2:]
+    row, column = sorted(axes[-2:], key=roles.is_contiguous)
     lengths, machine = roles.lengths, roles.machine
     if lengths[column].most > LONG_AXIS or lengths[column].least * lengths[row].least == 0:
         return None

@@ -335,7 +335,7 @@ def _inner_loops(roles: Roles, shape: Shape, blocking: _Blocking, inner: list[Va
         if within.free(nest.statements[0]):
             # Many rows at once are more than the hardware keeps far enough ahead of.
             if vector and (blocking.is_streaming or (vector in inner and shape.column)):
-                streams = [e for e in roles.inputs if roles.problem.is_contiguous(e, vector)]
+                streams = [e for e in roles.inputs if roles.problem.known_step(e, vector) in (1, 2)]
                 plan = fetching(
                     roles, streams, vector, FETCH_AHEAD_BYTES // roles.element_bytes, plan
                 )

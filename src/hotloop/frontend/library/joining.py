@@ -237,7 +237,7 @@ def roll(a: Any, shift: Any, axis: Any = None) -> Any:
 def rolled(a: Any, shift: Any, axis: Any) -> Any:
     size = a.shape[axis]
     moved = int(shift) % max(size, 1)
-    result = np.empty(a.shape, a.dtype)
+    result = np.empty_like(a, a.dtype)
     place(result, axis, 0, window(a, axis, size - moved, moved))
     place(result, axis, moved, window(a, axis, 0, size - moved))
     return result

@@ -22,7 +22,7 @@ def precedes(x: Any, y: Any) -> Any:
     return (x == x) & ~(x >= y) if x.dtype.kind == "f" else x < y
 
 
-def extreme_position(a: Any, axis: Any, keepdims: Any, is_no_better: Any) -> Any:
+def extreme_position(a: Any, axis: Any, keepdims: Any, is_no_better: Any, extreme: Any) -> Any:
     """The first NaN counts as the extreme."""
     require_order(a)
     if isinstance(axis, (tuple, list)):
@@ -38,17 +38,29 @@ def extreme_position(a: Any, axis: Any, keepdims: Any, is_no_better: Any) -> Any
                 best, found = value, n
         return found
 
-    return reduce_lanes(a, axis, keepdims, np.int64, search)
+    def match(lane: Any) -> Any:
+        """Two passes, but both are plain reductions, which vectors can do in any direction."""
+        best, end = extreme(lane), np.int64(len(lane)).astype(np.int32)
+        found = end
+        for n in range(len(lane)):
+            value = element(lane, (n,))
+            here = np.int64(n).astype(np.int32)
+            found = min(found, here if (value == best) | (value != value) else end)
+        return found
+
+    if axis is None or a.ndim < 2 or count_along(a, axis) >= 2**31:
+        return reduce_lanes(a, axis, keepdims, np.int64, search)
+    return reduce_lanes(reusable(a), axis, keepdims, np.int64, match)
 
 
 @implements(np.argmin, np.ndarray.argmin)
 def argmin(a: Any, axis: Any = None, out: Any = None, *, keepdims: Any = False) -> Any:
-    return deliver(extreme_position(np.asarray(a), axis, keepdims, np.greater_equal), out)
+    return deliver(extreme_position(np.asarray(a), axis, keepdims, np.greater_equal, np.min), out)
 
 
 @implements(np.argmax, np.ndarray.argmax)
 def argmax(a: Any, axis: Any = None, out: Any = None, *, keepdims: Any = False) -> Any:
-    return deliver(extreme_position(np.asarray(a), axis, keepdims, np.less_equal), out)
+    return deliver(extreme_position(np.asarray(a), axis, keepdims, np.less_equal, np.max), out)
 
 
 def numbers_or(a: Any, axis: Any, filler: Any) -> Any:
