@@ -41,6 +41,8 @@ GENERATORS = {
     "stencils": ("test_random_nests", 2),
     "motifs": ("test_random_applications", 6),
     "convolutions": ("test_random_applications", 2),
+    "machine_files": ("test_mutated_files", 1),
+    "saved_files": ("test_mutated_files", 0.5),
 }
 CPU_SECONDS_PER_CASE = 120
 WALL_SECONDS_PER_CASE = 3600  # a deadlock uses no CPU time

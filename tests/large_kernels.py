@@ -66,6 +66,10 @@ def array_terms(size):
     return [f"return {' + '.join(f'{n} * b[{n}:{n - size}]' for n in range(size))}"]
 
 
+def powers(size):
+    return ["return " + " + ".join(f"a[{n}] ** 2 + k**k" for n in range(size // 2))]
+
+
 def conditions(size):
     test = " or ".join(f"b[i] == {3 * n}" for n in range(size))
     return ["for i in range(len(a)):", f"    if {test}:", "        a[i] = 0"]
@@ -108,7 +112,7 @@ def comprehension(size):
 GROWTHS = [
     *(statements, statements_in_a_loop, stores_in_a_loop, variables, loops, loops_in_a_time_loop),
     *(array_statements, arrays, nesting, nested_branches, terms, array_terms, conditions),
-    *(branches, elifs, returns, calls, reductions, unrolled, comprehension),
+    *(powers, branches, elifs, returns, calls, reductions, unrolled, comprehension),
 ]
 
 

@@ -22,6 +22,7 @@ MISSING: Any = object()  # what an undefined name holds
 _LIBRARIES = (
     *("numpy.", "math.", "cmath.", "builtins.", "numba."),
     *("hotloop.frontend.", "hotloop.hints.", "hotloop.ops.", "hotloop.records.kernels."),
+    *("hotloop.network.", "hotloop.tflite."),
 )
 _MAX_OWNERS = 256  # a mock object has attributes without end
 _PLAIN = (type(None), type(...), bool, int, float, complex, str, bytes, slice, range, np.generic)
@@ -121,8 +122,9 @@ def _is_library(module_name: object) -> bool:
 
 
 def _is_layer(function: FunctionType) -> bool:
-    """Whether it is one of our operations, closed over a user's data."""
-    return bool(function.__closure__) and function.__module__.startswith("hotloop.ops.")
+    """Whether it is one of our operations, made for a user's data."""
+    is_ours = function.__module__.startswith(("hotloop.ops.", "hotloop.network."))
+    return is_ours and "<locals>" in function.__qualname__
 
 
 def code_objects(code: CodeType) -> Iterator[CodeType]:

@@ -46,6 +46,8 @@ def run(rng, writer):
     oddness, edge = rng.choice((0, 0, 0.15, 0.5)), rng.choice(("start", "end"))
     names = function.__code__.co_varnames[: function.__code__.co_argcount]
     layouts = {name: rng.choice(LAYOUTS) for name in names if rng.random() < oddness}
+    if "D, G = G, D" in source:  # a variable keeps to one byte order
+        layouts = {name: layout for name, layout in layouts.items() if layout != "swapped"}
     # Sharing memory lets values grow, which a sum that is regrouped would show.
     shared = rng.sample(names[:4], 2) if not writer.is_whole and rng.random() < 0.3 else ()
     offset = rng.choice((0, 0, 1, 5))

@@ -1,12 +1,17 @@
 """The `Machine` value: everything the compiler knows about a CPU."""
 
-from typing import NamedTuple
+from typing import Any, NamedTuple
 
 from hotloop.errors import HotloopError
 
 
 class MachineError(HotloopError, ValueError):
     """A machine description cannot be found or makes no sense."""
+
+
+def is_modest(number: Any) -> bool:
+    """Whether it is a positive number that the model can multiply and divide by."""
+    return type(number) in (int, float) and bool(1e-9 <= number <= 1e18)
 
 
 class Target(NamedTuple):

@@ -1,15 +1,16 @@
 """Machine descriptions as TOML files, which is also what the presets are."""
 
 import json
-import math
 import os
+import reprlib
 import tomllib
 from collections.abc import Callable
 from itertools import pairwise
 from pathlib import Path
 from typing import Any, TypeVar, get_type_hints
 
-from hotloop.machine.description import Cache, Machine, MachineError, Target
+from hotloop.limits import MAX_MACHINE_FILE_BYTES
+from hotloop.machine.description import Cache, Machine, MachineError, Target, is_modest
 
 FORMAT = 1
 _PRESETS = Path(__file__).with_name("presets")
@@ -26,20 +27,20 @@ def _at_least(least: int) -> Rule:
     return f"a whole number of at least {least}", lambda x: type(x) is int and x >= least
 
 
-def _is_number(value: Any) -> bool:
-    return type(value) in (int, float) and math.isfinite(value)
-
-
 _RULES_BY_TYPE: dict[object, Rule] = {
     str: ("a string", lambda x: type(x) is str),
     bool: ("true or false", lambda x: type(x) is bool),
     int: _at_least(1),
-    float: ("a number above 0", lambda x: _is_number(x) and x > 0),
+    float: ("a number above 0", lambda x: type(x) in (int, float) and x > 0),
 }
 _RULES_BY_FIELD: dict[str, Rule] = {
     "vector_bytes": _one_of(16, 32, 64),
     "vector_registers": _at_least(8),
-    "add_units": ("a number of at least 0", lambda x: _is_number(x) and x >= 0),
+    "shared_by_cores": (
+        "a whole number from 1 to 1000000",
+        lambda x: type(x) is int and 0 < x <= 1e6,
+    ),
+    "add_units": ("a number of at least 0", lambda x: type(x) in (int, float) and x >= 0),
     "size_bytes": _at_least(1024),
     "line_bytes": _one_of(16, 32, 64, 128, 256),
     "target": ("a [target] table", lambda x: type(x) is dict),
@@ -61,17 +62,24 @@ def load(source: str | os.PathLike[str]) -> Machine:
         raise MachineError(f"{source!r} is not a machine: {allowed}")
     path = _PRESETS / f"{source}.toml" if source in presets() else Path(source)
     try:
-        return loads(path.read_text(encoding="utf-8-sig"))
+        with path.open("rb") as file:
+            data = file.read(MAX_MACHINE_FILE_BYTES + 1)
+        if len(data) > MAX_MACHINE_FILE_BYTES:
+            raise MachineError(f"a machine file has at most {MAX_MACHINE_FILE_BYTES >> 10} KiB")
+        return loads(data.decode("utf-8-sig"))
     except OSError as error:
         raise MachineError(f"machine '{path}': {error.strerror}; {allowed}") from None
-    except (MachineError, UnicodeDecodeError) as error:
+    except UnicodeDecodeError as error:
+        line = data.count(b"\n", 0, error.start) + 1
+        raise MachineError(f"{path}: line {line} is not UTF-8: save the file as UTF-8") from None
+    except ValueError as error:
         raise MachineError(f"{path}: {error}") from None
 
 
 def loads(text: str) -> Machine:
     try:
         table = tomllib.loads(text)
-    except tomllib.TOMLDecodeError as error:
+    except (ValueError, RecursionError) as error:
         raise MachineError(f"not valid TOML: {error}") from None
     _check(table, "format", (str(FORMAT), _one_of(FORMAT)[1]), "")
     del table["format"]
@@ -89,8 +97,10 @@ def _check(table: dict[str, Any], field: str, rule: Rule, prefix: str) -> None:
     allowed, accepts = rule
     if field not in table:
         raise MachineError(f"{prefix}{field} is missing: it must be {allowed}")
-    if not accepts(table[field]):
-        raise MachineError(f"{prefix}{field} must be {allowed}, not {table[field]!r}")
+    if not accepts(value := table[field]):
+        raise MachineError(f"{prefix}{field} must be {allowed}, not {reprlib.repr(value)}")
+    if type(value) in (int, float) and value and not is_modest(value):
+        raise MachineError(f"{prefix}{field} must be from 1e-9 to 1e18, not {reprlib.repr(value)}")
 
 
 def _record(kind: type[Record], table: dict[str, Any], prefix: str) -> Record:

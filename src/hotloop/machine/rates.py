@@ -3,12 +3,11 @@
 They sharpen predictions. No plan depends on them.
 """
 
-import math
 from pathlib import Path
 from typing import Any, NamedTuple
 
 from hotloop.machine import detected, saved
-from hotloop.machine.description import Machine
+from hotloop.machine.description import Machine, is_modest
 
 FORMAT = 1
 MEMORY = "memory"
@@ -47,7 +46,7 @@ def for_machine(machine: Machine) -> Rates | None:
     except (KeyError, TypeError):
         return None
     numbers = [*rates[:-1], *(rate for each in bandwidths for rate in each[1:])]
-    is_sound = all(type(x) in (int, float) and 0 < x < math.inf for x in numbers)
+    is_sound = all(map(is_modest, numbers)) and all(type(each.level) is str for each in bandwidths)
     return rates if is_sound and len(bandwidths) == len(machine.caches) + 1 else None
 
 

@@ -8,6 +8,7 @@ from pathlib import Path
 from typing import Any
 
 from hotloop.errors import HotloopError
+from hotloop.limits import MAX_SAVED_FILE_BYTES
 from hotloop.machine.description import Machine
 
 
@@ -30,12 +31,21 @@ def hardware_name(machine: Machine) -> str:
     return f"{architecture}-{hashlib.sha256(facts.encode()).hexdigest()[:12]}"
 
 
-def load(path: Path, newest_format: int) -> dict[str, Any]:
-    """The file's record. It is empty if there is none, and with a warning if it is unreadable."""
+def _read(path: Path) -> Any:
     import json
 
+    if path.stat().st_size > MAX_SAVED_FILE_BYTES:
+        raise ValueError(f"it is larger than {MAX_SAVED_FILE_BYTES >> 20} MiB")
     try:
-        record = json.loads(path.read_bytes())
+        return json.loads(path.read_bytes())
+    except RecursionError:
+        raise ValueError("it is nested too deeply") from None
+
+
+def load(path: Path, newest_format: int) -> dict[str, Any]:
+    """The file's record. It is empty if there is none, and with a warning if it is unreadable."""
+    try:
+        record = _read(path)
     except (FileNotFoundError, NotADirectoryError):
         return {}
     except (OSError, ValueError) as error:
@@ -52,7 +62,7 @@ def store(path: Path, file_format: int, record: dict[str, Any]) -> None:
     import json
 
     with contextlib.suppress(OSError, ValueError, LookupError, TypeError):
-        if json.loads(path.read_bytes())["format"] > file_format:
+        if _read(path)["format"] > file_format:
             raise HotloopError(f"{path} is from a later release of hotloop: move it away first")
     partial = path.with_suffix(f".{os.urandom(6).hex()}.partial")
     try:
