@@ -102,7 +102,7 @@ def test_regions_count_their_starts_through_calls_and_exits():
 
     profile = hotloop.kernel(settle).profile(np.full(500, 100.0))
     assert [profile[name].starts for name in ("all", "step", "never")] == [1, 7, 0]
-    assert profile.rows[0].starts == 7 and profile.rows[0].predicted_seconds is None
+    assert profile.rows[0].starts == 7 and profile.predicted_seconds is None
     assert profile.rows[0].seconds <= profile["step"].seconds <= profile["all"].seconds
     assert profile["all"].share + profile.rows[-1].share == pytest.approx(1, abs=0.02)
 
@@ -136,6 +136,18 @@ def test_a_short_inner_loop_runs_the_code_of_a_plain_call(monkeypatch):
     profile = hotloop.kernel(decay).profile(y, 7)
     assert profile.rows[0].starts == profile["inner"].starts == 7
     assert (y == 0.5**7).all()
+
+
+def test_a_nest_in_a_while_loop_is_predicted_from_its_starts():
+    def halve(x):
+        while x[0] > 1:
+            x *= 0.5
+
+    kernel, x = hotloop.kernel(halve), np.full(5000, 32.0)
+    once = kernel.explain(x).nests[-1].once().seconds
+    profile = kernel.profile(x)
+    assert profile.predicted_seconds is None
+    assert profile.rows[0].predicted_seconds == pytest.approx(5 * once)
 
 
 def test_a_recursive_function_counts_its_time_once():

@@ -143,14 +143,14 @@ def test_a_fused_nest_keeps_its_own_names_and_lines():
     assert said["fused"].endswith(f"lines {nest.line - 2} and {nest.line}")
 
 
-def test_the_check_that_stays_is_named_and_a_plain_sum_is_not_blamed():
+def test_a_narrow_gather_is_named_and_a_plain_sum_is_not_blamed():
     def scores(weights, letters, out):
         for i in range(len(out)):
             for k in range(len(weights)):
                 out[i] += weights[letters[i + k]]
 
-    report = explain(scores, ArraySpec(20), ArraySpec(10**6, "i8"), ArraySpec(10**5))
-    assert "the subscript letters[" in notes(report)["not vectorised"].text
+    report = explain(scores, ArraySpec(20, "i1"), ArraySpec(10**6, "i8"), ArraySpec(10**5))
+    assert "cannot gather weights[letters[" in notes(report)["not vectorised"].text
 
 
 def test_a_scratch_array_is_named():

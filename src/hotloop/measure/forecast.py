@@ -14,13 +14,15 @@ from hotloop.model.core import MERGE
 from hotloop.model.streams import COMPUTE, packing_phase
 from hotloop.plan import tree
 from hotloop.report import explain
-from hotloop.report.estimates import add
+from hotloop.report.estimates import add, times
 from hotloop.report.nests import NestReport
 
 
 @dataclass(frozen=True, eq=False)
 class Forecast:
     seconds: dict[Counter, float | None]  # None where trip counts depend on data
+    # Where only the number of runs depends on data: the seconds for each start of the nest.
+    seconds_per_start: dict[Counter, float | None]
     regions: tuple[str, ...]
     redone: tuple[Redone, ...]
 
@@ -29,32 +31,37 @@ def forecast(compilation: Compilation, values: Sequence[Any]) -> Forecast:
     body, report = compilation.program.main.body, explain(compilation, values)
     variants = [nest.visit.variant for nest in report.nests if nest.visit.variant]
     seconds = {COVERED: report.planned.seconds}
+    per_start: dict[Counter, float | None] = {}
     for nest in report.nests:
-        for counter, part in _predictions(nest):
-            seconds[counter] = add([seconds.get(counter, 0), part])
+        for counter, once, is_one_start in _predictions(nest):
+            seconds[counter] = add([seconds.get(counter, 0), times(once, nest.calls)])
+            each = once if is_one_start and nest.calls is None else None
+            per_start[counter] = add([per_start.get(counter, 0), each])
     regions = (name for stmt in walk.statements(body) if stmt.at for name in stmt.at.counters)
     staged = {work for variant in variants for work in _staged_functions(variant)}
     found = [each for each in redone(body) if (each.work, each.at.line) not in staged]
     found += (each for variant in variants for each in _repacking(body, variant))
-    return Forecast(seconds, tuple(dict.fromkeys(regions)), tuple(found))
+    return Forecast(seconds, per_start, tuple(dict.fromkeys(regions)), tuple(found))
 
 
-def _predictions(nest: NestReport) -> Iterator[tuple[Counter, float | None]]:
+def _predictions(nest: NestReport) -> Iterator[tuple[Counter, float | None, bool]]:
+    """Seconds for one run of the nest, and whether such a run starts its counter once."""
     variant = nest.visit.variant
     if variant is None:
-        yield Counter("nest", Lines.of([nest.visit.at])), nest.planned.seconds
+        yield Counter("nest", Lines.of([nest.visit.at])), nest.once().seconds, True
         return
     for part in nests_of(variant):
-        if nest.planned.seconds is None:
-            yield Counter("nest", part.lines), None
+        if nest.iterations is None:
+            yield Counter("nest", part.lines), None, False
         statements = {run.statement for run in tree.runs(part.plan)}
-        for phase, seconds in nest.phases.items():
+        for phase, seconds in nest.phases_once.items():
             if phase.part in statements:
-                yield Counter("nest", part.lines), seconds
+                counters = [Counter("nest", part.lines)]
                 if phase.name == MERGE:  # mostly the wait for threads to start and finish
-                    yield Counter("parallel", part.lines), seconds
+                    counters.append(Counter("parallel", part.lines))
                 elif phase.name != COMPUTE:
-                    yield Counter("pack", part.lines, phase.name), seconds
+                    counters.append(Counter("pack", part.lines, phase.name))
+                yield from ((counter, seconds, not part.outer) for counter in counters)
 
 
 def _stages(plan: tree.Plan) -> list[tree.Stage]:

@@ -103,6 +103,9 @@ class _Summary:
 
     def predicted(self, counter: Counter) -> float | None:
         """None unless every call has a prediction."""
+        only, *others = self.forecasts or [None]
+        if only and not others and (each := only.seconds_per_start.get(counter)):
+            return each * self.tally(Counter("nest", counter.nest)).starts
         parts = []
         for forecast, calls in self.forecasts.items():
             if forecast is None or (seconds := forecast.seconds.get(counter, 0)) is None:

@@ -11,7 +11,7 @@ from hotloop.analysis.dependences import CHECK, Dependence
 from hotloop.analysis.region import Nest
 from hotloop.analysis.statements import Reference, Statement
 from hotloop.ir import build, walk
-from hotloop.ir.nodes import Assign, Expr, Load, Op, Raise, Store, Var
+from hotloop.ir.nodes import Assign, Expr, Load, Raise, Store, Var
 from hotloop.plan import legality, placing, tree
 from hotloop.plan.tree import Hold, Loop, Plan, Tile
 from hotloop.report.obstacles import Note, has_own_loops, line_of, within
@@ -135,27 +135,20 @@ class Hindrances:
         return Note(topic, text, line, "If the old values will do, write to a second array")
 
     def _check(self, topic: str, statement: Statement) -> Note:
-        """For the first one that the guard could not take over."""
-        every = "must be checked in every iteration"
-        for stmt in walk.statements(statement.body):
+        """For the first part that makes the statement irregular by itself."""
+        stmts = (stmt for stmt in walk.statements(statement.body) if not walk.bodies(stmt))
+        for stmt in stmts:
+            if not replace(statement, body=(stmt,)).is_irregular:
+                continue
             line = line_of(stmt) or line_of(statement)
-            if isinstance(stmt, Raise) and stmt.values:
-                return Note(
-                    topic, f"the test for {stmt.error} must be made in every iteration", line
-                )
-            for part in walk.subexpressions(*walk.expressions(stmt)):
-                if isinstance(part, Op) and _raises_itself(part):
-                    text = text_of(part, self._unnamed)
-                    if part.name == "index":
-                        advice = "One that ends in % and the array's length needs no check"
-                        return Note(topic, f"the subscript {text} {every}", line, advice)
-                    advice = "NumPy's integers wrap, and need no check"
-                    return Note(topic, f"the Python integer {text} {every}", line, advice)
+            if isinstance(stmt, Raise):
+                return Note(topic, f"each iteration may raise {stmt.error}", line)
+            loads = (part for part in walk.all_expressions((stmt,)) if isinstance(part, Load))
+            if checked := [load for load in loads if build.may_raise(load)]:
+                narrowest = min(checked, key=lambda load: load.type.bits)
+                text = f"vectors cannot gather {text_of(narrowest, self._unnamed)}"
+                return Note(topic, text, line, "They can if its elements have 32 or 64 bits")
         return Note(topic, "its branches leave early", line_of(statement))
-
-
-def _raises_itself(op: Op) -> bool:
-    return build.may_raise(op) and not any(map(build.may_raise, op.args))
 
 
 def _is_float_sum(statement: Statement, target: Expr) -> bool:

@@ -162,11 +162,15 @@ class NestReport:
     @property
     def phases(self) -> dict[Phase, Figure]:
         """Planned seconds, for each of the loops that follow one another within the nest."""
+        return {phase: times(seconds, self.calls) for phase, seconds in self.phases_once.items()}
+
+    @property
+    def phases_once(self) -> dict[Phase, float]:
         if not self._is_priced:
             return {}
         hertz, cost = self.machine.frequency_ghz * 1e9, self.region.cost(PLANNED)
         return {
-            phase: times(cost.phases[phase].cycles * share / hertz, self.calls)
+            phase: cost.phases[phase].cycles * share / hertz
             for phase, share in estimates.phase_shares(cost, self._numbers).items()
         }
 
