@@ -16,7 +16,7 @@ from hotloop.analysis.region import Nest
 from hotloop.captures import Captures
 from hotloop.codegen.emit import module_text
 from hotloop.ir import walk
-from hotloop.ir.nodes import For, Forever, Function
+from hotloop.ir.nodes import Body, For, Forever, Function, If, Op
 from hotloop.ir.verify import verify
 from hotloop.lower.loops import Watch
 from hotloop.lower.reductions import fused_everywhere
@@ -32,6 +32,8 @@ from hotloop.signature import SiteKey, ValueType
 
 # In deeper nests, such as convolutions, only LLVM's full pipeline hoists addresses and masks.
 MAX_TUNED_DEPTH = 5
+# The full pipeline takes time with the square of the checks in a loop's body.
+MAX_OPTIMISED_CHECKS = 400
 
 
 class Compilation:
@@ -90,7 +92,20 @@ class Compilation:
             functions = [replace(f, body=walk.rewrite(f.body, fused_everywhere)) for f in functions]
         for function in functions:
             verify(function)
+        is_tuned = is_tuned or any(map(_has_a_long_loop, functions))
         return module_text(functions, self.machine.has_fma, is_tuned, self.dot_lanes)
+
+
+def _has_a_long_loop(function: Function) -> bool:
+    def checks(body: Body) -> int:
+        """Those of inner loops are theirs."""
+        own = walk.subexpressions(*(expr for stmt in body for expr in walk.expressions(stmt)))
+        arms = (arm for stmt in body if isinstance(stmt, If) for arm in walk.bodies(stmt))
+        indices = {expr for expr in own if isinstance(expr, Op) and expr.name == "index"}
+        return len(indices) + sum(map(checks, arms))
+
+    loops = (s for s in walk.statements(function.body) if isinstance(s, (For, Forever)))
+    return any(checks(loop.body) > MAX_OPTIMISED_CHECKS for loop in loops)
 
 
 @dataclass(frozen=True)

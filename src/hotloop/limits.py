@@ -3,7 +3,7 @@
 # A kernel
 MAX_STATEMENTS = 20_000  # once calls are inlined and tuples unrolled
 MAX_NESTING = 1_000  # of operators, brackets, branches and `elif`s within one function
-MAX_LOOP_DEPTH = 32  # counting the loops of its callers and the axes of array statements
+MAX_LOOP_DEPTH = 84  # counting the loops of its callers and the axes of array statements
 MAX_CALL_DEPTH = 32
 MAX_UNROLLED_ITEMS = 256  # of a range or an array; a tuple's count only as statements
 
@@ -15,7 +15,7 @@ MAX_RECURSION_DEPTH = 1_000  # as Python's default
 MAX_THREADS = 1_024
 
 # Files
-MAX_SOURCE_BYTES = 16 << 20
+MAX_SOURCE_BYTES = 16 << 20  # of C or Fortran
 MAX_INCLUDE_DEPTH = 100
 MAX_MACHINE_FILE_BYTES = 64 << 10
 MAX_SAVED_FILE_BYTES = 16 << 20  # of tuned plans or measured speeds

@@ -51,6 +51,7 @@ class Compiled:
         slots: int,
     ) -> None:
         self._inputs = function, signature, captures, math
+        self._place = function.__code__.co_filename, function.__code__.co_firstlineno
         self._captures = captures
         self._machine = machine.current()
         self._slots = slots
@@ -135,7 +136,7 @@ class Compiled:
         codes = list((ctypes.c_int64 * shape.length).from_address(codes_address))
         trip_counts = [_trip_count(code) for code in codes[: shape.extents]]
         key = site_key(trip_counts, codes[shape.extents :], bool(is_exact))
-        with compiling(self._inputs[0]):
+        with compiling(*self._place):
             run = self._variant_code(site, key)
             if is_exact:
                 count = self._exact_counts[site] = self._exact_counts[site] + 1

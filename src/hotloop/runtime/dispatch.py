@@ -55,6 +55,7 @@ def dispatcher_of(kernel: Any, function: FunctionType, math: str) -> Dispatcher:
 class Dispatcher:
     def __init__(self, kernel: NativeCallable, function: FunctionType, math: str) -> None:
         self.kernel, self.function, self.math = kernel, function, math
+        self._place = function.__code__.co_filename, function.__code__.co_firstlineno
         self._native = layouts.KernelObject.from_address(id(kernel))
         self.build: Callable[..., Compiled] = Compiled  # measuring tools put their own here
         self._scopes: list[Scope] = []
@@ -92,7 +93,7 @@ class Dispatcher:
             raise error.with_traceback(None) from None
 
     def _resolve(self, args: tuple[Any, ...], kwargs: dict[str, Any]) -> Resolution:
-        with compiling(self.function):
+        with compiling(*self._place):
             scope, arguments, (compiled, relations, pinned) = self._prepare(
                 args, kwargs, self._compiled, allows_specs=False
             )
@@ -117,7 +118,7 @@ class Dispatcher:
         from hotloop.compiler import Compilation
 
         described = machine.resolve(target)
-        with compiling(self.function):
+        with compiling(*self._place):
             made: dict[str, Compilation] = {}
 
             def make(scope: Scope, signature: Signature, slots: int) -> Compilation:

@@ -10,7 +10,6 @@ import sys
 import threading
 from collections.abc import Iterator, Sequence
 from ctypes import PYFUNCTYPE, c_char_p, c_int, c_int64, c_void_p, py_object
-from types import FunctionType
 from typing import Any
 
 import numpy as np
@@ -40,8 +39,8 @@ _FRAMES_PER_LEVEL = 12
 
 
 @contextlib.contextmanager
-def compiling(function: FunctionType) -> Iterator[None]:
-    """Holds `lock`, with room to recurse however deep the caller already is."""
+def compiling(file: str, line: int) -> Iterator[None]:
+    """Holds `lock` for the code at that place, with room to recurse however deep the caller is."""
     with lock:
         usual = sys.getrecursionlimit()
         raised = usual + _FRAMES_PER_LEVEL * MAX_NESTING
@@ -49,9 +48,10 @@ def compiling(function: FunctionType) -> Iterator[None]:
             sys.setrecursionlimit(raised)
             yield
         except RecursionError:
-            code, hint = function.__code__, "Split the longest expression or chain of `elif`s."
-            message = f"{function.__name__}() is nested too deeply to compile"
-            raise CompileError(message, code.co_filename, code.co_firstlineno, hint=hint) from None
+            hint = "Split the longest expression or chain of branches."
+            raise CompileError(
+                "this is nested too deeply to compile", file, line, hint=hint
+            ) from None
         finally:
             if sys.getrecursionlimit() == raised:  # or another thread has set it meanwhile
                 sys.setrecursionlimit(usual)
