@@ -183,6 +183,7 @@ EVEN = sample((8, 9, 7), (10, 11))
         (lambda a: a.sum(axis=0).sum() / 4 - (a * a).sum(), (EVEN,), 6),
         (lambda a: np.abs(a[2:, 1:] - a[:-2, :-1]).sum(), (EVEN,), 6),
         (lambda a: np.abs(a[2:, 1:] - a[:-2, :-1]).max(), (GRID,), 9),
+        (lambda a: ((a > 22).any(axis=0), (a > 0).all()), (EVEN,), 6),
         (lambda a: a.T @ a, (EVEN,), 3),
         (lambda a, b: a @ b, (EVEN, EVEN.T), 18),
         (kernels.tallies, (EVEN,), 6),
@@ -208,6 +209,7 @@ def test_means_are_weighted_by_their_chunks():
 def test_extremes_keep_nan_and_exact_sums_are_not_split():
     values = da.from_array(np.array([1.0, 2, np.nan, 4, 5, 6]), 2)
     assert np.isnan(apply(lambda a: a.max(), values).compute())
+    assert apply(lambda a: np.nanmax(a), values.rechunk(1)).compute() == 6
     assert apply(kernels.tallies, values[None])[1].compute() == 6  # `>` passes over NaN
     with pytest.raises(SplitError, match="carries"):
         apply(hotloop.kernel(kernels.rises, math="exact"), values)

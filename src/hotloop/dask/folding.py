@@ -6,6 +6,7 @@ from dataclasses import replace
 
 from hotloop.analysis.affine import Affine
 from hotloop.analysis.scalars import MERGES, reduction
+from hotloop.dask.merging import STEPS
 from hotloop.dask.values import (
     LENGTH,
     SAME,
@@ -23,8 +24,7 @@ from hotloop.ir import build, walk
 from hotloop.ir.nodes import Assign, Expr, If, Op, Store
 from hotloop.ir.types import I64, PYINT, Type
 
-# Products are left out, since nothing tells whether one starts from 1.
-FOLDS = {name: merge for name, merge in MERGES.items() if merge not in ("mul", "xor")}
+FOLDS = {name: merge for name, merge in MERGES.items() if merge in STEPS}
 
 
 def as_fold(stmt: Assign | Store) -> tuple[str, Expr] | None:

@@ -10,12 +10,16 @@ import numpy as np
 
 PARTS_AT_ONCE = 8
 
-_UFUNCS: dict[str, Any] = {
+# By the name of the operation in the IR. Products are left out, since the analysis cannot tell
+# whether one starts from 1.
+STEPS: dict[str, Any] = {
     "add": np.add,
     "and": np.bitwise_and,
     "or": np.bitwise_or,
     **dict.fromkeys(("min", "minimum"), np.minimum),
     **dict.fromkeys(("max", "maximum"), np.maximum),
+    "fmin": np.fmin,
+    "fmax": np.fmax,
     "same": lambda first, other: first,
 }
 
@@ -40,5 +44,5 @@ def merged_along_last(parts: da.Array, merge: str) -> da.Array:
 def _merged(merge: str, parts: Any, axis: Any, keepdims: bool) -> Any:
     parts = parts if isinstance(parts, list) else [parts]
     with np.errstate(all="ignore"):  # kernels do not warn either
-        whole = reduce(_UFUNCS[merge], parts).astype(parts[0].dtype, copy=False)
+        whole = reduce(STEPS[merge], parts).astype(parts[0].dtype, copy=False)
     return whole if keepdims else whole.reshape(whole.shape[:-1])

@@ -72,12 +72,11 @@ def _changes(layout: Layout, other: Layout) -> str:
     if other.dtype != layout.dtype:
         return f"a dtype of {other.dtype.itemsize} bytes, such as {other.dtype}"
     changes = []
-    order = "big" if other.prefix.str[0] == ">" else "little"
     is_flipped = other.prefix.itemsize > 1 and other.prefix.isnative != layout.prefix.isnative
     if other.prefix.str[1:] != layout.prefix.str[1:] or is_flipped:
         changes.append(f"prefix={other.prefix.str[1 if other.prefix.isnative else 0 :]!r}")
     if is_flipped:
-        changes.append(f"byteorder={order!r} (the other byte order)")
+        changes.append(f"byteorder={other.marker_order!r} (the other byte order)")
     if other.is_fortran != layout.is_fortran:
         changes.append(f"fortran={other.is_fortran}")
     if not other.is_fortran and (layout.is_fortran or other.counts_bytes != layout.counts_bytes):

@@ -168,7 +168,9 @@ def _reduced_record(record: Any, name: Any, start: Any) -> Any:
     return _reduced(record, name, start)
 
 
-def _quotient(total: Any, count: Any) -> Any:
+def _mean(record: Any, zero: Any) -> Any:
+    is_narrow = record.dtype.kind in "biu" and record.itemsize < 4  # quicker to add as integers
+    total, count = _reduced_record(record, "sum", np.int64(0) if is_narrow else zero), len(record)
     if total.dtype.kind == "c":
         return total * (np.float64(1) / count)
     return total / np.float64(count)
@@ -193,7 +195,7 @@ def reduce_records(records: Any, name: Any, start: Any, grouping: Any) -> Any:
         for n in range(len(each)):
             record = records[first + n]
             if name == "mean":
-                each[n] = _quotient(_reduced_record(record, "sum", start), len(record))
+                each[n] = _mean(record, start)
             else:
                 each[n] = _reduced_record(record, name, start)
         if grouping == "all":

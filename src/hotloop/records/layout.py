@@ -5,7 +5,7 @@ from __future__ import annotations
 import functools
 import os
 from collections.abc import Iterator
-from typing import Any, NamedTuple
+from typing import Any, Literal, NamedTuple
 
 import numpy as np
 
@@ -32,6 +32,10 @@ class Layout(_Options):
     def gap_bytes(self) -> int:
         """Between one piece's payload and the next's."""
         return self.prefix.itemsize * (2 if self.is_fortran else 1)
+
+    @functools.cached_property
+    def marker_order(self) -> Literal["big", "little"]:
+        return "big" if self.prefix.str[0] == ">" else "little"
 
     @functools.cached_property
     def no_values(self) -> np.ndarray[Any, Any]:
@@ -93,7 +97,7 @@ def pieces(descriptor: int, start: int, end: int, layout: Layout) -> Iterator[tu
         found = os.pread(descriptor, max(min(width, end - at), 0), at)
         if len(found) < width:
             raise BadRecord(f"the file ends inside its {name}, after {len(found)} of {width} bytes")
-        return int(np.frombuffer(found, layout.prefix)[0])
+        return int.from_bytes(found, layout.marker_order, signed=layout.prefix.kind == "i")
 
     position, total_bytes, continues = start, 0, True
     while continues:

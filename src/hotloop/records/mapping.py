@@ -7,7 +7,7 @@ import errno
 import mmap
 import os
 from collections.abc import Iterator
-from itertools import pairwise
+from itertools import chain
 from typing import Any
 
 import numpy as np
@@ -103,9 +103,10 @@ class MappedRagged(Ragged):
     def _iterate_in_file(self) -> Iterator[Array]:
         data, gap_bytes, dtype = self._parts[0], self._layout.gap_bytes, self._dtype
         item_bytes, end = dtype.itemsize, -gap_bytes
-        for n, (first, stop) in enumerate(pairwise(self._each_mark())):
+        first = self._marks.item(0)
+        for n, stop in enumerate(chain.from_iterable(self._blocks_of_stops())):
             start = end + gap_bytes
-            end = start + (stop - first) * item_bytes
+            end, first = start + (stop - first) * item_bytes, stop
             is_unchanged = self._copy is None and self._mapping.current_bytes() >= self._stop
             yield data[start:end].view(dtype) if is_unchanged else self._record(n)
 

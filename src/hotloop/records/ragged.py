@@ -5,7 +5,7 @@ from __future__ import annotations
 import contextlib
 import operator
 from collections.abc import Iterable, Iterator
-from itertools import chain, pairwise, starmap
+from itertools import chain
 from typing import Any, TypeAlias, overload
 
 import numpy as np
@@ -100,7 +100,11 @@ class Ragged(Compound):
         return len(self._marks) - 1
 
     def __iter__(self) -> Iterator[Array]:
-        return map(self._all_values.__getitem__, starmap(slice, pairwise(self._each_mark())))
+        values, start = self._all_values, self._marks.item(0)
+        for stops in self._blocks_of_stops():
+            for stop in stops:
+                yield values[start:stop]
+                start = stop
 
     @overload
     def __getitem__(self, key: int | np.integer[Any]) -> Array: ...
@@ -192,9 +196,10 @@ class Ragged(Compound):
         data.setflags(write=False)
         return data, self.offsets, 0
 
-    def _each_mark(self) -> Iterator[int]:
-        marks, step = self._marks, ITERATED_RECORDS
-        return chain.from_iterable(marks[n : n + step].tolist() for n in range(0, len(marks), step))
+    def _blocks_of_stops(self) -> Iterator[list[int]]:
+        """The marks at which records end."""
+        for first in range(1, len(self._marks), ITERATED_RECORDS):
+            yield self._marks[first : first + ITERATED_RECORDS].tolist()
 
     def _record(self, index: int) -> Array:
         return self._all_values[self._marks.item(index) : self._marks.item(index + 1)]
