@@ -2,8 +2,6 @@
 
 from __future__ import annotations
 
-from dataclasses import replace
-
 from hotloop.analysis.affine import Affine
 from hotloop.analysis.scalars import MERGES, reduction
 from hotloop.dask.merging import STEPS
@@ -22,17 +20,16 @@ from hotloop.dask.values import (
 )
 from hotloop.ir import build, walk
 from hotloop.ir.nodes import Assign, Expr, If, Op, Store
-from hotloop.ir.types import I64, PYINT, Type
+from hotloop.ir.types import PYINT, Type
 
 FOLDS = {name: merge for name, merge in MERGES.items() if merge in STEPS}
 
 
 def as_fold(stmt: Assign | Store) -> tuple[str, Expr] | None:
     """The merge and the term, if the statement folds a term into its target."""
-    value = stmt.value
-    if isinstance(value, Op) and value.type == PYINT and value.args[-1] == build.const(1, PYINT):
-        stmt = replace(stmt, value=value._replace(type=I64))  # a count cannot overflow
-    found = reduction(stmt)
+    # A count cannot overflow. Any other sum of Python integers must raise if it does.
+    is_count = isinstance(stmt.value, Op) and stmt.value.args[-1] == build.const(1, PYINT)
+    found = reduction(stmt, allows_checks=is_count)
     return (FOLDS[found[0]], found[1]) if found and found[0] in FOLDS else None
 
 
