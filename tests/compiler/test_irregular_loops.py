@@ -24,6 +24,11 @@ IN_VECTORS = {
     "runs": "for j in range(a.shape[1]):\n r = 0\n for i in range(len(a)):\n"
     "  r = r + 1 if a[i, j] > 0 else 0\n  b[i, j] = r",
     "window": "for i in range(w, len(x)):\n y[i] = x[i - w : i].sum()",
+    "ignoring NaN": "x[::3] = np.nan\nreturn np.nanmax(x), np.nanmin(x[::3]), np.fmin(x, 2.0)",
+    "blocks": "p = len(a) // 10\nfor i in range(10):\n for j in range(p):\n"
+    "  for c in range(a.shape[1]):\n   b[i * p + j, c] = a[j, c] + i",
+    "rows in order": "for i in range(1, len(a)):\n for j in range(a.shape[1]):\n"
+    "  a[i, j] += a[i - 1, j]",
     "histogram": EACH + "at = int((x[i] + 9) / 7)\n if 0 <= at < len(y):\n  y[at] += 1",
     "recurrence": "s = 0.0\n" + EACH + "t = x[i] / 3\n s = max(s, t) - 1\n y[i] = s\nreturn t",
     "set on some paths": "s = 0.0\n"
@@ -104,6 +109,19 @@ def test_in_threads(name):
 @pytest.mark.parametrize("name", ONLY_RIGHT)
 def test_only_right(name):
     check(ONLY_RIGHT[name], [(2000, 3), (2000, 2), (2000, 11)])
+
+
+@pytest.mark.parametrize("step", [2, 3, -1])
+@pytest.mark.parametrize("name", ["histogram", "position of the largest", "integers divided"])
+def test_views_of_one_field(name, step):
+    def strided():
+        x, y, *others = arguments(200 * abs(step) + 1, 1)
+        return x[::step], y[::step], *others, y
+
+    function = defined(
+        "def f(x, y, k, u, a, b, w, whole):\n" + textwrap.indent(IN_VECTORS[name], " ")
+    )
+    Expected(function, strided, True).check(hotloop.kernel(function))
 
 
 def test_an_error_in_a_vector_names_its_value():

@@ -1,4 +1,4 @@
-"""Arrays of short records, such as points or pixels, whose fields are read by number.
+"""Arrays of short records, such as points or pixels, and views of one field of them, like `x[::2]`.
 
 The distance from one record to the next is compiled in, so that vectors can be loaded whole.
 """
@@ -8,7 +8,7 @@ from collections.abc import Mapping
 from hotloop.analysis.affine import Affine
 from hotloop.analysis.symbols import Symbols
 from hotloop.ir import build, walk
-from hotloop.ir.nodes import Array, Body, Const, Expr, Load, Op, Var
+from hotloop.ir.nodes import Array, Body, Const, Expr, For, Load, Op, Var
 from hotloop.ir.types import I64
 
 _NO_WHOLE_NUMBER = 2**20
@@ -16,26 +16,50 @@ _NO_WHOLE_NUMBER = 2**20
 
 def record_lengths(body: Body, symbols: Symbols) -> dict[Var, Array]:
     """A variable for each such array, to hold the elements from one record to the next."""
-    is_by_number: dict[Array, bool] = {}
-    for element in (e for e in walk.all_expressions(body) if isinstance(e, Load) and e.indices[1:]):
-        last = element.indices[-1]
-        field = last.args[0] if isinstance(last, Op) and last.name == "index" else last
-        moves = any(var in symbols.counters for var in walk.variables(element.indices[-2]))
-        is_by_number[element.array] = (
-            is_by_number.get(element.array, True) and isinstance(field, Const) and moves
-        )
+    by_record: dict[Array, bool] = {}
+    depth = _depth(body)
+    for element in (e for e in walk.all_expressions(body) if isinstance(e, Load) and e.indices):
+        is_walked = _is_walked_by_record(element, symbols, depth)
+        agree = all if _has_unit_axis(element.array) else any
+        by_record[element.array] = agree((by_record.get(element.array, is_walked), is_walked))
     return {
         Var(f"{array.data.name}$record", I64): array
-        for array, found in is_by_number.items()
-        if found
-        and isinstance(array.strides[-2], Var)
-        and array.strides[-1] == build.const(array.element.bytes)
-        and not any(name.startswith("temporary ") for name in array.storage)
+        for array, found in by_record.items()
+        if found and not any(name.startswith("temporary ") for name in array.storage)
     }
 
 
+def _depth(body: Body) -> int:
+    inner = (isinstance(s, For) + _depth(each) for s in body for each in walk.bodies(s))
+    return max(inner, default=0)
+
+
+def _has_unit_axis(array: Array) -> bool:
+    return build.const(array.element.bytes) in array.strides
+
+
+def _record_axis(array: Array) -> int:
+    return len(array.strides) - 1 - _has_unit_axis(array)
+
+
+def _is_walked_by_record(element: Load, symbols: Symbols, depth: int) -> bool:
+    """Fields are read by number, or in a loop. A deeper nest, such as a product, is left out: it
+    would compile once for each width."""
+    array, axis = element.array, _record_axis(element.array)
+    if axis < 0 or not isinstance(array.strides[axis], Var):
+        return False
+    if not any(var in symbols.counters for var in walk.variables(element.indices[axis])):
+        return False
+    if not _has_unit_axis(array):
+        return True
+    last = element.indices[-1]
+    field = last.args[0] if isinstance(last, Op) and last.name == "index" else last
+    is_field = isinstance(field, Const) or (field in symbols.counters and depth <= axis + 2)
+    return is_field and array.strides[-1] == build.const(array.element.bytes)
+
+
 def record_length(array: Array) -> Expr:
-    stride, item_bytes = array.strides[-2], array.element.bytes
+    stride, item_bytes = array.strides[_record_axis(array)], array.element.bytes
     is_whole = build.op("eq", build.op("mod", stride, item_bytes), 0)
     return build.select(
         is_whole, build.op("floordiv", stride, item_bytes), build.const(_NO_WHOLE_NUMBER)
@@ -45,11 +69,19 @@ def record_length(array: Array) -> Expr:
 def with_record_lengths(
     body: Body, arrays: Mapping[Var, Array], known: Mapping[Var, Affine]
 ) -> Body:
+    """A view of one field gains an axis of one, along which the rest of its record lies."""
     fixed = {}
     for var, array in arrays.items():
-        if var in known:
-            *outer, _, item = array.strides
-            fixed[array] = array._replace(
-                strides=(*outer, build.mul(known[var].constant, item), item)
-            )
-    return walk.renamed(body, {}, fixed) if fixed else body
+        if var in known and known[var].constant:
+            outer, item = array.strides[: _record_axis(array)], build.const(array.element.bytes)
+            strides = (*outer, build.mul(known[var].constant, item), item)
+            shape = (*array.shape, build.ONE)[: len(strides)]
+            fixed[array] = array._replace(shape=shape, strides=strides)
+
+    def rule(original: Expr) -> Expr:
+        expr = walk.map_operands(original, rule)
+        if not isinstance(expr, Load) or (array := fixed.get(expr.array)) is None:
+            return expr
+        return expr._replace(array=array, indices=(*expr.indices, build.ZERO)[: len(array.strides)])
+
+    return walk.rewrite(body, rule) if fixed else body

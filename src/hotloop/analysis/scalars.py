@@ -5,12 +5,14 @@ from collections.abc import Collection
 
 from hotloop.ir import build, walk
 from hotloop.ir.nodes import Assign, Body, Exit, Expr, For, Forever, If, Op, Scope, Stmt, Store, Var
+from hotloop.ir.operations import EXTREMES
 
 # How partial results of each reducing operation are merged.
 MERGES = {
     **{"add": "add", "sub": "add", "mul": "mul", "and": "and", "or": "or", "xor": "xor"},
-    **{name: name for name in ("min", "max", "minimum", "maximum")},
+    **{name: name for name in sorted(EXTREMES)},
 }
+_EITHER_WAY = EXTREMES - {"min", "max"}  # their operands can trade places, even with a NaN
 
 
 def exposed(body: Body) -> list[Var]:
@@ -63,7 +65,7 @@ def reduction(stmt: Stmt, allows_checks: bool = False) -> tuple[str, Expr] | Non
     if type.is_float and name in ("add", "sub", "mul") and not stmt.regroup:
         return None
     left, term = stmt.value.args
-    if term == target and name != "sub" and (not type.is_float or name.endswith("imum")):
+    if term == target and name != "sub" and (not type.is_float or name in _EITHER_WAY):
         left, term = term, left
     if left != target or target in walk.subexpressions(term):
         return None

@@ -95,6 +95,12 @@ class Statement:
         )
 
     @property
+    def has_branches(self) -> bool:
+        """Other than checks."""
+        inner = walk.statements(self.body)
+        return any(isinstance(stmt, If) and not walk.is_check(stmt) for stmt in inner)
+
+    @property
     def at(self) -> Position | None:
         return next((stmt.at for stmt in walk.statements(self.body) if stmt.at), None)
 

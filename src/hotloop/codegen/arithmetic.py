@@ -95,11 +95,14 @@ def cast(out: Writer, value: Value, result: Type) -> Value:
 
 
 def _extreme(out: Writer, name: str, a: Value, b: Value) -> Value:
-    smallest = name.startswith("min")
+    smallest = "min" in name
     if not a.type.is_float:
         return out.intrinsic(("s" if a.type.is_signed else "u") + name[:3], a.type, a, b)
     chosen = select(out, compare(out, "lt" if smallest else "gt", b, a), b, a)
-    return chosen if name in ("min", "max") else select(out, compare(out, "ne", b, b), b, chosen)
+    if name in ("min", "max"):
+        return chosen
+    decisive = a if name in ("fmin", "fmax") else b
+    return select(out, compare(out, "ne", decisive, decisive), b, chosen)
 
 
 def _integer(out: Writer, name: str, args: list[Value]) -> Value:

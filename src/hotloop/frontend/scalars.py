@@ -46,6 +46,7 @@ _FLOAT = {
     **{name: name for name in (*SPECIAL, "sqrt", "floor", "ceil", "trunc", "rint")},
     **{f"arc{name[1:]}": name for name in SPECIAL if name.startswith("a")},
     **{"divide": "div", "fabs": "abs", "copysign": "copysign", "fmod": "fmod"},
+    **{"fmin": "fmin", "fmax": "fmax"},
     **{"power": "pow", "float_power": "pow"},
 }
 _BOOL = {**_BITS, "add": "or", "multiply": "and", "maximum": "or", "minimum": "and"}

@@ -9,8 +9,9 @@ from hotloop.ir.types import I8, I16, U8
 # down, and give 0 for a zero divisor. Shifts by the width or more shift everything out.
 ARITHMETIC = frozenset({"add", "sub", "mul", "neg", "abs", "floordiv", "mod"})
 BITWISE = frozenset({"and", "or", "xor", "not", "shl", "shr", "popcount", "leading_zeros"})
-# `min(a, b)` is Python's, `b if b < a else a`; `minimum` is NumPy's, NaN if either is.
-EXTREMES = frozenset({"min", "max", "minimum", "maximum"})
+# `min(a, b)` is Python's, `b if b < a else a`; `minimum` is NumPy's, NaN if either is; `fmin` is
+# for floats, and NaN only if both are.
+EXTREMES = frozenset({"min", "max", "minimum", "maximum", "fmin", "fmax"})
 FLOAT = frozenset(
     {"div", "fma", "sqrt", "floor", "ceil", "trunc", "rint", "copysign", "fmod"},
 )

@@ -20,11 +20,13 @@ from hotloop.ir.nodes import (
     Function,
     If,
     Load,
+    Op,
     Scope,
     Stmt,
     Store,
     Var,
 )
+from hotloop.ir.types import BOOL
 from hotloop.regions import hoisting, tasks
 from hotloop.schedule.groups import Group, distributed
 
@@ -32,6 +34,7 @@ from hotloop.schedule.groups import Group, distributed
 # these limits, loops are scheduled a few at a time, or from further in.
 MAX_ACCESS_PAIRS = 600
 MAX_LOOPS = 64
+MAX_BLOCKED_LOOPS = 5  # larger nests are convolutions and their kin, whose strides are small
 
 
 class Choice(NamedTuple):
@@ -55,6 +58,12 @@ class Chooser:
         shapes = set(
             walk.variables(*(n for array in walk.arrays(function.body) for n in array.shape))
         )
+        self._flags = {  # such as whether an axis is broadcast
+            stmt.target
+            for stmt in everything
+            if isinstance(stmt, Assign) and isinstance(stmt.value, Op) and stmt.value.name == "cast"
+            if stmt.value.args[0].type == BOOL
+        }
         self._sums = {
             stmt.target: stmt.value
             for stmt in everything
@@ -83,6 +92,20 @@ class Chooser:
             wanted = min(max(regular, 1), len(loops) - 1)
             runs = [run for run in runs if sum(isinstance(s, For) for s in run.loops) <= wanted]
         return None
+
+    def block_sizes(self, region: Region) -> list[Var]:
+        """What multiplies an outer counter in a subscript that an inner one also moves."""
+        form = region.general
+        sizes = [var for var in form.symbols.multipliers if var not in self._flags]
+        loops = [stmt for stmt in walk.statements(form.body) if isinstance(stmt, For)]
+        if not sizes or not region.is_regular or len(loops) > MAX_BLOCKED_LOOPS:
+            return []
+        loads = (e for e in walk.all_expressions(form.body) if isinstance(e, Load))
+        subscripts = [walk.variables(index) for load in loads for index in load.indices]
+        bounds = [[*walk.variables(loop.start), loop.var] for loop in loops]
+        counters = form.symbols.counters.keys()
+        used = {v for each in (*subscripts, *bounds) if len(counters & each) > 1 for v in each}
+        return [var for var in sizes if var in used]
 
     def independence(self, loop: For) -> tasks.Independence | None:
         return tasks.independence(loop, self._reads, self._releases)

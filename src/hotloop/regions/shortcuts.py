@@ -19,10 +19,8 @@ def shortcut(region: Region, machine: Machine) -> Body:
     loops = [stmt for stmt in walk.statements(region.body) if isinstance(stmt, For)]
     if len(loops) > 1 or not region.is_regular or len(region.sizes.extents) != 1:
         return ()
-    if region.key_prelude != region.general.prelude:
-        return ()  # a record's length has no usual value
-    gaps = len(region.sizes.gaps)
-    usual = [1] * (len(region.multipliers) - gaps) + [0] * gaps
+    scales, gaps = len(region.general.symbols.multipliers), len(region.sizes.gaps)
+    usual = [1] * scales + [None] * (len(region.multipliers) - scales - gaps) + [0] * gaps
     nest = region.nest(usual)
     work = (part for s in nest.statements for part in walk.all_expressions(s.body))
     if region.temporaries or any(isinstance(part, Op) and part.name in SPECIAL for part in work):
@@ -31,7 +29,7 @@ def shortcut(region: Region, machine: Machine) -> Body:
     if not any(isinstance(node, Tile) for node in nodes(plan)):
         return ()
     pairs = zip(region.multipliers, usual, strict=True)
-    differences = (build.op("ne", multiplier.expr(), value) for multiplier, value in pairs)
+    differences = (build.op("ne", m.expr(), value) for m, value in pairs if value is not None)
     trips = region.sizes.extents[0].expr()
     is_unusual = build.any_of((build.op("gt", trips, MOST_ITERATIONS), *differences))
     declining = build.when(is_unusual, (Decline(),))

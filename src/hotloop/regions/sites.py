@@ -27,7 +27,7 @@ from hotloop.regions.hoisting import with_invariants_hoisted
 from hotloop.regions.rotation import without_rotations
 from hotloop.regions.shortcuts import shortcut
 from hotloop.regions.tasks import in_tasks
-from hotloop.signature import SiteShape
+from hotloop.signature import SMALL_MULTIPLIER, SiteShape
 
 MIN_ITERATIONS = 24  # a region that is known to have fewer is not worth compiling twice
 MIN_INNER_ITERATIONS = 17  # an inner region with fewer runs in place, sooner than a variant would
@@ -71,11 +71,30 @@ class Sites:
             stmt = body[0]
             choice = chooser.first_region(body) if isinstance(stmt, (For, Allocate)) else None
             if choice:
-                code += (*choice.ahead, *self._call(choice.region, repeats), *choice.behind)
+                call = self._whole_or_by_block(choice.region, chooser, repeats, may_thread)
+                code += (*choice.ahead, *call, *choice.behind)
             else:
                 code += self._around_regions(stmt, chooser, repeats, may_thread)
             body = body[choice.length if choice else 1 :]
         return tuple(code)
+
+    def _whole_or_by_block(
+        self, region: Region, chooser: Chooser, repeats: bool, may_thread: bool
+    ) -> Body:
+        """`x[f * hop + k]` is affine in `f` only if `hop` is small enough to be compiled in.
+        Otherwise the loop over `f` stays outside the regions."""
+        whole, sizes = self._call(region, repeats), chooser.block_sizes(region)
+        if not sizes:
+            return whole
+        parts: list[Stmt] = []
+        for stmt in region.body:
+            if chooser.block_sizes(Region((stmt,), (), region.earlier)):
+                parts += self._around_regions(stmt, chooser, repeats, may_thread)
+            else:
+                parts += self._body((stmt,), chooser, repeats, may_thread)
+        is_large = build.any_of(build.op("gt", size, SMALL_MULTIPLIER) for size in sizes)
+        prelude = scalars.without_dead_assignments(region.general.prelude, sizes)
+        return (*prelude, *build.when(is_large, tuple(parts), whole))
 
     def _around_regions(
         self, stmt: Stmt, chooser: Chooser, repeats: bool, may_thread: bool

@@ -260,6 +260,8 @@ class _Search:
             proposals.append(
                 Proposal(tree.loops(roles.outer, inside), tuple(map(Split, roles.outer)))
             )
+        if proposals and (by_rows := self.row_by_row(group, roles)):
+            proposals.append(by_rows)
         if not proposals:
             axis = group.shared_axes[0]
             shared = legality.between_threads(axis, group.dependences, self.nest)
@@ -275,6 +277,15 @@ class _Search:
                 yield _Priced(cycles * 0.99, threaded)
             yield _Priced(cycles, tasks.serial(proposal))
 
+    def row_by_row(self, group: Group, roles: Roles) -> Proposal | None:
+        """A recurrence from each row to the next, which walks memory in order."""
+        axis, column = group.shared_axes[0], roles.outer[-1:]
+        if roles.inner != [axis] or not column or roles.held or roles.reduces_along(axis):
+            return None
+        plan = Loop(axis, self.sequence(group.inside(axis), False))
+        shortest = tilings.SHORTEST_SHARE_BYTES // roles.element_bytes
+        return Proposal(plan, (Split(column[0], shortest // 32, shortest),))
+
     def carried(
         self, group: Group, axis: Var, lengths: Mapping[Var, Length], may_thread: bool
     ) -> Iterator[_Priced]:
@@ -287,7 +298,9 @@ class _Search:
         is_roomy = all(lengths[shared].most > 16 for shared in group.shared_axes)
         # Chains of integer operations are too short to be worth running side by side.
         has_floats = any(a.writes and a.reference.type.is_float for a in group.accesses)
-        if is_roomy and has_floats and inside.is_recurrence and not self.cut_axes:
+        # Side by side, every iteration would take both arms of a branch.
+        is_straight = not any(statement.has_branches for statement in group.statements)
+        if is_roomy and has_floats and is_straight and inside.is_recurrence and not self.cut_axes:
             is_large = all(lengths[shared].least > 4 * LONG_AXIS for shared in group.shared_axes)
             sweep = skewing.sweep_in_place(group, may_thread and is_large)
             if sweep and self.is_usable(sweep, group):

@@ -124,16 +124,6 @@ def isfinite(x: Any) -> Any:
     return (abs(x.real) < np.inf) & (abs(x.imag) < np.inf)
 
 
-@implements((np.fmin, "f"))
-def fmin(x: Any, y: Any) -> Any:
-    return x if x <= y or y != y else y
-
-
-@implements((np.fmax, "f"))
-def fmax(x: Any, y: Any) -> Any:
-    return x if x >= y or y != y else y
-
-
 @implements((np.radians, "f"), (np.deg2rad, "f"))
 def radians(x: Any) -> Any:
     return x * (x.dtype.type(np.pi) / 180)
