@@ -6,7 +6,7 @@ from collections.abc import Collection, Iterable, Mapping, Sequence
 from dataclasses import dataclass, replace
 from functools import cached_property
 
-from hotloop.analysis import affine, checks, dependences, scalars, sizes
+from hotloop.analysis import affine, checks, dependences, polyhedra, scalars, sizes
 from hotloop.analysis.affine import Affine
 from hotloop.analysis.dependences import Dependence
 from hotloop.analysis.normalise import Normalised, normalise
@@ -41,7 +41,7 @@ class Nest:
         limit that only border tests mention is taken to be ample."""
         terms = {term for s in self.statements for each in s.domain for term in each.terms}
         limits = {var for var, slope in terms if slope > 0} - {v for v, slope in terms if slope < 0}
-        ample = self.shapes | (limits & self.symbols)
+        ample = self.shapes | (limits & self.symbols) - polyhedra.variables(self.extents)
         return sizes.sample(zip(self.extents, trip_counts, strict=False), self.symbols, ample)
 
 

@@ -66,6 +66,10 @@ def call(b: Builder, function: Value, args: tuple[Value, ...], keywords: Variabl
         return call(b, function.__func__, (receiver, *args), keywords)
     inner: Any = getattr(function, "py_func", function)
     name = getattr(inner, "__name__", "")
+    if hasattr(inner, "translate") and isinstance(inner, FunctionType):
+        from hotloop.frontend import loaded  # most kernels never need it
+
+        return loaded.call(b, inner, args, keywords, getattr(function, "math", b.math))
     is_python = isinstance(inner, FunctionType) and foreign.package_of(inner) not in _FOREIGN
     if is_python and not registry.find(inner, load=False):
         run = partial(
