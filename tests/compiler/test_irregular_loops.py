@@ -15,6 +15,7 @@ ROWS = "for i in range(len(a)):\n "
 # `x`, `y`, the indices `k` and the bytes `u` have n elements, and `a` and `b` are n by m.
 IN_VECTORS = {
     "gather": EACH + "y[i] = x[k[i]] + x[-1 - k[i]]",
+    "gather from a table": EACH + "y[i] = a[1, u[i] % 11 - 5] + a[-1, u[i]]",
     "gather under a test": EACH + "if k[i] < 5:\n  y[i] = x[k[i] + len(x) - 5]",
     "rounded to bytes": EACH + "u[i] = min(255, int(abs(x[i]) * 40.5))",
     "bytes that fit only under a test": EACH + "if 0 <= x[i] < 5:\n  u[i] = int(x[i] * 60)",
@@ -122,6 +123,17 @@ def test_views_of_one_field(name, step):
         "def f(x, y, k, u, a, b, w, whole):\n" + textwrap.indent(IN_VECTORS[name], " ")
     )
     Expected(function, strided, True).check(hotloop.kernel(function))
+
+
+@pytest.mark.parametrize("dtype", ["f4", "f8", "i4", "i8"])
+def test_tables_of_any_length(dtype):
+    function = defined(
+        "def f(w, k, y):\n for i in range(len(k)):\n  y[i] = w[k[i]] * w[~k[i]] + y[i]"
+    )
+    kernel = hotloop.kernel(function)
+    for size in (1, 8, 9, 16, 17, 32, 33):
+        w, k = np.arange(size, dtype=dtype), np.arange(203, dtype="i4") % size
+        Expected(function, lambda w=w, k=k: (guarded(w), k, np.ones(203, dtype))).check(kernel)
 
 
 def test_an_error_in_a_vector_names_its_value():

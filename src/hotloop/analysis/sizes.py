@@ -109,7 +109,14 @@ def sample(
 ) -> dict[Var, int]:
     """Values for the symbols that give those trip counts. An array extent that sets no trip count
     is taken to be ample, and anything else to be a small offset."""
-    solved = solve(form - value for form, value in extents)
+    equations = [form - value for form, value in extents]
+    scaled = [  # such as a window of `2 * radius + 1`, which `solve` would pass over
+        Affine.of(var) + equation.constant // slope
+        for equation in equations
+        for var, slope in equation.terms
+        if len(equation.terms) == 1 and slope > 1
+    ]
+    solved = solve((*scaled, *equations))
     free = dict.fromkeys(symbols, TYPICAL_OFFSET)
     related = polyhedra.variables(solved.values())
     free |= {var: ROOMY_EXTENT for var in shapes if var not in related}

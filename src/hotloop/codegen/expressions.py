@@ -1,8 +1,8 @@
 """LLVM instructions for expressions, and for the loads and stores of array elements."""
 
-from hotloop.codegen import arithmetic, dots
+from hotloop.codegen import arithmetic, dots, tables
 from hotloop.codegen.writer import Value, Writer, constant, llvm_type, type_suffix
-from hotloop.ir.build import integer_value
+from hotloop.ir.build import ZERO, integer_value
 from hotloop.ir.nodes import Array, Const, Expr, Load, Op, Var
 from hotloop.ir.operations import DOTS
 from hotloop.ir.types import POINTER, U8, U64, Type
@@ -47,9 +47,12 @@ def address(out: Writer, element: Load) -> Value:
                 variable, fixed_bytes = index.args[0], fixed_bytes + fixed * step
         position = evaluate(out, variable)
         lanes = position.type.lanes
+        wide = POINTER.vector(max(lanes, pointer.type.lanes))
+        if lanes > 1 and step in (2, 4, 8):  # which a gather can scale by itself
+            pointer = out.pure(f"getelementptr [{step} x i8], {pointer}, {position}", wide)
+            continue
         scale = arithmetic.splat(out, evaluate(out, stride), lanes)
         distance = arithmetic.binary(out, "mul", position, scale)
-        wide = POINTER.vector(max(lanes, pointer.type.lanes))
         pointer = out.pure(f"getelementptr i8, {pointer}, {distance}", wide)
     if fixed_bytes:
         pointer = out.pure(f"getelementptr i8, {pointer}, i64 {fixed_bytes}", pointer.type)
@@ -78,6 +81,17 @@ def _unaligned(pointer: Value) -> str:
 
 
 def _load(out: Writer, element: Load) -> Value:
+    if size := tables.row_size(out, element):
+        *outer, last = element.indices
+        row = address(out, Load(element.array, (*outer, ZERO)))
+        operands = row, evaluate(out, size), evaluate(out, last)
+        value = tables.look_up(out, element.type, *operands, lambda: _read(out, element))
+    else:
+        value = _read(out, element)
+    return arithmetic.cast(out, _reorder_bytes(out, element.array, value), element.type)
+
+
+def _read(out: Writer, element: Load) -> Value:
     pointer, mask = _access(out, element)
     type = _stored_type(element)
     kind = llvm_type(type)
@@ -92,7 +106,7 @@ def _load(out: Writer, element: Load) -> Value:
         name = f"llvm.masked.{verb}.{type_suffix(type)}.{type_suffix(pointer.type)}"
         args = (_unaligned(pointer), mask, f"{kind} zeroinitializer")
         value = out.effect(out.declare(name, kind, args), type)
-    return arithmetic.cast(out, _reorder_bytes(out, element.array, value), element.type)
+    return value
 
 
 def store(out: Writer, element: Load, value: Value, streams: bool = False) -> None:
