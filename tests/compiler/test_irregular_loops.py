@@ -25,12 +25,15 @@ IN_VECTORS = {
     "runs": "for j in range(a.shape[1]):\n r = 0\n for i in range(len(a)):\n"
     "  r = r + 1 if a[i, j] > 0 else 0\n  b[i, j] = r",
     "window": "for i in range(w, len(x)):\n y[i] = x[i - w : i].sum()",
-    "ignoring NaN": "x[::3] = np.nan\nreturn np.nanmax(x), np.nanmin(x[::3]), np.fmin(x, 2.0)",
+    "ignoring NaN": "x[::3] = np.nan\nreturn np.nanmax(x), np.nanmin(x[1::3]), np.fmin(x, 2.0)",
     "blocks": "p = len(a) // 10\nfor i in range(10):\n for j in range(p):\n"
     "  for c in range(a.shape[1]):\n   b[i * p + j, c] = a[j, c] + i",
     "rows in order": "for i in range(1, len(a)):\n for j in range(a.shape[1]):\n"
     "  a[i, j] += a[i - 1, j]",
     "histogram": EACH + "at = int((x[i] + 9) / 7)\n if 0 <= at < len(y):\n  y[at] += 1",
+    "histogram of a range": "t = 0.0\n"
+    + EACH
+    + "v = x[i]\n if -5 <= v < 7:\n  t = (v + 5) * 1.5\n  y[int(t)] += 1\n y[-1] += t",
     "recurrence": "s = 0.0\n" + EACH + "t = x[i] / 3\n s = max(s, t) - 1\n y[i] = s\nreturn t",
     "set on some paths": "s = 0.0\n"
     + EACH

@@ -6,7 +6,7 @@ from contextlib import contextmanager
 from hotloop.codegen.writer import Value, Writer, literal, llvm_type, type_suffix
 from hotloop.errors import InternalError
 from hotloop.ir.operations import COMPARISONS, EXTREMES, SPECIAL
-from hotloop.ir.types import BOOL, I32, I64, Type
+from hotloop.ir.types import BOOL, I32, I64, U64, Type
 
 _FLOAT_INSTRUCTIONS = {"add": "fadd", "sub": "fsub", "mul": "fmul", "div": "fdiv", "fmod": "frem"}
 _FLOAT_INTRINSICS = {"abs": "fabs", "rint": "roundeven"} | {
@@ -57,6 +57,12 @@ def compare(out: Writer, name: str, a: Value, b: Value | int) -> Value:
 
 def select(out: Writer, condition: Value, a: Value, b: Value) -> Value:
     return out.pure(f"select {condition}, {a}, {b}", a.type)
+
+
+def hidden(out: Writer, value: Value) -> Value:
+    """The same integer, of which LLVM then knows nothing."""
+    text = f'call i64 asm "", "=r,0"({cast(out, value, U64)}) nounwind memory(none)'
+    return cast(out, out.pure(text, U64), value.type)
 
 
 def splat(out: Writer, value: Value, lanes: int) -> Value:

@@ -225,6 +225,8 @@ class _Emitter:
                 out.write(var, value)
         out.reached = None
         for var, taken, other in zip(before, *outcomes, strict=True):
+            if taken.type.is_integer and traits.flips_bits(stmt):
+                taken = arithmetic.hidden(out, taken)  # or the move becomes a longer chain of masks
             # Unmarked, a select in a chain of dependent ones becomes a branch again on x86.
             text = f"select {condition}, {taken}, {other}, !unpredictable !{{}}"
             out.write(var, out.pure(text, taken.type))

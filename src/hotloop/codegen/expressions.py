@@ -5,7 +5,7 @@ from hotloop.codegen.writer import Value, Writer, constant, llvm_type, type_suff
 from hotloop.ir.build import ZERO, integer_value
 from hotloop.ir.nodes import Array, Const, Expr, Load, Op, Var
 from hotloop.ir.operations import DOTS
-from hotloop.ir.types import POINTER, U8, U64, Type
+from hotloop.ir.types import POINTER, U8, Type
 
 
 def evaluate(out: Writer, expr: Expr) -> Value:
@@ -132,11 +132,8 @@ def _opaque(out: Writer, mask: Value) -> Value:
     if mask.type.lanes > 64:
         return mask
     bits = Type("uint", mask.type.lanes)
-    word = arithmetic.cast(out, out.pure(f"bitcast {mask} to {llvm_type(bits)}", bits), U64)
-    hidden = out.pure(f'call i64 asm "", "=r,0"({word}) nounwind memory(none)', U64)
-    return out.pure(
-        f"bitcast {arithmetic.cast(out, hidden, bits)} to {llvm_type(mask.type)}", mask.type
-    )
+    word = arithmetic.hidden(out, out.pure(f"bitcast {mask} to {llvm_type(bits)}", bits))
+    return out.pure(f"bitcast {word} to {llvm_type(mask.type)}", mask.type)
 
 
 def _reorder_bytes(out: Writer, array: Array, value: Value) -> Value:

@@ -34,16 +34,24 @@ def is_rare(branch: If) -> bool:
     return isinstance(last, (Raise, Decline)) or (last is not None and only_checks)
 
 
+def _tests_bits(branch: If) -> bool:
+    return any(
+        isinstance(part, Op) and part.name in ("and", "xor") and part.type.is_integer
+        for part in walk.subexpressions(branch.condition)
+    )
+
+
+def flips_bits(branch: If) -> bool:
+    """As each step of a checksum does."""
+    return any(isinstance(e, Op) and e.name == "xor" for e in walk.all_expressions(branch.then))
+
+
 def is_worth_selecting(branch: If) -> bool:
     """Whether conditional moves are better, and LLVM would not choose them: because of overflow
     checks, or since it takes a test of the data's bits to be predictable."""
     arms = (*branch.then, *branch.otherwise)
     values = [stmt.value for stmt in arms if isinstance(stmt, Assign)]
-    tests_bits = any(
-        isinstance(part, Op) and part.name in ("and", "xor") and part.type.is_integer
-        for part in walk.subexpressions(branch.condition)
-    )
-    if len(values) < len(arms) or not (tests_bits or any(map(may_raise, values))):
+    if len(values) < len(arms) or not (_tests_bits(branch) or any(map(may_raise, values))):
         return False
     parts = [part for part in walk.subexpressions(*values) if isinstance(part, (Op, Load))]
     work = [part for part in parts if isinstance(part, Load) or part.name != "cast"]

@@ -4,11 +4,25 @@ A histogram's divisions, or the exponentials that feed a recurrence, wait for no
 """
 
 from dataclasses import replace
+from itertools import count
 
 from hotloop.analysis import scalars
 from hotloop.analysis.affine import parse
 from hotloop.ir import build, walk
-from hotloop.ir.nodes import Allocate, Array, Assign, Body, Expr, For, Load, Op, Stmt, Store, Var
+from hotloop.ir.nodes import (
+    Allocate,
+    Array,
+    Assign,
+    Body,
+    Expr,
+    For,
+    If,
+    Load,
+    Op,
+    Stmt,
+    Store,
+    Var,
+)
 from hotloop.ir.operations import SPECIAL
 from hotloop.ir.types import I64, POINTER
 from hotloop.lower.lookahead import SerialLoop, may_guard_loads
@@ -27,7 +41,8 @@ def with_values_ahead(loop: SerialLoop) -> Body | None:
     source, split = loop.source, _Split(loop)
     stores = [Store(element, var) for var, element in split.buffers.items()]
     early = scalars.without_dead_assignments((*split.early, *stores), ())
-    values = [expr for stmt in early if type(stmt) is not Store for expr in walk.expressions(stmt)]
+    work = (stmt for stmt in walk.statements(early) if not isinstance(stmt, Store))
+    values = [expr for stmt in work for expr in walk.expressions(stmt)]
     gain = split.cost(*values) - BUFFER_COST * len(stores)
     if gain < LEAST_GAIN or loop.is_shorter_than(FEWEST_ITERATIONS):
         return None
@@ -67,6 +82,7 @@ class _Split:
         self._owed: dict[Var, Var] = {}  # variables that `late` has not been given yet
         self._written = {n for a in walk.arrays_written(loop.source.body) for n in a.storage}
         self._may_load = True
+        self._reads, self._numbers = walk.count_reads(loop.source.body), count()
         for stmt in loop.source.body:
             self._take(stmt)
         self._pay([var for var in self._owed if var in loop.carried])
@@ -85,6 +101,8 @@ class _Split:
             self._assign(stmt)
         elif walk.is_check(stmt) and _has_short_message(stmt) and all(map(self._is_early, tests)):
             self.early += walk.rewrite((stmt,), self._renamed)
+        elif isinstance(stmt, If) and self._is_early(stmt.condition) and _is_light(stmt):
+            self._branch(stmt)
         else:
             stmt = walk.map_expressions(stmt, self._from_buffers)
             assigned = walk.variables_set((stmt,))
@@ -93,6 +111,22 @@ class _Split:
             for var in assigned:
                 self._early_names.pop(var, None)
             self._may_load &= not may_guard_loads(stmt)
+
+    def _branch(self, stmt: If) -> None:
+        test, assigned = self._computed(stmt.condition), walk.variables_set(stmt.then)
+        self._pay([*walk.variables_read(stmt.then), *assigned])
+        outer = self.early, self.late
+        self.early, self.late = [], []
+        for inner in stmt.then:
+            self._take(inner)
+        inside = walk.count_reads(stmt.then)
+        self._pay([v for v in assigned if v in self.loop.carried or self._reads[v] > inside[v]])
+        early, late, (self.early, self.late) = self.early, self.late, outer
+        self.early.append(If(test, tuple(early)))
+        self.late.append(replace(stmt, condition=self._buffered(test), then=tuple(late)))
+        for var in assigned:
+            self._early_names.pop(var, None)
+            self._owed.pop(var, None)
 
     def _assign(self, stmt: Assign) -> None:
         """A value as cheap as a buffer's is computed in both parts."""
@@ -130,7 +164,7 @@ class _Split:
         return walk.substitution(self._early_names)(value)
 
     def _computed(self, value: Expr) -> Var:
-        var, renamed = Var(f"ahead{len(self.early)}", value.type), self._renamed(value)
+        var, renamed = Var(f"ahead{next(self._numbers)}", value.type), self._renamed(value)
         self.early.append(Assign(var, renamed))
         if not self._moving.isdisjoint(walk.variables(renamed)):
             self._moving.add(var)
@@ -142,6 +176,13 @@ class _Split:
         place = build.sub(self.loop.source.var, self.first)
         array = Array(var.name, var.type, data, *layout)
         return self.buffers.setdefault(var, Load(array, (place,)))
+
+
+def _is_light(branch: If) -> bool:
+    """Whether it has one arm, which converts a float and costs little in lanes that skip it."""
+    operations = [e for e in walk.all_expressions(branch.then) if isinstance(e, Op)]
+    converts = any(op.name == "cast" and op.args[0].type.is_float for op in operations)
+    return converts and not branch.otherwise and not any(op.name in COSTS for op in operations)
 
 
 def _is_free(op: Op) -> bool:
