@@ -5,6 +5,7 @@ from functools import partial
 from benchmarks.fields.inputs import FORMS
 from benchmarks.harness import Suite
 from benchmarks.suites import (
+    assorted,
     clusters,
     convolutions,
     distances,
@@ -43,6 +44,10 @@ SUITES = {
     "conv3x3": Suite("Conv2d on ResNet's and VGG's 3x3 layers", 2.4, convolutions.three_by_three),
     "convs": Suite("Conv2d: 1x1, 7x7, strided, depthwise, small", 1.1, convolutions.others),
     "ownconv": Suite("a user's convolution loops", 0.8, convolutions.own_loops, worst=0.8),
+    "assorted": Suite("operations and models on odd inputs", 1, assorted.results),
+    "assorted-busy": Suite(
+        "the same beside a busy process", 1, assorted.beside_a_busy_process, False
+    ),
     "pairwise": Suite("pairwise squared distances", 3, distances.pairwise),
     "special": Suite("exp, log and their kin", 1, special.elementwise, threaded=False),
     "stencils2d": Suite("time-stepped 2-D stencils beyond the last cache", 2, stencils.planes),

@@ -8,6 +8,7 @@ from hotloop.analysis import conditions, scalars
 from hotloop.analysis.affine import Affine, parse
 from hotloop.analysis.clamps import Clamps
 from hotloop.analysis.counts import find_counts, with_unchecked_counts
+from hotloop.analysis.narrowing import narrowed
 from hotloop.analysis.polyhedra import System
 from hotloop.analysis.ranges import with_bounds_used
 from hotloop.analysis.rows import Rows
@@ -50,7 +51,8 @@ def normalise(
     if views := normaliser.rows.views():
         body = walk.rewrite(body, walk.substitution(views))
         plain = _Normaliser(symbols, named, clamps).body(body)
-    body = _with_column_sums_in_place(with_bounds_used(plain, named, symbols), outputs)
+    body, bounds = with_bounds_used(plain, named, symbols)
+    body = _with_column_sums_in_place(narrowed(body, named, bounds), outputs)
     return Normalised(
         (
             *(Assign(twin, build.cast(var, I64)) for var, twin in entering.items()),

@@ -1,6 +1,6 @@
 """Bounds on integers, which remove the checks that cannot fail and let arithmetic be narrow."""
 
-from collections.abc import Collection
+from collections.abc import Callable, Collection
 from math import ceil
 from typing import NamedTuple
 
@@ -26,13 +26,17 @@ class Bounds(NamedTuple):
         return low <= self.low and self.high <= high
 
 
-def with_bounds_used(body: Body, named: Collection[Var], symbols: Symbols) -> Body:
-    """`named` variables are set once, ahead of every read. The guard bounds the symbols."""
+def with_bounds_used(
+    body: Body, named: Collection[Var], symbols: Symbols
+) -> tuple[Body, Callable[[Expr], Bounds]]:
+    """`named` variables are set once, ahead of every read. The guard bounds the symbols. Also gives
+    what bounds the new body's integers."""
     known = {var: Bounds(-SYMBOL_LIMIT, SYMBOL_LIMIT) for var in symbols.definitions}
     for counter, magnitude in symbols.counters.items():
         limit = ceil(magnitude * SYMBOL_LIMIT)
         known[counter] = Bounds(-limit, limit)
-    return _Simplifier(known, named).body(body)
+    simplifier = _Simplifier(known, named)
+    return simplifier.body(body), simplifier.bounds
 
 
 class _Simplifier:
