@@ -182,8 +182,10 @@ def _positive_constant(name: str, args: list[Value]) -> tuple[Value, int] | None
 def _refuse_overflow(out: Writer, overflowed: Value) -> None:
     failure = out.failure("OverflowError", "a Python integer does not fit in 64 bits")
     failed = _any(out, [overflowed], BOOL)
-    if out.reached:
-        failed = select(out, failed, out.reached, literal(0, BOOL))
+    if out.reached:  # an overflow is rare even in the arm that is not taken
+        with _rarely(out, failed):
+            out.require(binary(out, "xor", hidden(out, out.reached), 1), failure)
+        return
     out.require(binary(out, "xor", failed, 1), failure)
 
 

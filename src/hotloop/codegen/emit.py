@@ -8,6 +8,7 @@ from hotloop.codegen.aliasing import Aliasing
 from hotloop.codegen.blocks import SMALL_BLOCK_BYTES, with_small_blocks_on_stack
 from hotloop.codegen.expressions import address, evaluate, store
 from hotloop.codegen.objects import NEEDS_FEW_PASSES
+from hotloop.codegen.polling import poll
 from hotloop.codegen.writer import Module, Value, Writer, literal, llvm_type
 from hotloop.ir import services, walk
 from hotloop.ir.build import integer_value
@@ -40,13 +41,6 @@ LIGHT_LOOP_COPIES = 4
 MAX_INLINED_SPECIALS = 4  # calls to one special function; beyond that the code grows too long
 # Without the width, LLVM halves 512-bit vectors on some Intel CPUs.
 ATTRIBUTES = 'nounwind "min-legal-vector-width"="512"'
-# The wrapper saves the registers, so that a loop need keep nothing in memory for its sake.
-POLLING = """@hotloop_attention = external global i32
-declare i32 @hotloop_poll(ptr) nounwind cold
-define internal preserve_mostcc i32 @hotloop.poll(ptr %context) noinline nounwind cold {
-  %status = call i32 @hotloop_poll(ptr %context)
-  ret i32 %status
-}"""
 
 
 def module_text(
@@ -275,19 +269,8 @@ class _Emitter:
         self.loops -= 1
 
     def poll(self) -> None:
-        if not self.polls:
-            return
-        out = self.out
-        out.module.declarations["attention"] = POLLING
-        # An atomic load would stop LLVM from moving any array's access across it.
-        scopes = out.module.scopes(None)
-        flag = out.effect(f"load volatile i32, ptr @hotloop_attention, align 4{scopes}", I32)
-        attend, done = out.fresh("attend"), out.fresh("attended")
-        out.branch(out.effect(f"icmp eq {flag}, 0", BOOL), done, attend, likely=True)
-        out.begin(attend)
-        out.require_ok(f"call preserve_mostcc i32 @hotloop.poll(ptr %context){scopes}")
-        out.jump(done)
-        out.begin(done)
+        if self.polls:
+            poll(self.out)
 
     def pointer_or_fail(self, call: str) -> Value:
         pointer = self.out.effect(call, POINTER)

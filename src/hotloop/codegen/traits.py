@@ -48,10 +48,13 @@ def flips_bits(branch: If) -> bool:
 
 def is_worth_selecting(branch: If) -> bool:
     """Whether conditional moves are better, and LLVM would not choose them: because of overflow
-    checks, or since it takes a test of the data's bits to be predictable."""
+    checks, or since it takes a test of the data's bits, or a search's steps, to be predictable."""
     arms = (*branch.then, *branch.otherwise)
     values = [stmt.value for stmt in arms if isinstance(stmt, Assign)]
-    if len(values) < len(arms) or not (_tests_bits(branch) or any(map(may_raise, values))):
+    is_search = all(walk.bodies(branch)) and all(value.type.is_integer for value in values)
+    is_search &= any(isinstance(e, Load) for e in walk.subexpressions(branch.condition))
+    is_missed = is_search or _tests_bits(branch) or any(map(may_raise, values))
+    if len(values) < len(arms) or not is_missed:
         return False
     parts = [part for part in walk.subexpressions(*values) if isinstance(part, (Op, Load))]
     work = [part for part in parts if isinstance(part, Load) or part.name != "cast"]

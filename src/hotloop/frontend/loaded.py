@@ -37,6 +37,7 @@ def call(
     kinds = result.items if isinstance(result, types.TupleResult) else (result,)
     numbers = []
     for kind, slot in zip(kinds, slots, strict=False):
+        assert isinstance(kind, types.ScalarType)
         dtype = casts.supported(b, kind.dtype)
         numbers.append(casts.cast(b, Scalar(dtype, False, slot), dtype, kind.weak))
     return tuple(numbers) if numbers[1:] else next(iter(numbers), None)
