@@ -69,8 +69,8 @@ def run(name, suite, options):
 
     print(f"\n{name}: {suite.title}; threads: {threads}")
     print(f"{'case':30} {OURS:>9} {'GFLOP/s':>8} {'of peak':>7} {'ratio':>6}  peers, fastest first")
-    # Measured before any peer leaves workers spinning.
-    peaks = {dtype: peak_flops_per_second(dtype, threads) for dtype in ("float32", "float64")}
+    for dtype in options.dtypes:  # it remembers, so it is asked before peers leave workers spinning
+        peak_flops_per_second(dtype, threads)
     ratios = {}
     for result in suite.results(options):
         ours = result.seconds[OURS]
@@ -79,11 +79,7 @@ def run(name, suite, options):
         ratio = ratios[case] = peers[0][0] / ours
         rate = ""
         if result.flops:
-            share = (
-                result.flops
-                / ours
-                / (peaks.get(result.dtype) or peak_flops_per_second(result.dtype, threads))
-            )
+            share = result.flops / ours / peak_flops_per_second(result.dtype, threads)
             rate = f"{result.flops / ours / 1e9:8.1f} {share:7.0%}"
         others = ", ".join(f"{library} {_duration(s)}" for s, library in peers)
         others += f"; {result.note}" if result.note else ""
