@@ -114,7 +114,7 @@ def _columns(block):
 
 def stencil(options):
     with _cluster(options) as random:
-        for side in (4000,) if options.quick else (4000, 8000):
+        for side in (4000,) if options.quick and not options.case else (4000, 8000):
             for dtype in options.dtypes:
                 if options.wants(case := f"{side}x{side}, 50 steps", dtype):
                     grid = random((side, side), 2000, dtype)

@@ -84,7 +84,7 @@ def test_fuzzed_files_match_a_plain_decoder(path, monkeypatch, seed):
     for trial in range(120):
         monkeypatch.setattr(scanning, "FIRST_CAPACITY", int(rng.choice([2, 5, 4096])))
         monkeypatch.setattr(scanning, "WINDOW_BYTES", int(rng.choice([7, 100, 600, 1 << 16])))
-        monkeypatch.setattr(mapping, "LONGEST_READ_BYTES", int(rng.choice([0, 1 << 20])))
+        monkeypatch.setattr(mapping, "SMALL_FILE_BYTES", int(rng.choice([0, 1 << 20])))
         pieces = {"subrecord_bytes": int(rng.choice([5, 16, 999]))} if "fortran" in options else {}
         header = rng.bytes(rng.choice([0, 0, 3, 200]))
         records = sample(rng.integers(1, 30), dtype, trial, rng.choice([0.5, 3, 30]))

@@ -52,6 +52,7 @@ def test_refuses_bad_offsets(offsets):
     [
         ("f8", "sum mean min max"),
         (">i2", "sum mean max"),
+        ("u1", "mean"),
         ("c8", "sum mean min"),
         ("?", "sum mean min max"),
         ("f2", "sum mean min"),

@@ -172,7 +172,7 @@ def test_small_files_are_read_and_large_ones_mapped(path, monkeypatch):
     records = sample()
     write_records(path, records)
     for most_bytes in (0, 1 << 20):
-        monkeypatch.setattr(mapping, "LONGEST_READ_BYTES", most_bytes)
+        monkeypatch.setattr(mapping, "SMALL_FILE_BYTES", most_bytes)
         found = read_records(path, mmap=True)
         with path.open("r+b") as file:
             file.seek(4)

@@ -169,8 +169,11 @@ def _reduced_record(record: Any, name: Any, start: Any) -> Any:
 
 
 def _mean(record: Any, zero: Any) -> Any:
-    is_narrow = record.dtype.kind in "biu" and record.itemsize < 4  # quicker to add as integers
-    total, count = _reduced_record(record, "sum", np.int64(0) if is_narrow else zero), len(record)
+    kind, count = record.dtype.kind, len(record)
+    if kind in "biu" and record.itemsize < 4:  # they add up faster as integers
+        total = _reduced_record(record, "sum", np.uint64(0) if kind == "u" else np.int64(0))
+    else:
+        total = _reduced_record(record, "sum", zero)
     if total.dtype.kind == "c":
         return total * (np.float64(1) / count)
     return total / np.float64(count)

@@ -18,7 +18,7 @@ from hotloop.records.ragged import Array, Ragged
 from hotloop.records.scanning import BYTE
 from hotloop.signature import RaggedParts, SpacedParts
 
-LONGEST_READ_BYTES = 512 << 10  # reading this much twice costs about what mapping it does
+SMALL_FILE_BYTES = 512 << 10  # reading this much twice costs about what mapping it does
 
 
 class File:
@@ -68,7 +68,7 @@ class Mapping:
     def read(self, start: int, stop: int) -> Array | None:
         """A copy of those bytes, if they are all there and that is quicker than mapping them."""
         source = self._source
-        if isinstance(source, File) and self.size_bytes <= LONGEST_READ_BYTES:
+        if isinstance(source, File) and self.size_bytes <= SMALL_FILE_BYTES:
             found = os.pread(source.descriptor, stop - start, start)
             if len(found) == stop - start:
                 return np.frombuffer(found, BYTE)

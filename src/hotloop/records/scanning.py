@@ -75,10 +75,9 @@ class Scanner:
         """A window needs no memory of its own. It lies in `values`, far enough beyond what is
         filled that the kernel's copies, which run over, never reach what it has yet to read."""
         size = min(WINDOW_BYTES, stop - self.position)
-        room = (
-            np.empty(size, BYTE) if values is None else values[filled_bytes + kernels.STEP_BYTES :]
-        )
-        return room[: os.preadv(self.descriptor, [room[:size].data], self.position)]
+        start = filled_bytes + kernels.STEP_BYTES
+        room = np.empty(size, BYTE) if values is None else values[start : start + size]
+        return room[: os.preadv(self.descriptor, [room.data], self.position)]
 
     def _measure(self) -> tuple[int, int] | None:
         try:
