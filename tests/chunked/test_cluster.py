@@ -85,3 +85,12 @@ def test_a_worker_killed_mid_run(client, heat, tmp_path):
         time.sleep(0.02)
     os.kill(int(victim.read_text()), signal.SIGKILL)
     np.testing.assert_array_equal(future.result(timeout=60), heat.py_func(GRID.copy(), 8))
+
+
+def test_sums_and_several_results(client):
+    def summary(a):
+        return a[1:] - a[:-1], a.sum(axis=0), a.max()
+
+    results = hotloop.dask.apply(summary, da.from_array(GRID, 225))
+    for found, expected in zip(client.compute(results, sync=True), summary(GRID), strict=True):
+        np.testing.assert_allclose(found, expected, rtol=1e-13, strict=True)
