@@ -95,6 +95,15 @@ def test_stays_within_its_values(path, guarded, edge):
     assert_same(read_records(path), records)
 
 
+@pytest.mark.parametrize("offset", [-1, 9, 2**61, 2**63 - 1, -(2**63)])
+def test_offsets_that_were_forced_to_change_are_not_trusted(guarded, offset):
+    ragged = Ragged(guarded(np.ones(8)), [0, 4, 8])
+    ragged.offsets.setflags(write=True)
+    ragged.offsets[1] = offset
+    with pytest.raises(ValueError, match="no longer fit"):
+        ragged.sum(axis=1)
+
+
 def test_sums_on_threads(stored, four_threads):
     lengths = np.random.default_rng(0).poisson(3, 60_000)
     ragged = stored(Ragged(np.ones(lengths.sum()), np.r_[0, lengths.cumsum()]))

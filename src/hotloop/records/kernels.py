@@ -185,22 +185,32 @@ def reduce_values(values: Any, name: Any, start: Any) -> Any:
 
 
 @kernel
-def reduce_records(records: Any, name: Any, start: Any, grouping: Any) -> Any:
-    """The sum, mean, minimum or maximum of "each" record, or for "all" that of each task's."""
-    count = len(records)
-    work_bytes = records.offsets[-1] * records.dtype.itemsize + count * RECORD_COST_BYTES
-    tasks = 1 if work_bytes < LEAST_SHARED_BYTES else min(count, int(work_bytes // TASK_BYTES))
+def reduce_records(spaced: Any, like: Any, name: Any, start: Any, grouping: Any) -> Any:
+    """The sum, mean, minimum or maximum of "each" record, or for "all" that of each task's.
+
+    The empty array `like` has the values' dtype.
+    """
+    data, offsets, gap_bytes = spaced
+    count, item_bytes = len(offsets) - 1, like.itemsize
+    work_bytes = len(data) + count * RECORD_COST_BYTES
+    tasks = 1 if work_bytes < LEAST_SHARED_BYTES else min(count, work_bytes // TASK_BYTES)
     out = np.empty(count if grouping == "each" else tasks, start.dtype)
 
     def task(number: Any) -> None:
         first, stop = number * count // tasks, (number + 1) * count // tasks
         each = out[first:stop] if grouping == "each" else np.empty(stop - first, start.dtype)
-        for n in range(len(each)):
-            record = records[first + n]
-            if name == "mean":
-                each[n] = _mean(record, start)
-            else:
-                each[n] = _reduced_record(record, name, start)
+        mark, stops = offsets[first], offsets[first + 1 : stop + 1]
+        position = min(max(mark * item_bytes + first * gap_bytes, 0), len(data))
+        for n in range(min(len(each), len(stops))):
+            length, mark = stops[n] - mark, stops[n]
+            following = position + length * item_bytes
+            if np.uint64(length) > np.uint64(len(data)) or following > len(data):
+                raise ValueError("the offsets of this Ragged no longer fit its values")
+            record = typed(data, position, length, like)
+            each[n] = (
+                _mean(record, start) if name == "mean" else _reduced_record(record, name, start)
+            )
+            position = following + gap_bytes
         if grouping == "all":
             out[number] = _reduced(each, name, start)
 

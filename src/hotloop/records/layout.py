@@ -38,14 +38,15 @@ class Layout(_Options):
         return "big" if self.prefix.str[0] == ">" else "little"
 
     @functools.cached_property
-    def no_values(self) -> np.ndarray[Any, Any]:
-        """How a kernel is told the dtype, with its byte order."""
-        return np.empty(0, self.dtype)
-
-    @functools.cached_property
     def for_kernels(self) -> tuple[Any, ...]:
         item_shift = self.dtype.itemsize.bit_length() - 1
-        return np.empty(0, self.prefix), self.unit_bytes, item_shift, self.is_fortran
+        return no_values(self.prefix), self.unit_bytes, item_shift, self.is_fortran
+
+
+@functools.cache
+def no_values(dtype: np.dtype[Any]) -> np.ndarray[Any, Any]:
+    """How a kernel is told a dtype, with its byte order."""
+    return np.empty(0, dtype)
 
 
 def numeric(dtype: Any) -> np.dtype[Any]:

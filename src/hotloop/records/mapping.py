@@ -13,7 +13,7 @@ from typing import Any
 import numpy as np
 
 from hotloop.records.errors import RecordError
-from hotloop.records.layout import Layout
+from hotloop.records.layout import Layout, no_values
 from hotloop.records.ragged import Array, Ragged
 from hotloop.records.scanning import BYTE
 from hotloop.signature import RaggedParts, SpacedParts
@@ -82,7 +82,15 @@ class MappedRagged(Ragged):
     Once `values` has been asked for, that copy takes the file's place.
     """
 
-    __slots__ = ("_copy", "_header_bytes", "_layout", "_mapping", "_number", "_stop")
+    __slots__ = (
+        "_copy",
+        "_first_payload",
+        "_header_bytes",
+        "_layout",
+        "_mapping",
+        "_number",
+        "_stop",
+    )
 
     def __init__(
         self, mapping: Mapping, layout: Layout, header_bytes: int, number: int, marks: Array
@@ -92,6 +100,8 @@ class MappedRagged(Ragged):
         self._header_bytes, self._number = header_bytes, number
         self._copy: Ragged | None = None
         self._stop = self._start_of(len(marks) - 1)
+        has_records = len(marks) > 1
+        self._first_payload = self._start_of(0) + has_records * layout.prefix.itemsize
 
     @property
     def is_mapped(self) -> bool:
@@ -123,8 +133,8 @@ class MappedRagged(Ragged):
             raise RecordError(self._mapping.path, self._number + lost, self._start_of(lost), reason)
 
     def _make_parts(self) -> Any:
-        data = self._mapping.mapped()[self._start_of(0) + self._layout.prefix.itemsize : self._stop]
-        return SpacedParts(data, self.offsets, self._layout.gap_bytes, self._layout.no_values)
+        data = self._mapping.mapped()[self._first_payload : self._stop]
+        return SpacedParts(data, self.offsets, self._layout.gap_bytes, no_values(self._dtype))
 
     @property
     def _parts(self) -> Any:
@@ -132,14 +142,6 @@ class MappedRagged(Ragged):
             return self._copy._parts
         self._require_whole()
         return super()._parts
-
-    def _for_one_pass(self) -> Any:
-        if self._copy is None and len(self._marks) > 1:
-            layout = self._layout
-            data = self._mapping.read(self._start_of(0) + layout.prefix.itemsize, self._stop)
-            if data is not None:
-                return SpacedParts(data, self.offsets, layout.gap_bytes, layout.no_values)
-        return self._parts
 
     def _with_parts(self, parts: Any) -> Ragged:
         return super()._with_parts(parts) if isinstance(parts, RaggedParts) else self
@@ -153,7 +155,10 @@ class MappedRagged(Ragged):
 
     @property
     def _spaced(self) -> tuple[Array, Array, int]:
-        return self._for_one_pass()[:3] if self._copy is None else self._copy._spaced
+        if self._copy is not None:
+            return self._copy._spaced
+        data = self._mapping.read(self._first_payload, self._stop)
+        return self._parts[:3] if data is None else (data, self.offsets, self._layout.gap_bytes)
 
     def _record(self, index: int) -> Array:
         if self._copy is not None:

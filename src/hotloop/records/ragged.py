@@ -179,10 +179,6 @@ class Ragged(Compound):
         first, stop = self._marks.item(0), self._marks.item(-1)
         return RaggedParts(self._all_values[first:stop], self.offsets)
 
-    def _for_one_pass(self) -> Any:
-        """The parts, for a kernel that reads them once and keeps no view."""
-        return self._parts
-
     def _with_parts(self, parts: Any) -> Ragged:
         return Ragged._trusting(*parts)
 
@@ -191,7 +187,10 @@ class Ragged(Compound):
 
     @property
     def _spaced(self) -> tuple[Array, Array, int]:
-        """The bytes from the first payload on, the offsets, and the bytes between records."""
+        """The bytes from the first payload on, the offsets, and the bytes between records.
+
+        They are for a kernel that reads them once and keeps no view.
+        """
         data = self.values.view(np.uint8)
         data.setflags(write=False)
         return data, self.offsets, 0

@@ -8,6 +8,7 @@ from typing import TYPE_CHECKING, Any
 import numpy as np
 
 from hotloop.records import kernels
+from hotloop.records.layout import no_values
 
 if TYPE_CHECKING:
     from hotloop.records.ragged import Array, Ragged
@@ -89,9 +90,13 @@ def _reduce(records: Ragged, name: str, axis: int | None, start: Any) -> Any:
     if not _compiles(records.dtype, start.dtype, name):
         return _reduce_with_numpy(records, _UFUNCS[name], is_by_record, start)
     if is_by_record:
-        return kernels.reduce_records(records._for_one_pass(), name, start, "each")
+        return kernels.reduce_records(
+            records._spaced, no_values(records.dtype), name, start, "each"
+        )
     if records.is_mapped:
-        values = kernels.reduce_records(records._for_one_pass(), name, start, "all")
+        values = kernels.reduce_records(
+            records._spaced, no_values(records.dtype), name, start, "all"
+        )
     else:
         values = records.values
     return kernels.reduce_values(values, name, start)

@@ -35,11 +35,11 @@ class Scanner:
         """The payload (if it `copies`) and offsets of the records in the next `most_bytes`, or of
         one longer record. `whole` is the file, if it is in memory already."""
         start, layout = self.position, self.layout
-        stop = min(start + most_bytes, self.end)
-        if stop - start > WINDOW_BYTES or stop < self.end:
+        stop = self.end
+        if stop - start > WINDOW_BYTES or stop - start > most_bytes:
             # Nothing large is allocated before the first record has been seen to be good.
             found = self._measure()
-            stop = max(stop, found[1]) if found else start
+            stop = max(min(start + most_bytes, stop), found[1]) if found else start
         span_bytes, item_bytes = stop - start, layout.dtype.itemsize
         values = np.empty(span_bytes + kernels.STEP_BYTES, BYTE) if copies else None
         offsets = np.empty(min(span_bytes // 64 + 32, FIRST_CAPACITY), OFFSET)
