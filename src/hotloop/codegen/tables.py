@@ -30,10 +30,11 @@ def look_up(
     short, long, done = out.fresh("table"), out.fresh("gather"), out.fresh("found")
     out.branch(arithmetic.compare(out, "le", size, 2 * type.lanes), short, long)
     arrivals = []
-    for label, read in ((short, lambda: _permuted(out, type, row, size, indices)), (long, gather)):
+    for label in (short, long):
         out.begin(label)
         with out.conditional():
-            arrivals.append(f"[{read().text}, %{out.block}]")
+            value = gather() if label == long else _permuted(out, type, row, size, indices)
+        arrivals.append(f"[{value.text}, %{out.block}]")
         out.jump(done)
     out.begin(done)
     return out.effect(f"phi {llvm_type(type)} {', '.join(arrivals)}", type)
