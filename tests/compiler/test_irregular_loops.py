@@ -1,10 +1,12 @@
 """Loops with checks, serial parts or arrays of their own, which still get vectors or threads."""
 
+import os
 import textwrap
 
 import numpy as np
 import pytest
 from harness import Expected, compiling, defined, has_fallen_back, threads
+from random_irregular import SIGNATURE, Loop, arguments
 
 import hotloop
 from guarded import guarded
@@ -12,7 +14,6 @@ from guarded import guarded
 EACH = "for i in range(len(x)):\n "
 ROWS = "for i in range(len(a)):\n "
 
-# `x`, `y`, the indices `k` and the bytes `u` have n elements, and `a` and `b` are n by m.
 IN_VECTORS = {
     "gather": EACH + "y[i] = x[k[i]] + x[-1 - k[i]]",
     "gather from a table": EACH + "y[i] = a[1, u[i] % 11 - 5] + a[-1, u[i]]",
@@ -77,14 +78,7 @@ ONLY_RIGHT = {
 
 
 def function_of(body):
-    return defined("def f(x, y, k, u, a, b, w):\n" + textwrap.indent(body, " "))
-
-
-def arguments(n, m):
-    rng = np.random.default_rng(n)
-    x, a = (rng.integers(-9, 10, shape).astype(float) for shape in (n, (n, m)))
-    k, u = rng.permutation(n).astype("i4"), rng.integers(0, 20, n).astype("u1")
-    return [*map(guarded, (x, np.zeros(n), k, u, a, np.zeros((n, m)))), 3]
+    return defined(SIGNATURE + textwrap.indent(body, " "))
 
 
 def check(body, shapes):
@@ -163,3 +157,12 @@ def test_sums_in_tasks_have_the_same_bits_for_any_number_of_threads():
         with threads(count):
             results.add(kernel(*arguments(5000, 11)))
     assert len(results) == 1
+
+
+@pytest.mark.parametrize("seed", range(int(os.environ.get("HOTLOOP_TEST_EXAMPLES", 12))))
+def test_random_loops(seed):
+    function = defined(Loop(seed).source())
+    kernel = hotloop.kernel(function)
+    with threads(3):
+        for shape in ((900, 3), (301, 12)):
+            Expected(function, lambda shape=shape: arguments(*shape)).check(kernel)
