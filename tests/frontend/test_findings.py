@@ -5,6 +5,7 @@ import pytest
 from differential import agree, sample
 
 import hotloop
+from hotloop import hints
 
 
 def test_a_bound_from_an_array_that_the_loop_does_not_touch():
@@ -77,3 +78,15 @@ def test_an_array_that_a_loop_with_an_exit_makes_again():
 
     for limit in (-100, 100):
         agree(function, sample((4, 4), "i8"), sample(4, "i8"), limit)
+
+
+def test_tasks_that_print_run_in_order(four_threads, capsys):
+    def function(a):
+        def task(n):
+            a[n] = np.sort(a[n])
+            print(n)
+
+        hints.in_tasks(len(a), task)
+
+    hotloop.kernel(function)(sample((64, 2000)))
+    assert capsys.readouterr().out.split() == [str(n) for n in range(64)]

@@ -24,7 +24,7 @@ def exposed(body: Body) -> list[Var]:
         """What is set at the end, in a list that is empty if control never gets there."""
         is_reached = True
         for stmt in statements:
-            reads = walk.variables(*walk.expressions(stmt))
+            reads = walk.own_reads(stmt)
             found.update((var, None) for var in reads if var not in defined)
             own = set(walk.targets(stmt))
             inside = own if isinstance(stmt, For) else set()

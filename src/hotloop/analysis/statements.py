@@ -33,6 +33,8 @@ from hotloop.ir.types import BOOL
 
 Reference = Load | Var
 
+MAX_MASKED_DEPTH = 32  # vectors run every arm of a chain of `elif`s, and build a mask for each
+
 
 def variable_of(reference: Reference) -> Array | Var:
     return reference.array if isinstance(reference, Load) else reference
@@ -85,7 +87,7 @@ class Statement:
     @cached_property
     def is_irregular(self) -> bool:
         """Whether it has loops of its own, or checks or gathers that vectors cannot make."""
-        has_control = any(
+        has_control = walk.depth(self.body, (If,)) > MAX_MASKED_DEPTH or any(
             isinstance(stmt, (For, Forever, Scope)) or (isinstance(stmt, Raise) and stmt.values[1:])
             for stmt in walk.statements(self.body)
         )
@@ -150,11 +152,12 @@ def extract(body: Body, symbols: Symbols, live_out: Collection[Var]) -> tuple[St
         for loop in walk.statements(body)
         if isinstance(loop, For)
     }
+    fed = {var for leaf in leaves for var in scalars.exposed(leaf.body)}
     depths: dict[Var, int] = {}
     for var, found in users.items():
         if var in carried:
             depths[var] = 0
-        elif len(found) > 1 or var in scalars.exposed(found[0].body):
+        elif len(found) > 1 or var in fed:
             shared = [
                 loops[0]
                 for loops in zip(*(f.loops for f in found), strict=False)

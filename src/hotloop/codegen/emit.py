@@ -33,9 +33,9 @@ from hotloop.ir.nodes import (
     Var,
 )
 from hotloop.ir.types import BOOL, I32, I64, POINTER, U8, Type
+from hotloop.limits import MAX_RECURSION_DEPTH
 
 ENTRY_SYMBOL = "hotloop_run"
-MAX_RECURSION_DEPTH = 1000  # as Python's default
 VISITS_PER_LOOKUP = 16  # of a site within a loop, while its key stays the same
 LIGHT_LOOP_COPIES = 4
 MAX_INLINED_SPECIALS = 4  # calls to one special function; beyond that the code grows too long

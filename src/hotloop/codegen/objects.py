@@ -1,15 +1,27 @@
 """Optimises LLVM IR text and compiles it to an object file or to assembly."""
 
+from collections.abc import Iterator
+from contextlib import contextmanager
 from functools import cache
 
 import llvmlite.binding as llvm
 
+from hotloop.codegen.loader import llvm_lock
 from hotloop.errors import InternalError
 from hotloop.machine.description import Target
 
 # The first line of a module whose loops are scheduled already. The full pipeline would double its
 # compile time and gain nothing.
 NEEDS_FEW_PASSES = "; needs few passes\n"
+
+LONG_MODULE_LINES = 6000
+# Up to its own limits, LLVM takes time with the square of a block's length or of their number.
+# Each option has its default, and its value for long modules.
+_SEARCH_LIMITS = {
+    "cgpp-huge-func": (10000, 300),
+    "misched-limit": (256, 32),
+    "dag-maps-huge-region": (1000, 100),
+}
 
 
 @cache
@@ -50,9 +62,25 @@ def optimised(text: str, target: Target) -> llvm.ModuleRef:
     return module
 
 
+@contextmanager
+def _effort_for(text: str) -> Iterator[None]:
+    """Options belong to the whole process, so they are put back before anyone else compiles."""
+    options = _SEARCH_LIMITS if text.count("\n") > LONG_MODULE_LINES else {}
+    with llvm_lock():
+        try:
+            for name, (_, brief) in options.items():
+                llvm.set_option("hotloop", f"-{name}={brief}")
+            yield
+        finally:
+            for name, (usual, _) in options.items():
+                llvm.set_option("hotloop", f"-{name}={usual}")
+
+
 def object_code(text: str, target: Target) -> bytes:
-    return bytes(target_machine(target).emit_object(optimised(text, target)))
+    with _effort_for(text):
+        return bytes(target_machine(target).emit_object(optimised(text, target)))
 
 
 def assembly(text: str, target: Target) -> str:
-    return str(target_machine(target).emit_assembly(optimised(text, target)))
+    with _effort_for(text):
+        return str(target_machine(target).emit_assembly(optimised(text, target)))

@@ -16,12 +16,13 @@ from hotloop.frontend.values import Value
 from hotloop.ir import build, walk
 from hotloop.ir.nodes import Assign, Const, Expr, For, If, Load, Op, Position, Raise, Scope, Var
 from hotloop.ir.types import I64, Type
+from hotloop.limits import MAX_STATEMENTS
 
 if TYPE_CHECKING:
     from hotloop.frontend.frames import Frame
 
 Block: TypeAlias = Any
-Mark: TypeAlias = tuple[int, int, int, int, dict[Expr, Expr]]
+Mark: TypeAlias = tuple[int, int, int, int, int, dict[Expr, Expr]]
 
 
 class Captures(Protocol):
@@ -61,19 +62,29 @@ class Builder:
         self.recursion_depth: Expr = build.ZERO
         self.tested_flags: list[tuple[int, ...]] = []  # the bool arguments that branches test
         self.routines: dict[object, Any] = {}
-        self._names: dict[str, None] = {}
+        self._names: dict[str, tuple[str, int]] = {}  # with the hint, and its count before
+        self._counts: dict[str, int] = {}
         self._known: dict[Expr, Expr] = {}
+        self._statements = 0
         self._open_axes = 0  # whole-array loops around this point; reports show their names
 
     def call(self, function: Value, *args: Value, **keywords: Value) -> Value:
         return self._call(self, function, args, keywords)
 
+    def count_statement(self) -> None:
+        self._statements += 1
+        if self._statements > MAX_STATEMENTS:
+            problem = f"over {MAX_STATEMENTS:,} statements, with calls inlined and tuples unrolled"
+            raise self.refuse(
+                f"the kernel has {problem}", "Loop over an array, or split the kernel."
+            )
+
     def name(self, hint: str) -> str:
-        name, count = hint, 1
-        while name in self._names:
+        count = self._counts.get(hint, 0) + 1
+        while (name := f"{hint}_{count}" if count > 1 else hint) in self._names:
             count += 1
-            name = f"{hint}_{count}"
-        self._names[name] = None
+        self._names[name] = hint, self._counts.get(hint, 0)
+        self._counts[hint] = count
         return name
 
     def fresh(self, hint: str, type: Type) -> Var:
@@ -213,14 +224,15 @@ class Builder:
 
     def mark(self) -> Mark:
         counts = len(self.block), len(self._names), len(self.allocations), len(self.warnings)
-        return (*counts, dict(self._known))
+        return (*counts, self._statements, dict(self._known))
 
     def rewind(self, mark: Mark) -> None:
         """Forgets all that was emitted into the current block since `mark`."""
-        length, names, allocations, warnings, known = mark
+        length, names, allocations, warnings, self._statements, known = mark
         del self.block[length:], self.allocations[allocations:], self.warnings[warnings:]
         while len(self._names) > names:
-            self._names.popitem()
+            _, (hint, count) = self._names.popitem()
+            self._counts[hint] = count
         self._known = dict(known)
 
     def enclose(self, mark: Mark, label: str) -> None:

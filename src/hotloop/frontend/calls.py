@@ -38,8 +38,8 @@ from hotloop.frontend.values import (
     is_number,
     type_of,
 )
+from hotloop.limits import MAX_CALL_DEPTH
 
-DEEPEST_INLINING = 32
 _PURE = (np.dtype, np.finfo, np.iinfo, np.issubdtype, np.promote_types, np.can_cast, str)
 _FOREIGN = ("numpy", "scipy", "numba", "math", "cmath", "builtins", "random", "time", "warnings")
 _INSTEAD = {
@@ -248,8 +248,11 @@ def _inline(b: Builder, frame: Frame, variables: Variables) -> Value:
 
             return recursion.call(b, frame, run_body)
         active = active.caller
-    if frame.depth > DEEPEST_INLINING:
-        raise b.refuse("calls are nested too deeply", "Give a recursive call the same types.")
+    if frame.depth > MAX_CALL_DEPTH:
+        raise b.refuse(
+            f"calls are nested too deeply: the limit is {MAX_CALL_DEPTH}",
+            "Give a recursive call the same types.",
+        )
     arrivals = run_body(b, frame)
     if not arrivals:
         raise DeadEnd

@@ -14,6 +14,7 @@ from hotloop.frontend.builder import Builder
 from hotloop.frontend.frames import Closure
 from hotloop.frontend.values import UNBOUND, MaybeNone, Sequence, Value, python_bool
 from hotloop.ir import build
+from hotloop.limits import MAX_UNROLLED_ITEMS
 
 Comprehension = ast.ListComp | ast.GeneratorExp
 
@@ -127,6 +128,8 @@ def as_list(b: Builder, node: Comprehension, is_consumed: bool = False) -> list[
         if is_consumed and not _is_short(b, walked):
             raise _NotUnrolled
         for item in iteration.items(b, walked):
+            if frame.source.is_users:
+                b.count_statement()
             expressions.assign(b, generators[0].target, item)
             if all(map(passes, generators[0].ifs)):
                 unroll(generators[1:])
@@ -144,4 +147,4 @@ def _is_short(b: Builder, walked: Value) -> bool:
         return True
     sizes = (iteration.length(walked),) if isinstance(walked, Sequence) else arrays.shape_of(walked)
     size = build.integer_value(sizes[0]) if sizes else 0
-    return size is not None and size <= iteration.LONGEST_UNROLLED
+    return size is not None and size <= MAX_UNROLLED_ITEMS

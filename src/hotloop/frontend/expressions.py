@@ -36,6 +36,8 @@ from hotloop.frontend.values import (
 from hotloop.ir import build, walk
 from hotloop.ir.nodes import Assign, Expr, If, Load, Op, Var
 
+# Later passes take time with the square of a tree's depth, so long chains of operators are cut.
+LONGEST_CHAIN, LONGEST_SUM = 16, 128
 _UNSUPPORTED: dict[type, tuple[str, str]] = {
     ast.Dict: ("a dict", "Use arrays or a named tuple."),
     ast.DictComp: ("a dict", "Use arrays or a named tuple."),
@@ -92,7 +94,11 @@ def evaluate_all(
 def condition(b: Builder, node: ast.expr) -> Expr:
     """Whether `node` is true."""
     if isinstance(node, ast.BoolOp):
-        tests = [lambda part=part: python_bool(condition(b, part)) for part in node.values]
+        parts = node.values
+        if len(parts) > LONGEST_CHAIN:  # each operand is a branch within the last one's
+            halves = parts[: len(parts) // 2], parts[len(parts) // 2 :]
+            parts = [ast.copy_location(ast.BoolOp(node.op, half), node) for half in halves]
+        tests = [lambda part=part: python_bool(condition(b, part)) for part in parts]
         return casts.truth(b, _short_circuit(b, isinstance(node.op, ast.And), tests))
     value = evaluate_optional(b, node)
     outer, b.frame.node = b.frame.node, node
@@ -230,11 +236,22 @@ def _unary(b: Builder, node: ast.UnaryOp) -> Value:
     return operators.apply(b, type(node.op), evaluate(b, node.operand))
 
 
+def _chain_length(node: ast.expr) -> int:
+    length = 0
+    while isinstance(node, ast.BinOp):
+        node, length = node.left, length + 1
+    return length
+
+
 def _binary(b: Builder, node: ast.BinOp) -> Value:
     sides = [node.left, node.right]
     powers = [isinstance(side, ast.BinOp) and isinstance(side.op, ast.Pow) for side in sides]
+    # The operands may be translated again, which along a sum would double the time at each term.
+    earlier = [] if powers[0] else evaluate_all(b, [sides.pop(0)])
     mark = b.mark() if any(powers) and not b.frame.source.has_walrus else None
-    left, right = evaluate_all(b, sides)
+    left, right = evaluate_all(b, sides, earlier)
+    if _chain_length(node) % LONGEST_SUM == 0:
+        left = arrays.settle(b, left)
     if isinstance(node.op, ast.Mod) and isinstance(left, str):
         return texts.percent(b, left, right)
     if isinstance(node.op, ast.Add) and all(isinstance(x, (str, Text)) for x in (left, right)):
@@ -242,7 +259,7 @@ def _binary(b: Builder, node: ast.BinOp) -> Value:
     if mark and (becoming := _powers_that_become_floats(b, node, powers, left, right)):
         b.rewind(mark)
         b.frame.float_powers += becoming
-        left, right = evaluate_all(b, sides)
+        left, right = evaluate_all(b, sides, earlier)
         del b.frame.float_powers[-len(becoming) :]
     if node in b.frame.float_powers:
         left, right = arrays.settle(b, (left, right))

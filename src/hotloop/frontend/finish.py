@@ -26,6 +26,7 @@ from hotloop.ir.nodes import (
 )
 
 STACK_LIMIT_BYTES = 512
+MAX_UNFOLDED_EXITS = 64  # each nests the rest of its scope one branch deeper
 
 
 def finish(b: Builder, block: Block, results: Iterable[Var]) -> Body:
@@ -67,7 +68,7 @@ def _leaves(body: Body) -> bool:
     return isinstance(last, (Exit, Raise))
 
 
-def _without_exits(body: Body, label: str) -> Body:
+def _without_exits(body: Body, label: str, depth: int = 0) -> Body:
     """Rewrites `if c: exit` followed by the rest as `if not c:` around the rest."""
     leave = Exit(label)
     for n, stmt in enumerate(body):
@@ -75,13 +76,15 @@ def _without_exits(body: Body, label: str) -> Body:
             return body[:n]
         if isinstance(stmt, If) and leave in walk.statements((stmt,)):
             then, otherwise, rest = stmt.then, stmt.otherwise, body[n + 1 :]
+            if rest and depth >= MAX_UNFOLDED_EXITS:
+                continue
             if _leaves(then):
                 otherwise += () if _leaves(otherwise) else rest
             elif _leaves(otherwise):
                 then += rest
             elif rest:
                 continue
-            sides = _without_exits(then, label), _without_exits(otherwise, label)
+            sides = (_without_exits(side, label, depth + 1) for side in (then, otherwise))
             return body[:n] + _branch(stmt, *sides)
     return body
 

@@ -7,8 +7,7 @@ from hotloop.ir import build
 from hotloop.ir.build import ZERO, op
 from hotloop.ir.nodes import Expr
 from hotloop.ir.types import I64, U64
-
-LONGEST_UNROLLED = 256
+from hotloop.limits import MAX_UNROLLED_ITEMS
 
 
 def count(b: Builder, start: Expr, stop: Expr, step: Expr) -> Sequence:
@@ -72,6 +71,7 @@ def items(b: Builder, value: Value, expected: int | None = None) -> list[Value]:
         expected = casts.constant(b, python_int(size), what, hint)
     message = f"expected {expected} values to unpack, got {{}}"
     b.check(op("ne", size, expected), "ValueError", message, size)
-    if expected > LONGEST_UNROLLED:
-        raise b.refuse(f"{expected} items are too many to unroll", "Fill an array in a loop.")
+    if expected > MAX_UNROLLED_ITEMS:
+        problem = f"{expected} items are too many to unroll: the limit is {MAX_UNROLLED_ITEMS}"
+        raise b.refuse(problem, "Fill an array in a loop.")
     return [walked.item(build.add(walked.start, n)) for n in range(expected)]

@@ -66,10 +66,6 @@ def translate(
         if b.tested_flags:  # what fails may be on a path that these arguments never take
             raise types.ConstantNeeded(b.tested_flags[-1]) from None
         raise
-    except RecursionError:
-        hint = "Split the longest expression into several statements."
-        message = f"{source.name}() is nested too deeply to compile"
-        raise CompileError(message, source.file, source.node.lineno, hint=hint) from None
     functions = tuple(f for routine in b.routines.values() if (f := routine.function))
     stored = [
         array for f in (body, *(f.body for f in functions)) for array in walk.arrays_written(f)

@@ -11,8 +11,10 @@ from types import CodeType, FunctionType
 from hotloop.captures import code_objects
 from hotloop.errors import CompileError
 from hotloop.frontend.liveness import Liveness
+from hotloop.limits import MAX_NESTING, MAX_STATEMENTS
 
 Definition = ast.FunctionDef | ast.Lambda
+PACKAGE_FOLDER = os.path.join(os.path.dirname(os.path.dirname(__file__)), "")
 LIBRARY_FOLDER = os.path.join(os.path.dirname(__file__), "library", "")
 _MEANINGFUL = frozenset(
     (*dis.hasconst, *dis.hasname, *dis.haslocal, *dis.hasfree, *dis.hascompare)
@@ -24,6 +26,7 @@ class Source:
         self.node = node
         self.file = file
         self.is_library = file.startswith(LIBRARY_FOLDER)
+        self.is_users = not file.startswith(PACKAGE_FOLDER)  # a model may have any number of layers
         self.name = getattr(node, "name", "lambda")
         self.body: list[ast.stmt] = (
             [ast.copy_location(ast.Return(node.body), node.body)]
@@ -61,7 +64,10 @@ def _load(code: CodeType, file: str) -> Source:
     for _ in range(2):
         lines = linecache.getlines(file)
         for node in _candidates(code, lines):
-            if file.startswith(LIBRARY_FOLDER) or _compiles_to(node, code):
+            if file.startswith(LIBRARY_FOLDER):
+                return Source(node, file)
+            _check_size(node, file)
+            if _compiles_to(node, code):
                 return Source(node, file)
         linecache.checkcache(file)
     if lines:
@@ -71,6 +77,22 @@ def _load(code: CodeType, file: str) -> Source:
         message = f"the source of {code.co_name}() is not available"
         hint = "Define it in a file or a notebook cell, not through exec, `python -c` or stdin."
     raise CompileError(message, file, code.co_firstlineno, hint=hint)
+
+
+def _check_size(definition: Definition, file: str) -> None:
+    level: list[ast.AST] = [definition]
+    statements = depth = 0
+    while level:
+        depth += 1
+        statements += sum(isinstance(node, ast.stmt) for node in level)
+        if depth > MAX_NESTING or statements > MAX_STATEMENTS:
+            problem = f"is nested too deeply: the limit is {MAX_NESTING:,} levels"
+            hint = "Split the longest expression or chain of `elif`s."
+            if statements > MAX_STATEMENTS:
+                problem, hint = f"has over {MAX_STATEMENTS:,} statements", "Split the kernel."
+            name = getattr(definition, "name", "lambda")
+            raise CompileError(f"{name}() {problem}", file, definition.lineno, hint=hint)
+        level = [child for node in level for child in ast.iter_child_nodes(node)]
 
 
 def _candidates(code: CodeType, lines: list[str]) -> Iterator[Definition]:

@@ -46,6 +46,8 @@ def run(b: Builder, body: list[ast.stmt]) -> None:
     frame = b.frame
     for node in body:
         frame.node = node
+        if frame.source.is_users:
+            b.count_statement()
         if not frame.source.is_library or frame.caller is None:
             b.at = Position(frame.source.file, node.lineno, b.regions)
         rule = _RULES.get(type(node))

@@ -92,6 +92,14 @@ def statements(body: Iterable[Stmt]) -> Iterator[Stmt]:
             pending.extend(reversed(inner))
 
 
+def depth(body: Body, kinds: tuple[type, ...]) -> int:
+    """The most statements of those kinds that lie one within another."""
+    depths = (
+        isinstance(stmt, kinds) + depth(inner, kinds) for stmt in body for inner in bodies(stmt)
+    )
+    return max(depths, default=0)
+
+
 def all_expressions(body: Iterable[Stmt]) -> Iterator[Expr]:
     return subexpressions(*(expr for stmt in statements(body) for expr in expressions(stmt)))
 
@@ -109,7 +117,16 @@ def variables(*roots: Expr) -> list[Var]:
 
 
 def variables_read(body: Iterable[Stmt]) -> list[Var]:
-    return variables(*(expr for stmt in statements(body) for expr in expressions(stmt)))
+    return list(dict.fromkeys(var for stmt in statements(body) for var in own_reads(stmt)))
+
+
+def own_reads(stmt: Stmt) -> tuple[Var, ...]:
+    """Kept with the statement, since passes ask again at every level of a tree."""
+    known = vars(stmt)
+    if "own_reads" not in known:
+        known["own_reads"] = tuple(variables(*expressions(stmt)))
+    reads: tuple[Var, ...] = known["own_reads"]
+    return reads
 
 
 def targets(stmt: Stmt) -> tuple[Var, ...]:
@@ -253,7 +270,7 @@ def renamed(body: Body, names: Mapping[Var, Var], arrays: Mapping[Array, Array])
 
 def count_reads(body: Iterable[Stmt]) -> Counter[Var]:
     """How many statements read each variable."""
-    return Counter(var for stmt in statements(body) for var in variables(*expressions(stmt)))
+    return Counter(var for stmt in statements(body) for var in own_reads(stmt))
 
 
 def is_check(stmt: Stmt) -> bool:

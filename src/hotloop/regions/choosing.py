@@ -34,7 +34,11 @@ from hotloop.schedule.groups import Group, distributed
 # these limits, loops are scheduled a few at a time, or from further in.
 MAX_ACCESS_PAIRS = 600
 MAX_LOOPS = 64
+<<<<<<< ours
 MAX_BLOCKED_LOOPS = 5  # larger nests are convolutions and their kin, whose strides are small
+=======
+MAX_DEPTH = 20
+>>>>>>> theirs
 
 
 class Choice(NamedTuple):
@@ -175,7 +179,9 @@ def is_over_budget(body: Body) -> bool:
     accesses = Counter(e.array for e in set(walk.all_expressions(body)) if isinstance(e, Load))
     stores = {stmt.target for stmt in inner if isinstance(stmt, Store)}
     pairs = sum(accesses[store.array] for store in stores)
-    return sum(isinstance(stmt, For) for stmt in inner) > MAX_LOOPS or pairs > MAX_ACCESS_PAIRS
+    loops = sum(isinstance(stmt, For) for stmt in inner)
+    is_deep = loops > MAX_DEPTH and walk.depth(body, (For,)) > MAX_DEPTH
+    return is_deep or loops > MAX_LOOPS or pairs > MAX_ACCESS_PAIRS
 
 
 def _has_aliases_across_nests(body: Body) -> bool:

@@ -31,6 +31,7 @@ from hotloop.signature import SMALL_MULTIPLIER, SiteShape
 
 MIN_ITERATIONS = 24  # a region that is known to have fewer is not worth compiling twice
 MIN_INNER_ITERATIONS = 17  # an inner region with fewer runs in place, sooner than a variant would
+MAX_LOOPS_IN_PLACE = 16  # more outlast a call, and cost LLVM time with the square of their number
 MANY_REGIONS = 8
 
 
@@ -117,11 +118,13 @@ class Sites:
         self.loops_outside |= not region.is_regular
         key = tuple(form.expr() for form in (*region.sizes.extents, *region.multipliers))
         fallback = region.body
-        if not repeats:
+        loops = sum(isinstance(stmt, For) for stmt in walk.statements(region.body))
+        is_in_place = repeats and loops <= MAX_LOOPS_IN_PLACE
+        if not is_in_place:
             fallback = (self._run(Site(region, is_fallback=True), (), ()),)
         run = self._run(Site(region, repeats=repeats), key, fallback)
         call: Body = (run,)
-        if repeats:
+        if is_in_place:
             run = replace(run, shortcut=shortcut(region, self.machine))
             is_long = build.op("ge", iterations, MIN_INNER_ITERATIONS)
             call = (run,) if run.shortcut else build.when(is_long, (run,), region.body)

@@ -7,11 +7,12 @@ import numpy as np
 from hotloop import hints
 from hotloop.frontend import arrays, casts, views
 from hotloop.frontend.builder import Block, Builder, DeadEnd
+from hotloop.frontend.finish import freeze
 from hotloop.frontend.primitives.memory import sizes
 from hotloop.frontend.registry import primitive
 from hotloop.frontend.values import Scalar, Value, View, python_bool, python_int
-from hotloop.ir import build
-from hotloop.ir.nodes import For, Op, Prefetch, Store
+from hotloop.ir import build, walk
+from hotloop.ir.nodes import Call, For, Op, Prefetch, Store
 from hotloop.ir.types import BOOL, I32
 
 
@@ -93,6 +94,11 @@ def _usually(b: Builder, condition: Value) -> Value:
 def _in_tasks(b: Builder, count: Value, task: Value) -> None:
     (stop,), counter = sizes(b, count), b.counter("task", build.ZERO)
     block: Block = []
-    b.emit(For(counter, build.ZERO, stop, block, independent=True, at=b.at))
+    at = b.at
     with b.into(block), suppress(DeadEnd):
         b.call(task, python_int(counter))
+    # Only the caller's thread can run Python, which `print` does and a recursive function may.
+    called = {stmt.function for stmt in walk.statements(freeze(block)) if isinstance(stmt, Call)}
+    b.emit(
+        For(counter, build.ZERO, stop, block, independent=called <= {"retain", "release"}, at=at)
+    )
