@@ -34,11 +34,8 @@ from hotloop.schedule.groups import Group, distributed
 # these limits, loops are scheduled a few at a time, or from further in.
 MAX_ACCESS_PAIRS = 600
 MAX_LOOPS = 64
-<<<<<<< ours
 MAX_BLOCKED_LOOPS = 5  # larger nests are convolutions and their kin, whose strides are small
-=======
 MAX_DEPTH = 20
->>>>>>> theirs
 
 
 class Choice(NamedTuple):
