@@ -5,6 +5,7 @@ from contextlib import contextmanager
 
 from hotloop.codegen.writer import Value, Writer, literal, llvm_type, type_suffix
 from hotloop.errors import InternalError
+from hotloop.ir.nodes import Var
 from hotloop.ir.operations import COMPARISONS, EXTREMES, SPECIAL
 from hotloop.ir.types import BOOL, I32, I64, U64, Type
 
@@ -34,6 +35,8 @@ def operation(out: Writer, name: str, args: list[Value], result: Type) -> Value:
         return out.pure(f"{call}({', '.join(map(str, args))})", result)
     if not first.type.is_float:
         return _integer(out, name, args)
+    if name == "fmod" and out.module.has_fma:
+        return _remainder(out, *args)
     if name in _FLOAT_INSTRUCTIONS:
         return binary(out, _FLOAT_INSTRUCTIONS[name], *args)
     if name == "neg":
@@ -109,6 +112,23 @@ def _extreme(out: Writer, name: str, a: Value, b: Value) -> Value:
         return chosen
     decisive = a if name in ("fmin", "fmax") else b
     return select(out, compare(out, "ne", decisive, decisive), b, chosen)
+
+
+def _remainder(out: Writer, a: Value, b: Value) -> Value:
+    """C's `fmod`, whose library call takes one lane at a time. A quotient that is a whole number
+    of the type is right or one too large, and either way a fused multiply-add is exact."""
+    type, result = a.type, Var(out.fresh("remainder"), a.type)
+    x, y = (out.intrinsic("fabs", type, each) for each in (a, b))
+    quotient = out.intrinsic("trunc", type, binary(out, "fdiv", x, y))
+    rest = out.intrinsic("fma", type, out.pure(f"fneg {quotient}", type), y, x)
+    rest = select(out, compare(out, "lt", rest, 0), binary(out, "fadd", rest, y), rest)
+    out.write(result, out.intrinsic("copysign", type, rest, a))
+    is_whole = compare(out, "lt", quotient, 2 ** (52 if type.bits == 64 else 23))
+    is_exact = binary(out, "and", is_whole, compare(out, "eq", rest, rest))
+    with _rarely(out, binary(out, "xor", is_exact, 1)):
+        out.write(result, binary(out, "frem", a, b))
+    out.forget([result])
+    return out.read(result)
 
 
 def _integer(out: Writer, name: str, args: list[Value]) -> Value:

@@ -54,6 +54,7 @@ def module_text(
     `is_tuned` says that no loop is left for LLVM to improve.
     """
     module = Module(None if is_tuned else Aliasing(functions))
+    module.has_fma = has_fma
     module.dot_lanes = dot_lanes or {}
     entry, *others = functions
     _Emitter(module).entry(entry)

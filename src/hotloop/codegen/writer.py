@@ -57,6 +57,7 @@ class Module:
 
     def __init__(self, aliasing: Aliasing | None = None) -> None:
         self.aliasing = aliasing
+        self.has_fma = False
         self.dot_lanes: dict[str, int] = {}  # as `machine.dots` gives them
         self.declarations: dict[str, str] = {}
         self.definitions: list[str] = []
