@@ -49,6 +49,13 @@ def read_and_sum(path, mmap):
     return hotloop.read_records(path, mmap=mmap).sum(axis=1)
 
 
+def ready_memory(records):
+    """A virtual machine may hand free memory back to its host, and then take seconds to get each
+    gigabyte again. Touching and freeing enough beforehand keeps that out of every timing."""
+    if (size_bytes := 2 * records.values.nbytes) > 1 << 30:
+        np.empty(size_bytes, np.uint8)[::4096] = 0
+
+
 def cases(options):
     """The name, records and path of each."""
     rng = np.random.default_rng(options.seed)
@@ -65,7 +72,8 @@ def reading(options, mmap):
         path.unlink(missing_ok=True)
         hotloop.write_records(path, records)
         calls = {"Numba": partial(decode_and_sum, path), OURS: partial(read_and_sum, path, mmap)}
-        seconds = race_runs([Run(*pair) for pair in calls.items()], options)
+        reset = partial(ready_memory, records)
+        seconds = race_runs([Run(*pair, reset) for pair in calls.items()], options)
         if seconds["Numba"] < SHORT_SECONDS:
             seconds = dict(zip(calls, best_in_turns(calls.values(), 20), strict=True))
         note = f"{seconds[OURS] / len(records) * 1e9:.1f} ns a record"
@@ -84,7 +92,11 @@ def writing(options):
     """`tofile` is given the finished bytes. Each writes a new file."""
     for name, records, path in cases(options):
         hotloop.write_records(path, records)
-        data, remove = np.fromfile(path, np.uint8), partial(path.unlink, missing_ok=True)
+        data = np.fromfile(path, np.uint8)
+
+        def reset(path=path, records=records):
+            path.unlink(missing_ok=True)
+            ready_memory(records)
 
         def with_size(write, path=path):
             write()
@@ -94,6 +106,6 @@ def writing(options):
             "tofile": partial(data.tofile, path),
             OURS: partial(hotloop.write_records, path, records),
         }
-        runs = [Run(library, partial(with_size, f), remove) for library, f in writers.items()]
+        runs = [Run(library, partial(with_size, f), reset) for library, f in writers.items()]
         yield Result(name, "float64", race_runs(runs, options))
-        remove()
+        path.unlink()

@@ -209,6 +209,7 @@ def test_means_are_weighted_by_their_chunks():
 def test_extremes_keep_nan_and_exact_sums_are_not_split():
     values = da.from_array(np.array([1.0, 2, np.nan, 4, 5, 6]), 2)
     assert np.isnan(apply(lambda a: a.max(), values).compute())
+    assert apply(lambda a: np.nanmax(a), values.rechunk(1)).compute() == 6
     assert apply(kernels.tallies, values[None])[1].compute() == 6  # `>` passes over NaN
     with pytest.raises(SplitError, match="carries"):
         apply(hotloop.kernel(kernels.rises, math="exact"), values)
