@@ -8,6 +8,7 @@ import numpy as np
 import pytest
 
 import hotloop
+from hotloop.measure.timers import Timers
 
 rng = np.random.default_rng(0)
 
@@ -148,6 +149,28 @@ def test_a_nest_in_a_while_loop_is_predicted_from_its_starts():
     profile = kernel.profile(x)
     assert profile.predicted_seconds is None
     assert profile.rows[0].predicted_seconds == pytest.approx(5 * once)
+
+
+def row_spreads(a, out):
+    for row in range(len(a)):
+        ordered = np.sort(a[row])
+        with hotloop.counter("tail"):
+            out[row] = ordered[100:].sum()
+
+
+def test_a_loop_that_threads_share_keeps_them_and_adds_up(threads, monkeypatch):
+    threads(2)
+    kernel, seen = hotloop.kernel(row_spreads), {}
+    a, out = np.random.default_rng(0).random((400, 3000)), np.zeros(400)
+    take = Timers.take
+    monkeypatch.setattr(Timers, "take", lambda self: seen.update(take(self)) or seen.items())
+    profile = kernel.profile(a, out)
+    assert max(tally.starts for counter, tally in seen.items() if counter.kind == "busy") > 1
+    np.testing.assert_allclose(out, np.sort(a)[:, 100:].sum(axis=1))
+    assert profile["tail"].starts == 400
+    assert any(row.name.startswith("rest of the loop at line") for row in profile.rows)
+    shares = (row.share for row in profile.rows if row.kind in ("nest", "remainder"))
+    assert sum(shares) == pytest.approx(1, abs=0.02)
 
 
 def test_a_recursive_function_counts_its_time_once():

@@ -187,6 +187,27 @@ def test_a_loop_of_unknown_length_is_reported_once():
     assert lines.count(line_with(halving, "for i")) == 1
 
 
+def test_a_loop_that_sorts_is_said_to_be_threaded():
+    def spreads(a, out):
+        for row in range(len(a)):
+            out[row] = np.sort(a[row])[10:].sum()
+
+    report = explain(spreads, ArraySpec((5000, 300)), ArraySpec(5000))
+    assert notes(report)["threaded"].text.endswith(f"line {line_with(spreads, 'for row')}")
+    assert "not threaded" not in notes(report)
+    four, one = (report.what_if(threads=n).nests[-1].planned for n in (4, 1))
+    assert four.seconds == pytest.approx(one.seconds / 4) and four.flops == one.flops
+
+
+def test_vectors_that_help_a_serial_loop_are_told_of():
+    def compound(x, y):
+        for i in range(1, len(x)):
+            y[i] = y[i - 1] * 0.5 + np.exp(x[i])
+
+    assert "looked ahead" in notes(explain(compound, VECTOR, ArraySpec(10**6)))
+    assert "looked ahead" not in notes(explain(kernels.running_sum, VECTOR, ArraySpec(10**6)))
+
+
 def test_no_advice_is_given_on_a_library_functions_loops():
     def middle(a):
         return np.median(a)

@@ -14,7 +14,7 @@ from hotloop.model.core import MERGE
 from hotloop.model.streams import COMPUTE, packing_phase
 from hotloop.plan import tree
 from hotloop.report import explain
-from hotloop.report.estimates import add, times
+from hotloop.report.estimates import add, ratio, times
 from hotloop.report.nests import NestReport
 
 
@@ -34,6 +34,7 @@ def forecast(compilation: Compilation, values: Sequence[Any]) -> Forecast:
     per_start: dict[Counter, float | None] = {}
     for nest in report.nests:
         for counter, once, is_one_start in _predictions(nest):
+            once = ratio(once, nest.sharers)
             seconds[counter] = add([seconds.get(counter, 0), times(once, nest.calls)])
             each = once if is_one_start and nest.calls is None else None
             per_start[counter] = add([per_start.get(counter, 0), each])

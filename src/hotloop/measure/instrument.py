@@ -39,9 +39,16 @@ class _Around(NamedTuple):
     regions: frozenset[str] = frozenset()
     is_covered: bool = False
     in_loop: bool = False
+    outer: Lines | None = None  # a loop whose nests' time is taken out of its own
+    shared: Lines | None = None  # a loop whose iterations are shared among threads
 
     def outermost(self, *counters: Counter) -> list[Counter]:
         return [*counters] if self.is_covered else [*counters, COVERED]
+
+    def nest(self, *counters: Counter) -> list[Counter]:
+        return (
+            [*counters, Counter("inner", self.outer)] if self.outer else self.outermost(*counters)
+        )
 
 
 class Instrumenter:
@@ -61,9 +68,13 @@ class Instrumenter:
             function = variant.function()
             declined = Counter("declined", Lines.of(stmt.at for stmt in function.body))
             body = self._body(function.body, around._replace(is_covered=True, in_loop=True))
-            return replace(function, body=self.timers.timed(body, around.outermost(declined)))
-        function = variant.function(_PlanTimers(variant, self.timers, around).watch)
+            return replace(function, body=self._timed(body, around.nest(declined), around))
+        timers = self.timers.within(around.shared)
+        function = variant.function(_PlanTimers(variant, timers, around).watch)
         return replace(function, body=(Assign(_SHARERS, build.ONE), *function.body))
+
+    def _timed(self, body: Body, counters: list[Counter], around: _Around) -> Body:
+        return self.timers.within(around.shared).timed(body, counters)
 
     def _body(self, body: Body, around: _Around) -> Body:
         latest: str | None = None
@@ -85,7 +96,7 @@ class Instrumenter:
             else:
                 inside = around._replace(regions=around.regions | {name}, is_covered=True)
                 counters = around.outermost(Counter("region", name=name))
-                code += self.timers.timed(self._body(run, inside), counters)
+                code += self._timed(self._body(run, inside), counters, around)
         return tuple(code)
 
     def _was_hoisted(self, run: Body, name: str, body: Body) -> bool:
@@ -106,35 +117,41 @@ class Instrumenter:
     def _shortcut(self, call: RunVariant, around: _Around) -> Body:
         """It is one short loop, so it is timed as a whole, under its variant's counters."""
         region = self.compilation.sites[call.site].region
-        counters = around.outermost(Counter("nest", Lines.of([region.at])))
+        counters = around.nest(Counter("nest", Lines.of([region.at])))
         code = [stmt for stmt in walk.statements(region.body) if not isinstance(stmt, For)]
         for name in _any_regions(code):
             if name not in around.regions:
                 counters.append(Counter("region", name=name))
                 if name not in _shared_regions(code):
                     self.timers.inseparable.add(name)
-        return self.timers.timed(call.shortcut, counters)
+        return self._timed(call.shortcut, counters, around)
 
     def _statement(self, stmt: Stmt, around: _Around) -> Body:
-        if isinstance(stmt, For):  # nests that overlapped in time would add up to more than it
-            stmt = replace(stmt, independent=False)
+        if isinstance(stmt, For | Forever):
+            return self._loop(stmt, around)
         if isinstance(stmt, RunVariant):
             self._sites[stmt.site] = around
             stmt = replace(stmt, shortcut=self._shortcut(stmt, around))
         elif _is_function_call(stmt) and not self.functions:
             regions = self._around_calls.regions | around.regions
             self._around_calls = _Around(regions, bool(regions))
-        counters = []
-        if isinstance(stmt, For | Forever):
-            inner = list(walk.statements(stmt.body))
-            is_leaf = not any(isinstance(s, RunVariant) or _is_function_call(s) for s in inner)
-            # Inside other loops it is too short to be a site, and so to be timed.
-            if is_leaf and not around.in_loop:
-                counters = around.outermost(Counter("nest", Lines.of([stmt.at])))
-            around = _Around(around.regions, around.is_covered or bool(counters), True)
-        return self.timers.timed(
-            (walk.map_bodies(stmt, lambda b: self._body(b, around)),), counters
-        )
+        return (walk.map_bodies(stmt, lambda body: self._body(body, around)),)
+
+    def _loop(self, loop: For | Forever, around: _Around) -> Body:
+        inner, lines = list(walk.statements(loop.body)), Lines.of([loop.at])
+        counters, inside = [], around._replace(in_loop=True)
+        # Inside other loops it may be too short to time. A call's nests do not know of this loop.
+        if loop.at and not around.in_loop and not any(map(_is_function_call, inner)):
+            has_nests = any(isinstance(stmt, RunVariant) for stmt in inner)
+            counters = around.outermost(Counter("outer" if has_nests else "nest", lines))
+            inside = inside._replace(is_covered=True, outer=lines)
+        if not (isinstance(loop, For) and loop.independent) or around.shared:
+            return self._timed(
+                (replace(loop, body=self._body(loop.body, inside)),), counters, around
+            )
+        body = self._body(loop.body, inside._replace(shared=lines))
+        loop = replace(loop, body=self.timers.timed(body, [Counter("busy", lines)]))
+        return self.timers.timed((loop,), [*counters, Counter("shared", lines)])
 
 
 def _is_function_call(stmt: Stmt) -> bool:
@@ -167,7 +184,7 @@ class _PlanTimers:
         self._counters: dict[int, list[Counter]] = defaultdict(list)
         self._nests: dict[int, Lines] = {}
         plan, previous = variant.schedule.plan, None
-        self._counters[id(plan)] += around.outermost()
+        self._counters[id(plan)] += around.nest()
         for node, _, lines in nests_of(variant):
             self._nests[id(node)] = lines
             self._counters[id(node)].append(Counter("more" if lines == previous else "nest", lines))

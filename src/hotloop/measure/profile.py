@@ -79,6 +79,8 @@ def summarise(
     summary = _Summary(function.__code__.co_filename, total, ran, forecasts)
     nests = [counter for counter in ran if counter.kind in ("nest", "declined")]
     rows = [row for nest in sorted(nests, key=summary.order) for row in summary.nest_rows(nest)]
+    for loop in sorted((counter for counter in ran if counter.kind == "outer"), key=summary.order):
+        rows.append(summary.rest_row(loop))
     named = [name for each in forecasts if each for name in each.regions]
     for name in dict.fromkeys([*named, *(c.name for c in ran if c.kind == "region")]):
         rows.append(summary.row(name, "region", summary.tally(Counter("region", name=name))))
@@ -128,6 +130,12 @@ class _Summary:
 
     def share(self, seconds: float) -> float:
         return seconds / max(self.total.seconds, 1e-9)
+
+    def rest_row(self, loop: Counter) -> Row:
+        assert loop.nest is not None
+        whole, inner = self.tally(loop), self.tally(Counter("inner", loop.nest))
+        rest = Tally(whole.seconds - inner.seconds, whole.starts)
+        return self.row(f"rest of the loop at {self.place(loop.nest)}", "nest", rest)
 
     def nest_rows(self, nest: Counter) -> Iterator[Row]:
         lines, whole = nest.nest, self.tally(nest)
@@ -189,7 +197,7 @@ class _Summary:
                         f"in every iteration of the loop at {loop}. {redone.advice}"
                     )
         timer_seconds = TIMER_SECONDS * sum(
-            t.starts for c, t in self.tallies.items() if c != COVERED
+            t.starts for c, t in self.tallies.items() if c.kind not in ("covered", "inner")
         )
         if self.share(timer_seconds) > 0.1:
             yield f"The timers themselves take about {duration(timer_seconds)} of this."

@@ -36,6 +36,7 @@ class _Instrumented(Compiled):
         super().__init__(*args)
         self._profiler = profiler
         self.timers = Timers()
+        self._resumed_ns = 0
         self._addresses: dict[str, int] = {}
 
     @functools.cached_property
@@ -63,9 +64,10 @@ class _Instrumented(Compiled):
         try:
             return super()._load_variant(site, codes_address, is_exact)
         finally:
-            paused_ns = time.perf_counter_ns() - start_ns
-            self.timers.words[0] += paused_ns
-            self._profiler.paused_ns += paused_ns
+            with lock:  # threads that waited at the same time lost that time only once
+                start_ns, self._resumed_ns = max(start_ns, self._resumed_ns), time.perf_counter_ns()
+                self.timers.words[0] += self._resumed_ns - start_ns
+                self._profiler.paused_ns += self._resumed_ns - start_ns
 
     def _link(self, text: str) -> int:
         library = runtime().link(object_code(text, self._machine.target))
@@ -100,7 +102,7 @@ class Profiler:
         with self.lock:
             tallies: dict[Counter, Tally] = {}
             for build in self.builds:
-                for counter, (seconds, starts) in build.timers.take().items():
+                for counter, (seconds, starts) in build.timers.take():
                     before = tallies.get(counter, Tally())
                     tallies[counter] = Tally(before.seconds + seconds, before.starts + starts)
             inseparable = {name for build in self.builds for name in build.timers.inseparable}

@@ -1,7 +1,9 @@
 """Counters, and the IR that adds a stretch of code's time to them."""
 
+import copy
 import ctypes
-from collections.abc import Callable, Iterable, Sequence
+from collections import defaultdict
+from collections.abc import Callable, Iterable, Iterator, Sequence
 from itertools import count
 from typing import Literal, NamedTuple
 
@@ -28,11 +30,16 @@ class Lines(NamedTuple):
 
 class Counter(NamedTuple):
     """A `nest`'s time goes on in `more`, which adds no starts. `parallel` is the time of its
-    threaded loops, and `tasks` the part of that in which the threads had work."""
+    threaded loops, and `tasks` the part of that in which the threads had work.
+
+    An `outer` loop has nests in it, whose time is its `inner`. A loop whose iterations are `shared`
+    among threads keeps them `busy` for a time that adds up all threads, as do the counters in it.
+    """
 
     kind: Literal[
-        "nest", "more", "declined", "pack", "merge", "parallel", "tasks", "region", "covered"
-    ]
+        "nest", "more", "declined", "pack", "merge", "parallel", "tasks", "region", "covered",
+        "outer", "inner", "shared", "busy",
+    ]  # fmt: skip
     nest: Lines | None = None
     name: str = ""
 
@@ -51,21 +58,39 @@ class Timers:
     def __init__(self) -> None:
         self.words = (ctypes.c_int64 * (1 + 2 * MAX_COUNTERS))()
         self.inseparable: set[str] = set()  # regions whose time includes code fused with them
-        self._numbers: dict[Counter, int] = {}
+        self._numbers: dict[tuple[Counter, Lines | None], int] = {}
+        self._shared_loop: Lines | None = None
         self._serial = count()
 
-    def word(self, counter: Counter) -> int:
-        if len(self._numbers) == MAX_COUNTERS and counter not in self._numbers:
-            raise HotloopError(f"cannot profile a kernel of over {MAX_COUNTERS} nests and phases")
-        return self._numbers.setdefault(counter, 1 + 2 * len(self._numbers))
+    def within(self, shared_loop: Lines | None) -> "Timers":
+        """The same counters, for code in the iterations of that loop."""
+        view = copy.copy(self)
+        view._shared_loop = shared_loop
+        return view
 
-    def take(self) -> dict[Counter, Tally]:
-        """The counters so far, which start again from zero."""
+    def word(self, counter: Counter) -> int:
+        key = counter, self._shared_loop
+        if len(self._numbers) == MAX_COUNTERS and key not in self._numbers:
+            raise HotloopError(f"cannot profile a kernel of over {MAX_COUNTERS} nests and phases")
+        return self._numbers.setdefault(key, 1 + 2 * len(self._numbers))
+
+    def take(self) -> Iterator[tuple[Counter, Tally]]:
+        """The counters so far, by the clock on the wall. They start again from zero."""
         tallies = {}
-        for counter, word in self._numbers.items():
-            tallies[counter] = Tally(self.words[word] / 1e9, self.words[word + 1])
+        for key, word in self._numbers.items():
+            tallies[key] = Tally(self.words[word] / 1e9, self.words[word + 1])
             self.words[word] = self.words[word + 1] = 0
-        return tallies
+        busiest: dict[Lines | None, float] = defaultdict(float)
+        for (_, loop), tally in tallies.items():
+            busiest[loop] = max(busiest[loop], tally.seconds)
+        for (counter, loop), (seconds, starts) in tallies.items():
+            if loop:
+                wall, busy = (tallies[Counter(kind, loop), None] for kind in ("shared", "busy"))
+                if counter.kind in ("parallel", "tasks") and busy.starts > wall.starts:
+                    continue  # the threads were taken, so it ran on its caller alone
+                # While one thread compiles the others go on, which `busy` leaves out.
+                seconds *= wall.seconds / max(wall.seconds, busy.seconds, busiest[loop], 1e-9)
+            yield counter, Tally(seconds, starts)
 
     def timed(self, body: Body, counters: Sequence[Counter], sharers: Expr = build.ONE) -> Body:
         """`sharers` threads run such code at once, so each adds that fraction of its time."""
@@ -73,7 +98,8 @@ class Timers:
             return body
         serial = next(self._serial)
         start, end = Var(f"timer {serial} start", I64), Var(f"timer {serial} end", I64)
-        ns = build.op("floordiv", build.sub(end, start), sharers)
+        # The clock jumps back when another thread has finished compiling.
+        ns = build.op("floordiv", build.op("max", build.sub(end, start), 0), sharers)
         adds = (Call("count", (build.const(self.word(each)), ns)) for each in counters)
         stop = (Call("clock", results=(end,)), *adds)
         inner = {stmt.label for stmt in walk.statements(body) if isinstance(stmt, Scope)}

@@ -3,7 +3,7 @@
 from __future__ import annotations
 
 from collections.abc import Collection, Iterable, Mapping, Sequence
-from dataclasses import dataclass
+from dataclasses import dataclass, replace
 from typing import TypeAlias
 
 from hotloop.machine.description import Machine
@@ -100,6 +100,20 @@ class Estimate:
             each(self.transfer_seconds),
             each(self.phases),
             self.threads,
+        )
+
+    def shared(self, threads: float) -> Estimate:
+        """If so many threads take equal parts of its runs. Memory is no faster for that."""
+        memory_seconds = [*self.transfer_seconds.values()][-1]
+        if not self.seconds or memory_seconds is None:
+            return self
+        seconds = maximum(self.seconds / threads, memory_seconds)
+        return replace(
+            self,
+            seconds=seconds,
+            core_seconds=ratio(self.core_seconds, threads),
+            phases={name: times(s, seconds / self.seconds) for name, s in self.phases.items()},
+            threads=threads,
         )
 
     def __str__(self) -> str:

@@ -13,7 +13,7 @@ from hotloop.ir.nodes import Array, For, Forever, Position, Stmt, Var
 from hotloop.machine.description import Machine
 from hotloop.model import iterations
 from hotloop.model.core import Phase
-from hotloop.model.formula import ceiling, greatest
+from hotloop.model.formula import ceiling, greatest, minimum
 from hotloop.model.memory import WorkingSet, each_line_once
 from hotloop.model.operations import Registers
 from hotloop.model.stencils import Stencil, Touch, stencil_of
@@ -149,7 +149,13 @@ class NestReport:
 
     @cached_property
     def planned(self) -> Estimate:
-        return self.once(PLANNED).repeated(self.calls)
+        whole = self.once(PLANNED).repeated(self.calls)
+        return whole.shared(self.sharers) if self.visit.tasks > 1 else whole
+
+    @property
+    def sharers(self) -> float:
+        """The threads among which a loop around it is shared."""
+        return minimum(self.visit.tasks, self.region.conditions.threads)
 
     def once(self, view: str = PLANNED) -> Estimate:
         """For one of its calls, which is often known when their number is not."""
@@ -162,7 +168,7 @@ class NestReport:
     @property
     def phases(self) -> dict[Phase, Figure]:
         """Planned seconds, for each of the loops that follow one another within the nest."""
-        return {phase: times(seconds, self.calls) for phase, seconds in self.phases_once.items()}
+        return {p: times(s / self.sharers, self.calls) for p, s in self.phases_once.items()}
 
     @property
     def phases_once(self) -> dict[Phase, float]:
@@ -202,6 +208,13 @@ class NestReport:
             notes = account.account(visit.variant, self.plan, self._numbers)
         if not any(map(is_written_loop, self._places)):
             notes = [note._replace(advice="") for note in notes]  # the loops are not the reader's
+        if any(note.topic == "not vectorised" for note in notes) and self._is_helped:
+            text = "vectors compute the loop's costly values, or skip its idle iterations"
+            notes.insert(0, Note("looked ahead", text))
+        if visit.tasks > 1:
+            shared = next(s for s in (*visit.around, *visit.body) if getattr(s, "independent", 0))
+            notes = [note for note in notes if not note.topic.startswith(("threaded", "not thr"))]
+            notes.insert(0, Note("threaded", f"over the loop at line {line_of(shared)}"))
         notes += [visit.obstacle] if visit.obstacle else []
         candidates = (*visit.around, *(() if visit.variant else visit.body))
         for loop in [s for s in candidates if isinstance(s, For) and is_over_budget((s,))][-1:]:
@@ -214,6 +227,15 @@ class NestReport:
         if not visit.is_sized and not visit.obstacle:
             notes.append(Note("unknown", "the trip counts depend on data", self.line))
         return [n._replace(text=self.names(n.text), topic=self.names(n.topic)) for n in notes]
+
+    @property
+    def _is_helped(self) -> bool:
+        """Whether `lower/serial.py` found work for vectors in one of its loops."""
+        assert self.visit.variant and self.plan
+        runs = (run for run in tree.runs(self.plan) if run.statement in self._numbers)
+        prefixes = tuple(f"{axis.name}$serial" for run in runs for axis in run.axes)
+        code = self.visit.variant.function().body
+        return any(var.name.startswith(prefixes) for var in walk.variables_set(code))
 
     def registers(self, view: str = PLANNED) -> Registers:
         """Wanted and spilled by its most demanding statement."""

@@ -121,7 +121,7 @@ def outside_sites(loop: For | Forever, is_counted: bool) -> Note:
     moved = {*walk.variables_set(loop.body)} & {array.data for array in walk.arrays(loop.body)}
     advice = ""
     if any(isinstance(stmt, Allocate) for stmt in inside):
-        text, advice = "the loop makes an array in each iteration", "Make it before the loop"
+        text = "the loop makes an array in each iteration"
     elif shared:
         text = f"elements of {shared[0].name} share memory"
         advice = "Write to an array whose strides do not overlap"

@@ -63,6 +63,8 @@ class PricedRegion:
             conditions = self.conditions._replace(exact_lru=exact_lru)
             choose = partial(self.block_sizes, key[0])
             problem = self.problem
+            if self.visit.tasks > 1:  # the threads are taken
+                conditions = conditions._replace(threads=1)
             if self.plan and view == PLANNED:
                 problem, plan = self._planned_problem, blocks.resized(self.plan, choose)
             else:

@@ -16,6 +16,7 @@ from hotloop.ir.nodes import (
     Body,
     Call,
     Exit,
+    Expr,
     For,
     Forever,
     If,
@@ -60,6 +61,7 @@ class Visit(NamedTuple):
     obstacle: Note | None = None
     around: tuple[For | Forever, ...] = ()
     drifting: frozenset[Var] = frozenset()
+    tasks: float = 1  # into which a loop around them is cut, for threads to share
 
     @property
     def is_counted(self) -> bool:
@@ -112,6 +114,7 @@ class Place(NamedTuple):
     is_certain: bool = True
     wants_visits: bool = True
     is_trial: bool = False
+    tasks: float = 1
 
 
 class Surveyor:
@@ -120,6 +123,7 @@ class Surveyor:
         self.value = value
         self.variants = variants
         self.found = Findings()
+        self.threaded: dict[Var, float] = {}  # values that differ if there are several threads
         self.early: dict[str, list[dict[Var, float]]] = {}  # values at exits that may be taken
 
     def body(self, body: Body, place: Place) -> Exit | Raise | None:
@@ -137,6 +141,8 @@ class Surveyor:
         match stmt:
             case Assign() if (value := self.value(stmt.value)) is not None:
                 values[stmt.target] = value
+                if not self.threaded.keys().isdisjoint(walk.variables(stmt.value)):
+                    self.threaded[stmt.target] = self.with_threads(stmt.value) or value
             case If():
                 return self.branch(stmt, place)
             case Scope():
@@ -148,6 +154,7 @@ class Surveyor:
                 self.body(stmt.body, place)
             case Call() if stmt.function == "threads":
                 values[stmt.results[0]] = 1
+                self.threaded[stmt.results[0]] = self.compilation.machine.cores
             case Allocate():
                 values[stmt.array.data] = -MADE_UP_ADDRESS_STEP * (1 + len(self.found.allocations))
                 if not place.is_trial:
@@ -162,6 +169,9 @@ class Surveyor:
                 for var in walk.targets(stmt):
                     values.pop(var, None)
         return None
+
+    def with_threads(self, expr: Expr) -> float | None:
+        return Evaluator(self.value.values | self.threaded, {}, ())(expr)
 
     def is_recursion(self, stmt: Stmt) -> bool:
         functions = self.compilation.functions
@@ -203,6 +213,8 @@ class Surveyor:
         trips = None if start is None or stop is None else maximum(stop - start, 0)
         if trips == 0:
             return
+        if isinstance(loop, For) and loop.independent and place.tasks == 1:
+            place = place._replace(tasks=self.with_threads(loop.stop) or 1)
         steady = self.steady(loop, place)
         calls = None
         if trips is not None and place.calls is not None and not walk.escapes(loop.body):
@@ -233,7 +245,8 @@ class Surveyor:
     def unscheduled(self, loop: For | Forever, own: Body, is_counted: bool, place: Place) -> Visit:
         """The statements of a loop that is no site, without the loops among them."""
         obstacle = obstacles.outside_sites(loop, is_counted)
-        visit = Visit((loop,), place.calls, is_counted, obstacle=obstacle, around=place.around)
+        visit = Visit((loop,), place.calls, is_counted, obstacle=obstacle)
+        visit = visit._replace(around=place.around, tasks=place.tasks)
         if isinstance(loop, Forever) or not is_counted:
             return visit
         region = Region((replace(loop, body=own),), (), {})
@@ -250,7 +263,7 @@ class Surveyor:
             self.variants[chosen] = self.compilation.variant(*chosen)
         variant = self.variants[chosen]
         visit = Visit(site.region.body, place.calls, None not in key, site=call.site)
-        visit = self.sized(visit._replace(around=place.around), variant.written)
+        visit = self.sized(visit._replace(around=place.around, tasks=place.tasks), variant.written)
         real = {var: value for var, value in visit.values.items() if value != ROOMY_EXTENT}
         known = Evaluator(self.value.values | real, {}, ())
         obstacle = obstacles.failed_guard(variant.nest, visit, known) if None not in key else None
