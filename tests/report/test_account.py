@@ -164,6 +164,16 @@ def test_a_scratch_array_is_named():
     report = explain(pairs, ArraySpec((10**5, 100)), ArraySpec(100), ArraySpec(10**5))
     assert "uses the same elements of d" in notes(report)["not threaded"].text
 
+    def as_advised(x, out):
+        for i in range(len(x)):
+            d = np.empty(x.shape[1])
+            for k in range(len(d)):
+                d[k] = x[i, k]
+            for k in range(len(d)):
+                out[i] += d[k] * d[len(d) - 1 - k]
+
+    assert "threaded" in notes(explain(as_advised, ArraySpec((10**5, 100)), ArraySpec(10**5)))
+
 
 def test_a_size_that_depends_on_data_is_not_taken_to_fail_the_guard():
     def counted(values):

@@ -130,7 +130,7 @@ class Hindrances:
             return Note(topic, text, line, "Only plain sums, products and extremes can be split")
         if axis not in walk.variables(found.source_reference, found.target_reference):
             text = f"every iteration of {loop} uses the same elements of {found.variable.name}"
-            return Note(topic, text, line, "If they are only scratch space, use scalars")
+            return Note(topic, text, line, "If it is scratch space, make it inside the loop")
         text = f"{after} is the element {before}{elsewhere} of {when} of {loop}"
         return Note(topic, text, line, "If the old values will do, write to a second array")
 
