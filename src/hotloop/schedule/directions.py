@@ -17,6 +17,7 @@ class Direction:
         self.name = axis.name
         self.positions = {seed.number: Affine.of(axis)}
         self.dimensions: dict[Array, int] = {}
+        self._origins: dict[Array, Affine] = {}  # as Fortran's lower bounds give
         self._time = time
         pending = [s for s in statements if s is not seed]
         self._spread(seed)
@@ -46,15 +47,20 @@ class Direction:
                 ):
                     if set(subscript.terms) >= set(position.terms):
                         self.dimensions.setdefault(access.reference.array, dimension)
+                        extra = (subscript - position).terms
+                        origin = Affine(tuple(t for t in extra if t[0] in statement.symbols))
+                        self._origins.setdefault(access.reference.array, origin)
 
     def _subscript(self, access: Access) -> Affine | None:
-        dimension = (
-            self.dimensions.get(access.reference.array)
-            if isinstance(access.reference, Load)
-            else None
-        )
-        subscript = None if dimension is None else access.subscripts[dimension]
-        return None if subscript is None or subscript.uses(self._time) else subscript
+        if (
+            not isinstance(element := access.reference, Load)
+            or element.array not in self.dimensions
+        ):
+            return None
+        subscript = access.subscripts[self.dimensions[element.array]]
+        if subscript is None or subscript.uses(self._time):
+            return None
+        return subscript - self._origins[element.array]
 
     def _position(
         self, statement: Statement, statements: Sequence[Statement], writes: bool

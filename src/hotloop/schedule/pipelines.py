@@ -134,8 +134,10 @@ def _stride_bytes(statement: Statement, axis: Var, problem: Problem) -> float:
 
 
 def _shortest_stride_bytes(direction: Direction, problem: Problem) -> float:
-    """Of any array that runs that way, since they need not share a layout."""
-    strides = (problem.strides_bytes(array)[axis] for array, axis in direction.dimensions.items())
+    """Of the arrays with most axes that run that way, since they need not share a layout."""
+    most = max((len(array.shape) for array in direction.dimensions), default=0)
+    large = (pair for pair in direction.dimensions.items() if len(pair[0].shape) == most)
+    strides = (problem.strides_bytes(array)[axis] for array, axis in large)
     return min(filter(None, strides), default=1)
 
 

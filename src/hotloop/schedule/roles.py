@@ -200,13 +200,13 @@ class Roles:
         if self.lengths[column].typical * self.element_bytes < STREAMED_ROW_BYTES:
             return []
         outputs = self._outputs(column)
-        if self._touched_bytes < FAR_BEYOND_CACHES * self.machine.caches[-1].size_bytes:
+        if self.touched_bytes < FAR_BEYOND_CACHES * self.machine.caches[-1].size_bytes:
             return [element for element in outputs if element.array in self.streamed]
         read = {a.reference for s in self.steady for a in s.accesses if not a.writes}
         return [e for e in outputs if [e] in self.fields and e not in read]
 
     @cached_property
-    def _touched_bytes(self) -> float:
+    def touched_bytes(self) -> float:
         return sum(
             first.type.bytes * prod(self.lengths[a].least for a in self.outer if uses(first, a))
             for first, *_ in self.fields

@@ -211,6 +211,10 @@ class _Search:
         )
         steps = tree.sequence(plans)
         band = Band(found.slabs, "parallel", steps, found.local_arrays, found.summed_arrays)
+        if not found.local_arrays:  # stencils may lose more reuse to the blocks than they gain
+            apart = tree.sequence([self.best(group, may_thread).plan for group in groups])
+            if self.priced(band, both).cycles > self.priced(apart, both).cycles:
+                return None
         cycles = self.priced(steps, both).cycles
         if may_thread and cycles >= tasks.THREADING_CYCLES:
             band = replace(band, task_points=tasks.task_points(found.points, cycles))

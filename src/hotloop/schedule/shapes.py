@@ -77,9 +77,13 @@ def _joined(roles: Roles) -> Shape | None:
         return None
     body = tuple(stmt for statement in roles.group.statements for stmt in statement.body)
     elements = joinable_elements(body, row, column) or []
-    # A stencil's rows stop short of the array's, so they never lie end to end.
+    # A stencil's rows stop short of the array's, so they never lie end to end. An image's
+    # channels do, and wider rows gain more from sharing loads.
     places = {(e.array, index) for e in elements for index in e.indices if uses(index, column)}
-    has_neighbours = len({element.array for element in elements}) < len(places)
+    is_narrow = lengths[column].most * roles.element_bytes <= 2 * machine.vector_bytes
+    has_neighbours = len({element.array for element in elements}) < len(
+        places if is_narrow else elements
+    )
     if not elements or has_neighbours or not all(map(roles.reduces_along, roles.inner)):
         return None
     lanes, any_length = machine.vector_bytes // roles.element_bytes, Length(0, 0, 2 * LONG_AXIS)
@@ -108,7 +112,12 @@ def _across(roles: Roles, row: Var | None, column: Var, lanes: int) -> Iterator[
     """Vectors along the columns."""
     length, is_deep = roles.lengths[column], bool(roles.inner)
     vectors = ceil(length.most / lanes)
+    halves = lanes * roles.element_bytes >= roles.machine.caches[0].line_bytes and _straddles(
+        roles, column
+    )
     for rows, wanted in _sizes(roles, row, column, lanes, vectors):
+        if halves:
+            lanes, vectors, wanted = lanes // 2, 2 * vectors, 2 * wanted
         copies = min(wanted, steps.power_of_two_above(vectors))
         tiles = {column: steps.vectorised(roles.machine, copies, lanes, length, is_deep)}
         # Only whole vectors can be transposed, shifted or streamed.
@@ -129,6 +138,15 @@ def _across(roles: Roles, row: Var | None, column: Var, lanes: int) -> Iterator[
             if roles.lengths[last].most > LONG_AXIS and roles.reduces_along(last):
                 parts = (Step(2 * roles.in_flight // busy), Step(1))
                 yield replace(shape, steps={**tiles, last: parts})
+
+
+def _straddles(roles: Roles, column: Var) -> bool:
+    """Whether a light stencil waits for memory on rows too short to align. Every vector as wide as
+    a line would then lie across two."""
+    is_light = roles.weight < HEAVY_BODY and not roles.has_special_functions
+    if roles.inner or not is_light or roles.output_along(column) or roles.is_scattered(column):
+        return False
+    return roles.touched_bytes > roles.machine.caches[-1].size_bytes / 2
 
 
 def _sizes(
