@@ -91,8 +91,8 @@ def _agrees(result, expected, args):
 
 def _race(calls, options, is_busy):
     timers = {library: timeit.Timer(call) for library, call in calls.items()}
-    best = {library: timer.timeit(1) for library, timer in timers.items()}
-    estimates = best | {OURS: _warm_up(timers[OURS], JIT_WARM_UP_SECONDS / 2)}
+    estimates = {library: timer.timeit(1) for library, timer in timers.items() if library != OURS}
+    estimates[OURS] = _warm_up(timers[OURS], JIT_WARM_UP_SECONDS / 2)
     best = dict.fromkeys(timers, np.inf)
     for turn in range(2 if options.quick else 5):
         fastest_peer = min(seconds for library, seconds in best.items() if library != OURS)

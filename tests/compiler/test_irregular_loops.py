@@ -58,6 +58,8 @@ IN_THREADS = {
     "offset rows": "for i in range(1, len(a)):\n b[i - 1] = np.sort(a[i])",
 }
 ONLY_RIGHT = {
+    "a choice that is never made": "big = w * 2**40\n" + EACH + "k[i] += w if x[i] < 10 else big",
+    "a choice that is made": "big = w * 2**40\n" + EACH + "k[i] += w if x[i] < 9 else big",
     "bad index": EACH + "y[i] = x[k[i] + 1]",
     "too large a byte": EACH + "u[i] = int(abs(x[i]) * 30)",
     "bad index ahead": EACH + "y[int(x[i] / 0.01)] += 1",

@@ -81,6 +81,7 @@ class _Normaliser:
         self.rows = Rows(symbols)
         self.branches = 0
         self.values: dict[Var, Expr] = {}
+        self.choices: dict[Var, tuple[Expr, ...]] = {}
 
     def expr(self, expr: Expr, is_position: bool = False) -> Expr:
         for part in walk.subexpressions(expr):
@@ -112,6 +113,9 @@ class _Normaliser:
                 # The assignment stays for the exception it may raise, and goes once it is dead.
                 if isinstance(stmt, Assign) and self.is_worth_repeating(stmt, body[position + 1 :]):
                     self.values[stmt.target] = stmt.value
+                elif isinstance(stmt, Assign) and stmt.target in self.named:
+                    if isinstance(stmt.value, Op) and stmt.value.name == "select":
+                        self.choices[stmt.target] = stmt.value.args[1:]
                 result.append(stmt)
         return tuple(
             replace(stmt, value=self.symbols.settled(stmt.value))
@@ -150,7 +154,7 @@ class _Normaliser:
     def branch(self, stmt: If) -> Body:
         condition, was_sure = self.expr(stmt.condition), self.is_sure
         is_check = bool(stmt.then) and isinstance(stmt.then[0], Raise)
-        if is_check and was_sure and self.symbols.rule_out(condition):
+        if is_check and was_sure and self.symbols.rule_out(self.for_any_choice(condition)):
             return self.body(stmt.otherwise)
         counts = any(var in self.symbols.counters for var in walk.variables(condition))
         self.is_sure = was_sure and counts and conditions.is_affine(condition, self.symbols)
@@ -160,6 +164,13 @@ class _Normaliser:
         self.branches -= 1
         self.is_sure = was_sure
         return tuple(_without_branch(arm, stmt) if isinstance(arm, If) else arm for arm in arms)
+
+    def for_any_choice(self, test: Expr) -> Expr:
+        """A check on `match if same else mismatch` is made on both, so that the guard can."""
+        for var in walk.variables(test)[:1]:
+            if arms := self.choices.get(var):
+                return build.any_of(walk.substitution({var: arm})(test) for arm in arms)
+        return test
 
     def is_worth_repeating(self, stmt: Assign, rest: Body) -> bool:
         """Subscript arithmetic goes to where it is used. So does a cheap value that is read in an

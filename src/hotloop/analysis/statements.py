@@ -22,6 +22,7 @@ from hotloop.ir.nodes import (
     Forever,
     If,
     Load,
+    Op,
     Position,
     Raise,
     Scope,
@@ -86,15 +87,12 @@ class Statement:
 
     @cached_property
     def is_irregular(self) -> bool:
-        """Whether it has loops of its own, or checks or gathers that vectors cannot make."""
+        """Whether it has loops of its own, or checks or gathers that are better made singly."""
         has_control = walk.depth(self.body, (If,)) > MAX_MASKED_DEPTH or any(
             isinstance(stmt, (For, Forever, Scope)) or (isinstance(stmt, Raise) and stmt.values[1:])
             for stmt in walk.statements(self.body)
         )
-        return has_control or any(
-            isinstance(expr, Load) and expr.type.bits < 32 and build.may_raise(expr)
-            for expr in walk.all_expressions(self.body)
-        )
+        return has_control or not _gathers_pay(self.body)
 
     @property
     def has_branches(self) -> bool:
@@ -115,6 +113,18 @@ class Statement:
             domain=polyhedra.system(c.substituted(values) for c in self.domain),
             body=walk.rewrite(self.body, affine.substitution(values)),
         )
+
+
+def _gathers_pay(body: Body) -> bool:
+    """No instruction gathers narrow elements, and none loads sooner than single loads do: the gain
+    is in the floating arithmetic on what they bring."""
+    assignments = (stmt for stmt in walk.statements(body) if isinstance(stmt, Assign))
+    checked = {stmt.target for stmt in assignments if build.is_checked(stmt.value)}
+    parts = list(walk.all_expressions(body))
+    loads = (part for part in parts if isinstance(part, Load))
+    gathers = [e for e in loads if build.may_raise(e) or checked.intersection(e.indices)]
+    computes = any(isinstance(part, Op) and part.type.is_float for part in parts)
+    return not gathers or (computes and all(load.type.bits >= 32 for load in gathers))
 
 
 def _references(body: Body) -> Iterator[tuple[Reference, bool, str | None]]:
