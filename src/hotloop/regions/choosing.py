@@ -204,7 +204,10 @@ def _look_aliased(a: Array, b: Array) -> bool:
 
 
 def _has_plain_inner_loop(outer: For) -> bool:
-    """Whether some innermost loop follows no data, so that it gains from being a region."""
+    """Whether some innermost loop follows no data, so that it gains from being a region.
+
+    With an early exit in it, the loop as a whole is left to `_can_thread`.
+    """
     if any(isinstance(stmt, Scope) for stmt in walk.statements(outer.body)):
         return False
     for loop in (stmt for stmt in walk.statements(outer.body) if isinstance(stmt, For)):
