@@ -72,4 +72,5 @@ def _classify(sketch, x, classes):
     x = sketch.op("MEAN", [x, sketch.constant([1, 2])], (images, channels), {})
     weights = sketch.weights(x, (classes, channels))
     x = sketch.op("FULLY_CONNECTED", [x, *weights], (images, classes), {})
-    sketch.op("SOFTMAX", [x], (images, classes), {"beta": 1.0}, **sketch.unit_scaling())
+    # The int8 reference aborts if over 512 classes are about equally likely.
+    sketch.op("SOFTMAX", [x], (images, classes), {"beta": 8.0}, **sketch.unit_scaling())

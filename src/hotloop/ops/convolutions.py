@@ -8,7 +8,7 @@ from hotloop.hints import constant, is_dense, split_last, unshared, usually
 from hotloop.kernel import Kernel, kernel
 from hotloop.ops import choosing, direct, narrow, quantised, winograd
 from hotloop.ops.filters import Filters, in_one_panel, prepare, table_of
-from hotloop.ops.windows import checked_output, window_of
+from hotloop.ops.windows import Window, checked_output, window_of
 from hotloop.runtime.vectorcall import enable_vectorcall
 
 __all__ = ["Conv2d", "Filters", "conv2d", "convolve", "prepare"]
@@ -153,18 +153,21 @@ def _conv2d(
             narrow.convolve(x, narrow.laid_out(w, groups), sums, out, window, corner)
         else:
             sums = _sums(table, activation, rounding, is_quick, False, False)
-            if groups == 1 and out.size < MANY_PIXELS * len(w) and w[0].size >= LONG_SUM:
-                plain = _sums(table, activation, rounding, is_quick, True, False)
-                patches, point = (
-                    direct.patches(x, window, corner, out.shape, plain),
-                    window_of((1,) * 4, 1, 0, 1),
-                )
-                filters = in_one_panel(w.reshape(len(w), 1, 1, -1), point, 1)
-                direct.convolve(patches, [filters], sums, out, point, (0, 0))
-            else:
-                filters = in_one_panel(w, window, groups).copy()
-                direct.convolve(x, [filters], sums, out, window, corner)
+            _by_new_filters(x, w, groups, sums, out, window, corner)
     return out
+
+
+def _by_new_filters(
+    x: Any, w: Any, groups: Any, sums: direct.Sums, out: Any, window: Window, corner: Any
+) -> None:
+    """Rearranges the image or the filters, whichever is less work."""
+    if groups == 1 and out.size < MANY_PIXELS * len(w) and w[0].size >= LONG_SUM:
+        patches = direct.patches(x, window, corner, out.shape, sums)
+        point = window_of((1,) * 4, stride=1, padding=0, dilation=1)
+        filters = in_one_panel(w.reshape(len(w), 1, 1, -1), point, 1)
+        direct.convolve(patches, [filters], sums._replace(offset=0), out, point, (0, 0))
+    else:
+        direct.convolve(x, [in_one_panel(w, window, groups).copy()], sums, out, window, corner)
 
 
 def _activation(activation: Any) -> Any:

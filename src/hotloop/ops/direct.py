@@ -49,12 +49,11 @@ def padded(x: Any, window: Window, corner: Any, out_shape: Any, sums: Sums, spar
 def patches(x: Any, window: Window, corner: Any, out_shape: Any, sums: Sums) -> Any:
     """An image whose pixels each hold all that an output reads, in the order of its filter."""
     image = padded(x, window, corner, out_shape, sums)
-    spans = np.lib.stride_tricks.sliding_window_view(
-        image, (reach(window, 0), reach(window, 1)), (1, 2)
-    )
-    (y_stride, x_stride), (y_dilation, x_dilation) = window.stride, window.dilation
     if window.size == window.stride == (1, 1):
         return image
+    (y_stride, x_stride), (y_dilation, x_dilation) = window.stride, window.dilation
+    reaches = reach(window, 0), reach(window, 1)
+    spans = np.lib.stride_tricks.sliding_window_view(image, reaches, (1, 2))
     read = spans[:, ::y_stride, ::x_stride, :, ::y_dilation, ::x_dilation]
     return np.moveaxis(read, 3, -1).copy().reshape(*out_shape[:3], -1)
 

@@ -2,21 +2,17 @@
 
 from __future__ import annotations
 
-import contextlib
 import functools
 import os
-from collections.abc import Iterator
 from math import prod
 from pathlib import Path
 from typing import TYPE_CHECKING, Any, NamedTuple
 
 import numpy as np
 
-from hotloop.network.builder import NetworkError
 from hotloop.network.compiled import Network
-from hotloop.tflite.flatbuffer import ModelError
 from hotloop.tflite.graph import Tensor, check_file_size
-from hotloop.tflite.translation import layer_name, translate
+from hotloop.tflite.translation import blaming, layer_name, translate
 
 if TYPE_CHECKING:
     from hotloop.export import Exported
@@ -42,24 +38,16 @@ def load(source: str | os.PathLike[str] | bytes, *, progress: bool | None = None
     if isinstance(source, bytes | bytearray | memoryview):
         return Model(bytes(source), _UNNAMED, progress)
     path = Path(source)
-    with _naming(path.name):
+    with blaming(f"cannot load {path.name}"):
         check_file_size(path.stat().st_size)
     return Model(path.read_bytes(), path.name, progress)
-
-
-@contextlib.contextmanager
-def _naming(name: str) -> Iterator[None]:
-    try:
-        yield
-    except (ModelError, NetworkError) as error:
-        raise ModelError(f"cannot load {name}: {error}") from None
 
 
 class Model:
     """`model(x)` runs it. Several inputs are several arguments, and several outputs a tuple."""
 
     def __init__(self, data: bytes, name: str, progress: bool | None = None) -> None:
-        with _naming(name):
+        with blaming(f"cannot load {name}"):
             graph, program = translate(data)
             self.inputs = tuple(map(_port, graph.inputs))
             self.outputs = tuple(map(_port, graph.outputs))

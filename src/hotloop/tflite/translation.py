@@ -95,9 +95,13 @@ def _borders(graph: Graph) -> dict[Tensor, Border]:
     return borders
 
 
+def _blaming(op: Operator) -> contextlib.AbstractContextManager[None]:
+    return blaming(f"operator {op.number} ({op.name})")
+
+
 @contextlib.contextmanager
-def _blaming(op: Operator) -> Iterator[None]:
+def blaming(subject: str) -> Iterator[None]:
     try:
         yield
     except (ModelError, NetworkError) as error:
-        raise ModelError(f"operator {op.number} ({op.name}): {error}") from None
+        raise ModelError(f"{subject}: {error}") from None
