@@ -74,12 +74,13 @@ _LAZY = {
 def __getattr__(name: str) -> Any:
     from importlib import import_module
 
-    if name in ("dask", "tflite"):
-        return import_module(f"hotloop.{name}")
-    if name not in _LAZY:
-        raise AttributeError(f"module 'hotloop' has no attribute {name!r}")
+    from hotloop.runtime.locking import lock
 
-    globals()[name] = getattr(import_module(f"hotloop.{_LAZY[name]}"), name)
+    if name not in (*_LAZY, "dask", "tflite"):
+        raise AttributeError(f"module 'hotloop' has no attribute {name!r}")
+    with lock:
+        module = import_module(f"hotloop.{_LAZY.get(name, name)}")
+    globals()[name] = getattr(module, name) if name in _LAZY else module
     return globals()[name]
 
 

@@ -9,6 +9,7 @@ from collections.abc import Callable, Iterable
 from types import FunctionType, MethodType
 from typing import TYPE_CHECKING, Any, ClassVar, Literal, TypeAlias, get_args, overload
 
+from hotloop.runtime.locking import lock
 from hotloop.runtime.vectorcall import NativeCallable, enable_vectorcall
 
 if TYPE_CHECKING:
@@ -39,6 +40,7 @@ class Kernel(NativeCallable):
 
     __name__: str
     __qualname__: str
+    _dispatch: Dispatcher
     _profiler: Profiler | None
     _on_dask: Callable[..., Any]  # if set, it takes the calls that have Dask arrays
     # While `hotloop profile` runs a script: the kernels that it called, each with its profiler.
@@ -143,9 +145,12 @@ class Kernel(NativeCallable):
 
     @property
     def _dispatcher(self) -> Dispatcher:
-        from hotloop.runtime.dispatch import dispatcher_of
+        with lock:
+            from hotloop.runtime.dispatch import Dispatcher
 
-        return dispatcher_of(self, self.py_func, self.math)
+            if not hasattr(self, "_dispatch"):
+                self._dispatch = Dispatcher(self, self.py_func, self.math)
+            return self._dispatch
 
     def __reduce__(self) -> str | tuple[Any, ...]:
         """By name where an import would find it. Otherwise the pickler must handle the function."""

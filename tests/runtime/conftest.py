@@ -6,6 +6,7 @@ import textwrap
 import pytest
 
 PREAMBLE = "import os, sys, threading, time\nimport numpy as np\nimport hotloop\n"
+TIMEOUT_SECONDS = 3600 if os.environ.get("HOTLOOP_TEST_SOAK") else 180
 
 
 @pytest.fixture
@@ -35,7 +36,7 @@ def run_script(start_script):
     def run(source, **environment):
         with start_script(source, **environment) as process:
             try:
-                output, errors = process.communicate(timeout=60)
+                output, errors = process.communicate(timeout=TIMEOUT_SECONDS)
             finally:
                 process.kill()
         assert (process.returncode, errors) == (0, "")

@@ -20,7 +20,7 @@ from hotloop.runtime import cache, texts
 from hotloop.runtime.arguments import Signature, signature_text
 from hotloop.runtime.boxes import Boxes
 from hotloop.runtime.native import layouts
-from hotloop.runtime.process import borrow, compiling, pointer, runtime, words
+from hotloop.runtime.process import borrow, compiling, pointer, require_room, runtime, words
 from hotloop.signature import SMALL_EXTENT, ConstantNeeded, Interface, SiteKey, SiteShape, site_key
 
 if TYPE_CHECKING:
@@ -117,7 +117,9 @@ class Compiled:
         def make_code() -> bytes:
             from hotloop.codegen.objects import object_code
 
-            return object_code(make_text(), self._machine.target)
+            text = make_text()
+            require_room(len(text))
+            return object_code(text, self._machine.target)
 
         key = cache.key_of(self._key, name)
         library = _libraries.get(key) or runtime().link(cache.fetch(key, make_code))

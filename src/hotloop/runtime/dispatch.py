@@ -26,8 +26,9 @@ from hotloop.runtime.arguments import (
     with_constant,
 )
 from hotloop.runtime.compiled import Compiled
+from hotloop.runtime.locking import lock
 from hotloop.runtime.native import layouts
-from hotloop.runtime.process import compiling, lock, pointer, runtime
+from hotloop.runtime.process import compiling, pointer, runtime
 from hotloop.runtime.tables import Entry, Scope, Table
 from hotloop.runtime.vectorcall import NativeCallable
 from hotloop.signature import ConstantNeeded, PackingNeeded
@@ -42,14 +43,6 @@ Resolution = tuple[int, tuple[Any, ...], Entry]  # as `native.entry.ask_python` 
 MAX_ENTRIES = 256
 MAX_SCOPES = 32
 MAX_SIGNATURES = 1024
-
-
-def dispatcher_of(kernel: Any, function: FunctionType, math: str) -> Dispatcher:
-    with lock:
-        if not hasattr(kernel, "_dispatch"):
-            kernel._dispatch = Dispatcher(kernel, function, math)
-        dispatcher: Dispatcher = kernel._dispatch
-        return dispatcher
 
 
 class Dispatcher:

@@ -5,6 +5,7 @@ from __future__ import annotations
 import contextlib
 import ctypes
 import functools
+import mmap
 import os
 import sys
 import threading
@@ -18,13 +19,11 @@ from hotloop import machine
 from hotloop.codegen.loader import Library, llvm_lock, runtime_object
 from hotloop.errors import CompileError, HotloopError
 from hotloop.limits import MAX_NESTING
-from hotloop.runtime import cache
+from hotloop.runtime import cache, locking
+from hotloop.runtime.locking import lock as lock
 from hotloop.runtime.native import layouts
 from hotloop.runtime.threads import get_num_threads
 from hotloop.signature import Compound
-
-# Guards dispatch and the compiler. It is reentrant because a signal handler may call a kernel.
-lock = threading.RLock()
 
 _SERVICES = "fail show poll".split()
 _SERVICES += "allocate retain release scratch threads parallel_for variant clock count".split()
@@ -36,6 +35,7 @@ _NUMPY_FUNCTIONS = {"PyArray_Scalar": 60, "PyArray_NewFromDescr": 94, "PyArray_S
 
 # The compiler's passes recurse, by up to this many Python frames for each level of the source.
 _FRAMES_PER_LEVEL = 12
+_LLVM_BYTES, _LLVM_BYTES_PER_INPUT_BYTE = 16 << 20, 100
 
 
 @contextlib.contextmanager
@@ -55,6 +55,15 @@ def compiling(file: str, line: int) -> Iterator[None]:
         finally:
             if sys.getrecursionlimit() == raised:  # or another thread has set it meanwhile
                 sys.setrecursionlimit(usual)
+
+
+def require_room(input_bytes: int) -> None:
+    """LLVM aborts the process when it runs out of memory, so this asks the system first."""
+    size_bytes = _LLVM_BYTES + _LLVM_BYTES_PER_INPUT_BYTE * input_bytes
+    try:
+        mmap.mmap(-1, size_bytes, mmap.MAP_PRIVATE).close()
+    except OSError:
+        raise MemoryError(f"unable to allocate {size_bytes} bytes for compiling") from None
 
 
 def words(values: Sequence[int]) -> ctypes.Array[c_int64]:
@@ -89,6 +98,7 @@ class Runtime:
         _describe_host()
 
     def link(self, code: bytes) -> Library:
+        require_room(len(code))
         return Library([code], self.services, ["hotloop_run"])
 
 
@@ -101,6 +111,7 @@ def runtime() -> Runtime:
 def _compile_runtime() -> list[bytes]:
     from hotloop.runtime.native.build import runtime_llvm
 
+    require_room(0)
     target = machine.current().target
     hot, rest = runtime_llvm(target.triple)
     return [runtime_object(hot, target, level=1), runtime_object(rest, target, level=0)]
@@ -129,16 +140,6 @@ def _describe_host() -> None:
     host.main_thread = threading.main_thread().ident or 0
 
 
-def _before_fork() -> None:
-    lock.acquire()
-    llvm_lock().__enter__()
-
-
-def _after_fork() -> None:
-    llvm_lock().__exit__(None, None, None)
-    lock.release()
-
-
 def _after_fork_in_child() -> None:
     """No other thread came along. Workers and the ticker start again when they are needed."""
     job, taken_in = layouts.pool.job, layouts.pool.taken_in
@@ -146,9 +147,7 @@ def _after_fork_in_child() -> None:
         ctypes.memset(pointer(shared), 0, ctypes.sizeof(shared))
     layouts.pool.job, layouts.pool.taken_in = job, taken_in
     layouts.host.main_thread = threading.get_ident()
-    _after_fork()
 
 
-os.register_at_fork(
-    before=_before_fork, after_in_parent=_after_fork, after_in_child=_after_fork_in_child
-)
+locking.inner_locks.append(llvm_lock())
+locking.resets_in_child.append(_after_fork_in_child)
