@@ -133,3 +133,33 @@ def test_a_pipeline_allocates_no_full_size_temporary(function, arguments, machin
         assert report.workspace_bytes <= 2 * machine_shape.caches[1].size_bytes
     outside_nests = walk.statements(report.compilation.functions[0].body)
     assert sum(isinstance(stmt, Allocate) for stmt in outside_nests) == 1  # the result
+
+
+def minima_in_reverse(a, b):
+    b[:, 0][2:] = a.min(axis=1)[::-1][:-2]
+
+
+def input_changed_ahead_of_the_temporary(a, b):
+    t = np.empty(len(a))
+    for i in range(len(a)):
+        b[0, 0] = a[i, 0]
+        t[i] = b[0, 0] + a[i, 1]
+    for i in range(1, len(a)):
+        a[i, 2] = t[i] - t[i - 1]
+
+
+def input_changed_behind_the_reader(a, b):
+    t = a[:, 0] * 2
+    for i in range(1, len(a)):
+        b[i, 0] = t[i] - t[i - 1]
+        if i > 1:
+            a[i, 0] = b[i, 0]
+
+
+@pytest.mark.parametrize(
+    "function",
+    [minima_in_reverse, input_changed_ahead_of_the_temporary, input_changed_behind_the_reader],
+)
+def test_a_temporary_is_not_computed_again_from_changed_inputs(function):
+    expected = Expected(function, lambda: tuple(np.random.default_rng(0).random((2, 50, 50))))
+    expected.check(hotloop.kernel(function))

@@ -32,6 +32,7 @@ from hotloop.ir.nodes import (
     Var,
 )
 from hotloop.ir.types import I64, Type
+from hotloop.limits import MAX_CALL_DEPTH
 
 Place = Var | Load
 
@@ -75,6 +76,8 @@ class Emitter(Builder):
     def inlining(self, name: str) -> Iterator[None]:
         if name == self.routine or any(name == caller for caller, _ in self._calls):
             raise self.refuse(f"{name} is recursive, which is not supported", "Write it as a loop.")
+        if len(self._calls) >= MAX_CALL_DEPTH:
+            raise self.refuse(f"calls are nested too deeply: the limit is {MAX_CALL_DEPTH}")
         self._calls.append((name, self.at))
         yield
         self.at = self._calls.pop()[1]

@@ -2,10 +2,12 @@
 
 import codecs
 import linecache
+import os
 from collections.abc import Mapping
 from typing import NamedTuple
 
 from hotloop.errors import CompileError
+from hotloop.limits import MAX_SOURCE_BYTES
 
 
 class Request(NamedTuple):
@@ -27,6 +29,10 @@ class Files:
         if path not in self.texts:
             try:
                 with open(path, "rb") as file:
+                    if os.fstat(file.fileno()).st_size > MAX_SOURCE_BYTES:
+                        limit = f"the limit is {MAX_SOURCE_BYTES >> 20} MiB"
+                        hint = "Move the function and what it calls to a file of their own."
+                        raise CompileError(f"{path} is too large: {limit}", hint=hint)
                     self.texts[path] = text = _decoded(file.read())
             except (FileNotFoundError, NotADirectoryError, IsADirectoryError):
                 self.texts[path] = None

@@ -13,9 +13,10 @@ from types import FunctionType
 from typing import TYPE_CHECKING, Any, NamedTuple
 
 from hotloop.extras import needing
-from hotloop.foreign.files import Files, Request, error_at
+from hotloop.foreign.files import Files, Request
 from hotloop.kernel import Kernel, Math
 from hotloop.runtime import cache
+from hotloop.runtime.process import compiling
 from hotloop.runtime.vectorcall import enable_vectorcall
 from hotloop.signature import ArraySpec, ValueType
 
@@ -76,7 +77,8 @@ class Origin:
         key = cache.key_of(cache.installation(), "outline", request, text)
         outline: _Outline | None = cache.load(key)
         if outline is None or not files.are_as(outline.texts):
-            outline = self._outline()
+            with compiling(request.path, 1):
+                outline = self._outline()
             cache.store(key, outline)
         self.outline = outline
         self.digest = cache.key_of(request, outline.texts)
@@ -91,12 +93,9 @@ class Origin:
 
     @cached_property
     def _routine(self) -> Routine:
-        try:
-            with needing(self.language, f"loading {self.request.path}"):
-                reader = importlib.import_module(f"hotloop.foreign.{self.language}.routines")
-                routine: Routine = reader.find(self.request, self.files)
-        except RecursionError:
-            raise error_at(self.request.path, 1, "the file is nested too deeply to read") from None
+        with needing(self.language, f"loading {self.request.path}"):
+            reader = importlib.import_module(f"hotloop.foreign.{self.language}.routines")
+            routine: Routine = reader.find(self.request, self.files)
         return routine
 
     def translate(self, signature: tuple[ValueType, ...], math: str) -> Program:

@@ -11,8 +11,7 @@ from pcpp import Action, OutputDirective, Preprocessor
 
 from hotloop.foreign.files import Files, Request, error_at
 from hotloop.ir.nodes import Position
-
-MAX_INCLUDE_DEPTH = 100
+from hotloop.limits import MAX_INCLUDE_DEPTH
 
 _SYSTEM_HEADERS = re.compile(
     r"(assert|complex|ctype|errno|fenv|float|inttypes|iso646|limits|locale|math|setjmp|signal"

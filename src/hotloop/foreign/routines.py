@@ -7,7 +7,7 @@ from typing import NamedTuple, Protocol
 from hotloop import signature as types
 from hotloop.errors import CompileError
 from hotloop.foreign.emitter import Emitter, Retry
-from hotloop.foreign.files import Request, error_at
+from hotloop.foreign.files import Request
 from hotloop.foreign.positions import with_wide_positions
 from hotloop.foreign.webs import with_webs_apart
 from hotloop.frontend.finish import finish, freeze
@@ -66,13 +66,9 @@ def _attempt(b: Emitter, routine: Routine, signature: tuple[types.ValueType, ...
     pairs = enumerate(zip(signature, routine.parameters, strict=True))
     arguments = [inputs.value(type, each.name, (n,)) for n, (type, each) in pairs]
     b.emit(b.prologue)
-    try:
-        result, slots = _results(b, routine.run(b, arguments))
-        body = with_webs_apart(b, freeze(b.block))
-        body = finish(b, _without_unread_tables(b, with_wide_positions(body, b.fitting)), slots)
-    except RecursionError:
-        message = f"{routine.name} is nested too deeply to compile"
-        raise error_at(*routine.at[:2], message, "Split the longest expression.") from None
+    result, slots = _results(b, routine.run(b, arguments))
+    body = with_webs_apart(b, freeze(b.block))
+    body = finish(b, _without_unread_tables(b, with_wide_positions(body, b.fitting)), slots)
     written = walk.arrays_written(body)
     storage = {name for array in written for name in array.storage}
     stored = {n: view for n, view in inputs.arrays.items() if view.base.storage & storage}

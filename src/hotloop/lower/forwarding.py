@@ -9,7 +9,7 @@ from itertools import count
 
 from hotloop.analysis.affine import Affine, canonical, parse, substitution
 from hotloop.ir import build, walk
-from hotloop.ir.nodes import Assign, Body, Expr, For, If, Load, Prefetch, Stmt, Store, Var
+from hotloop.ir.nodes import Assign, Body, Expr, For, If, Load, Prefetch, Raise, Stmt, Store, Var
 
 
 def with_forwarding(body: Body, numbers: Iterator[int] | None = None) -> Body:
@@ -24,7 +24,7 @@ def with_forwarding(body: Body, numbers: Iterator[int] | None = None) -> Body:
 
 
 def _is_straight(body: Body) -> bool:
-    return all(isinstance(s, (Assign, Store, If, Prefetch)) for s in walk.statements(body))
+    return all(isinstance(s, (Assign, Store, If, Prefetch, Raise)) for s in walk.statements(body))
 
 
 def _forwarded(loop: For, numbers: Iterator[int]) -> Body:

@@ -18,6 +18,7 @@ from hotloop.plan.tree import MAX_INTERLEAVED_STEP, Step
 
 SKIPPED_AT_ONCE = 16
 MAX_TEST_NODES = 100
+MAX_WAYS_TO_ACT = 16  # each repeats the tests that lead to it
 
 Values = dict[Var, Expr]
 
@@ -93,7 +94,7 @@ class _Search:
         """The expression, if it is safe and cheap to evaluate for every lane."""
         loop, expr = self.loop, walk.substitution(values)(original)
         parts = list(islice(walk.subexpressions(expr), MAX_TEST_NODES))
-        if len(parts) == MAX_TEST_NODES:
+        if len(parts) == MAX_TEST_NODES or len(self.acting) >= MAX_WAYS_TO_ACT:
             return None
         is_sure = path == build.TRUE and not self.acting
         is_vouched_for = self._may_load and not any(

@@ -128,7 +128,10 @@ class Spreader:
 
     def axes(self, expr: Expr) -> frozenset[Var]:
         if expr not in self._axes:
-            self._axes[expr] = self.tiles.axes_of(expr)
+            if isinstance(expr, Op):
+                self._axes[expr] = frozenset().union(*map(self.axes, expr.args))
+            else:
+                self._axes[expr] = self.tiles.axes_of(expr)
         return self._axes[expr]
 
     def name(self, hint: str, value: Expr) -> Expr:

@@ -10,7 +10,7 @@ from hotloop.analysis.affine import parse
 from hotloop.ir.nodes import Body, Expr, Load, Var
 from hotloop.model.formula import greatest, maximum
 from hotloop.model.streams import Stream, is_packed
-from hotloop.model.work import Chain, Operation, Recurrence, work_of
+from hotloop.model.work import STORED, Chain, Operation, Recurrence, work_of
 from hotloop.plan.repeats import repeat_of
 from hotloop.plan.tree import MAX_INTERLEAVED_STEP, Step
 
@@ -94,7 +94,7 @@ class Pass:
                 continue
             changes = not self.problem.changing.isdisjoint(operation.uses)
             is_hoisted = element is None or (kind == "load" and vector in operation.uses)
-            if is_hoisted and not changes and innermost not in operation.uses:
+            if is_hoisted and not changes and operation.uses.isdisjoint((innermost, STORED)):
                 continue
             spanned = tiles if changes else tuple(t for t in tiles if t[0] in operation.uses)
             size_bytes = operation.type.bytes * prod(step.lanes for _, step in spanned)

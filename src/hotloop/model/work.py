@@ -12,7 +12,7 @@ from hotloop.analysis.sizes import UNKNOWN_TRIP_COUNT
 from hotloop.ir import walk
 from hotloop.ir.nodes import Assign, Body, Const, Expr, For, Forever, Load, Op, Store, Var
 from hotloop.ir.operations import DOTS, SPECIAL
-from hotloop.ir.types import Type
+from hotloop.ir.types import BOOL, Type
 
 Kind = Literal["add", "multiply", "fma", "divide", "special", "other", "load", "store"]
 _FLOAT_KINDS: dict[str, Kind] = {
@@ -22,6 +22,8 @@ _FLOAT_KINDS: dict[str, Kind] = {
     "mul": "multiply",
     "fma": "fma",
 }
+
+STORED = Var("what the statement stores", BOOL)  # among the uses of whatever reads those arrays
 
 
 class Operation(NamedTuple):
@@ -80,10 +82,12 @@ def work_of(body: Body) -> Work:
     updates: list[Update] = []
     scalars_read: set[Expr] = set()
     recurrences: list[Recurrence] = []
-    depths = [0]
+    depths, written = [0], walk.arrays_written(body)
 
     def uses(expr: Expr) -> frozenset[Var]:
-        direct = (part for part in walk.subexpressions(expr) if isinstance(part, Var))
+        parts = list(walk.subexpressions(expr))
+        direct = [part for part in parts if isinstance(part, Var)]
+        direct += [STORED for part in parts if isinstance(part, Load) and part.array in written]
         return frozenset(source for var in direct for source in sources.get(var, (var,)))
 
     def count(expr: Expr, repeats: int) -> None:

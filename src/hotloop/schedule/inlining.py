@@ -74,7 +74,11 @@ def _may_recompute(
 ) -> bool:
     """Whether the reader is a stencil in later loops, which still finds the producer's inputs."""
     inputs = {access.variable for access in producer.accesses if not access.writes}
-    between = statements[producer.number + 1 : reader.number + 1]
+    # A statement that shares a loop with either end runs between them too, in other iterations.
+    loops = {*own, *reader.loops[len(producer.loops) - len(own) :]}
+    between = [
+        s for s in statements if producer.number < s.number <= reader.number or loops & {*s.loops}
+    ]
     return (
         reader.number > producer.number
         and len(reader.loops) == len(producer.loops)

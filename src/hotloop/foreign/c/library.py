@@ -22,14 +22,6 @@ def _operation(name: str) -> Maths:
     return lambda b, *args: numbers.operate(name, *args)
 
 
-def _ignoring_nan(name: str) -> Maths:
-    def extreme(b: Emitter, x: Expr, y: Expr) -> Expr:
-        x, y = b.share(x), b.share(y)
-        return build.select(build.op("ne", x, x), y, build.op(name, x, y))
-
-    return extreme
-
-
 def _power(b: Emitter, x: Expr, y: Expr) -> Expr:
     if y == build.const(2, y.type):
         x = b.share(x)
@@ -52,8 +44,8 @@ _MATHS: dict[str, Maths] = {
     "fabs": _operation("abs"),
     "tgamma": _operation("gamma"),
     "nearbyint": _operation("rint"),
-    "fmin": _ignoring_nan("min"),
-    "fmax": _ignoring_nan("max"),
+    "fmin": _operation("fmin"),
+    "fmax": _operation("fmax"),
     "pow": _power,
     "round": numbers.rounded,
     "lround": lambda b, x: build.cast(numbers.rounded(b, x), I64),

@@ -111,6 +111,7 @@ class _Statements(Expressions):
             return
         b = self.b
         self.locate(node)
+        b.count_statement()
         match node:
             case c_ast.Compound():
                 with self.seeing(self.names.new_child()):

@@ -13,11 +13,11 @@ from fparser.two.utils import FparserException
 
 from hotloop.foreign.files import Files, Request, error_at
 from hotloop.ir.nodes import Position
+from hotloop.limits import MAX_INCLUDE_DEPTH
 
 Node = Any
 Line = tuple[Position, str]
 
-MAX_INCLUDE_DEPTH = 100
 _CODE = re.compile(r"""(?:[^!'"]|'[^']*(?:'|$)|"[^"]*(?:"|$))*""")
 _INCLUDE = re.compile(r"""\s*include\s*['"](.*)['"]\s*""", re.IGNORECASE)
 _JOIN = " __join__ "  # stands for `//`, which would start a comment in C

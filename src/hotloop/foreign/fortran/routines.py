@@ -112,6 +112,7 @@ class _Statements(Expressions):
     def _each(self, nodes: Sequence[Node]) -> None:
         for node in nodes:
             self.b.at = self.frame.scope.position(node)
+            self.b.count_statement()
             self._statement(node)
 
     def _statement(self, node: Node) -> None:
