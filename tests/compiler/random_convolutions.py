@@ -2,7 +2,7 @@
 
 import math
 
-from random_motifs import Numbers, nest
+from random_sources import Numbers, nest
 
 
 class Writer(Numbers):

@@ -1,66 +1,16 @@
-"""Random programs made of the loops that users write, one after another over shared arrays.
-
-Integers wrap and `math="exact"` keeps every rounding, so their values may grow freely. Other
-floating-point programs keep to small whole numbers, whose sums are the same in any order.
-"""
+"""Random programs made of the loops that users write, one after another over shared arrays."""
 
 import itertools
 import math
+import re
 
-import numpy as np
+from random_sources import Numbers, indented, nest
 
 # Each array's axes. Inputs may have a narrower dtype than the arrays that are written.
 INPUTS = {"A": "nm", "B": "mp", "E": "pm", "r": "n", "u": "m", "q": "p"}
 OUTPUTS = {"C": "np", "D": "nm", "G": "nm", "H": "mp", "S": "nn", "w": "n", "v": "m", "z": "p"}
-FLOAT_DTYPES = [("f4", "f4"), ("f8", "f8")] * 3 + [("f4", "f8"), ("i4", "f8"), ("u1", "f4")]
-INTEGER_DTYPES = [("i1", "i4"), ("u1", "i4"), ("i2", "i4"), ("i4", "i4"), ("i4", "i8")]
-INTEGER_DTYPES += [("i8", "i8"), ("i8", "i8"), ("i2", "i2"), ("?", "i8")]
 EXTENTS = (1, 2, 3, 4, 8, 13, 16, 17, 31, 64, 100, 127, 128, 129, 256, 300, 513, 1000, 2048, 40_000)
 COUNTERS = {"n": "i", "m": "j", "p": "k"}
-
-
-def indented(lines):
-    return [f"    {line}" for line in lines]
-
-
-def nest(headers, body):
-    for header in reversed(headers):
-        body = [header, *indented(body)]
-    return body
-
-
-class Numbers:
-    """The dtypes and the math mode of one program."""
-
-    def __init__(self, rng):
-        self.rng = rng
-        kind = rng.choice(("whole", "whole", "noisy", "integer"))
-        self.is_whole, self.is_noisy = kind == "whole", kind == "noisy"
-        self.math = "exact" if self.is_noisy else rng.choice(("default",) * 5 + ("fast",))
-        self.narrow, self.wide = map(
-            np.dtype, rng.choice(INTEGER_DTYPES if kind == "integer" else FLOAT_DTYPES)
-        )
-        self.cast = f"np.{self.wide.name}"
-
-    def pick(self, *options):
-        choice = self.rng.choice(options)
-        return choice() if callable(choice) else choice
-
-    def widened(self, text):
-        return (
-            text if self.narrow.kind == "f" or self.narrow == self.wide else f"{self.cast}({text})"
-        )
-
-    def zero(self):
-        return self.pick(f"{self.cast}(0)", "0.0" if self.wide.kind == "f" else "0")
-
-    def values(self, generator, shape, dtype):
-        values = generator.integers(0 if dtype.kind in "ub" else -3, 4, shape).astype(dtype)
-        if self.is_noisy and dtype.kind == "f":
-            values *= generator.random(shape)
-        if dtype.kind == "f" and values.size and generator.random() < 0.03:
-            values.flat[generator.integers(values.size)] = generator.choice((np.nan, np.inf))
-        return values
 
 
 class Writer(Numbers):
@@ -70,11 +20,13 @@ class Writer(Numbers):
         self.grown, self.written, self.ahead = set(), set(), []
         motifs = [self.product] * 4 + [self.nearest, self.extreme, self.recurrence, self.local] * 2
         motifs += [self.neighbours, self.arrays] * 3 + [self.table, self.pairs, self.passes]
-        motifs += [self.scatter, self.window, self.search]
+        motifs += [self.scatter, self.window, self.search, self.staged, self.staged, self.best]
         body = []
         for motif in rng.choices(motifs, k=self.pick(1, 1, 2, 2, 3, 4)):
             self.written, self.ahead = set(), []
             lines = motif()
+            for _ in range(self.pick(0, 0, 1, 2)):
+                self.disturb(lines)
             body += self.ahead + lines
             self.grown |= self.written
         if rng.random() < 0.3:
@@ -96,6 +48,24 @@ class Writer(Numbers):
         start = [*sorted(lengths), "total, place = np.float64(0), 0"]
         header = f"def program({', '.join(self.axes)}, labels, n, m, p, steps):"
         return "\n".join(nest([header], [*start, *body, "return total, place"])) + "\n"
+
+    def disturb(self, lines):
+        """Adds a store to some loop, which may forbid what the motif would otherwise allow."""
+        position = self.rng.randrange(len(lines))
+        margin = indent = len(lines[position]) - len(lines[position].lstrip())
+        counters = {}
+        for line in reversed(lines[:position]):
+            if (own := len(line) - len(line.lstrip())) < indent:
+                indent = own
+                if found := re.fullmatch(r" *for (\w+) in range\((?:1, )?([nmp])\):", line):
+                    counters[found[2]] = found[1]
+        name = self.pick(*sorted(self.used))
+        axes = (INPUTS | OUTPUTS)[name]
+        here = [counters.get(axis, "0") for axis in axes]
+        near = [self.pick(at, f"{at} - 1", f"max({at} - 1, 0)", "0") for at in here]
+        target, source = (f"{name}[{', '.join(at)}]" for at in self.shuffled([here, near]))
+        if counters and not lines[position].lstrip().startswith("else"):
+            lines.insert(position, f"{' ' * margin}{target} = {self.pick(source, '1')}")
 
     def small(self, name):
         at = ", ".join(counters := "ij"[: len(OUTPUTS[name])])
@@ -351,6 +321,31 @@ class Writer(Numbers):
             nest(each, ["if i + k < n:", f"    {out('i + k')} += {taps} * {x('i')}"]),
         )
 
+    def staged(self):
+        """A temporary that a later nest reads at several places."""
+        out, x = self.array("nm", writes=True), self.array("nm")
+        value = self.pick(f"2 * {x('i', 'j')}", f"{x('i', 'j')} - {x('i', 'max(j - 1, 0)')}")
+        fill = self.pick([f"stage[i, j] = {value}"], [f"e = {value}", "stage[i, j] = e * e"])
+        reads = ["stage[i - 1, j]", "stage[i, j - 1]", "stage[i, j]", "stage[n - 1 - i, j]"]
+        use = f"{out('i', 'j')} = {' - '.join(self.rng.sample(reads, self.pick(1, 2, 3)))}"
+        return [
+            f"stage = np.{self.pick('empty', 'zeros')}((n, m), {self.cast})",
+            *nest(self.loops("nm"), fill),
+            *nest(self.shuffled(["for i in range(1, n):", "for j in range(1, m):"]), [use]),
+        ]
+
+    def best(self):
+        """The two largest of each row, and a walk along links."""
+        out, x = self.array("n", writes=True)("i"), self.array("nm")("i", "j")
+        ranking = [f"if {x} > first:", f"    first, second = {x}, first"]
+        ranking += [f"elif {x} > second:", f"    second = {x}"]
+        links = ["at, hops = i, 0", "while labels[at] < at and hops < 5:", "    at = labels[at]"]
+        two = [f"first = second = {self.cast}(-2)", *nest(self.loops("m"), ranking)]
+        return self.pick(
+            nest(self.loops("n"), [*two, f"{out} = first + second"]),
+            nest(self.loops("n"), [*links, "    hops += 1", f"{out} = hops"]),
+        )
+
     def search(self):
         out, x = self.array("nm", writes=True)("i", "j"), self.array("nm")("i", "j")
         escape = [f"s, count = {x}, 0", "while abs(s) < 50 and count < 9:", "    s = s * s - 2"]
@@ -374,6 +369,8 @@ class Writer(Numbers):
             f"{out}[1:-1, 1:-1] = {x}[2:, 1:-1] + {x}[:-2, 1:-1] - {x}[1:-1, 2:] * {x}[1:-1, :-2]",
             f"{out}[{x} < 0] = 1",
             f"{out}[:] = {x} - {x}.max(axis={self.pick(0, 1)}, keepdims=True)",
+            f"{out}[1:] = ({x}.min(axis=1)[::-1][:-1] - {column}[1:])[:, None]",
+            f"rise = {x}[1:] - {x}[:-1]; {out}[1:-1] = rise[1:] - rise[:-1]",
             f"{out}[::2] = {x}[::-2]",
             f"{out}[:] = np.cumsum({x}, axis={self.pick(0, 1)}, dtype={self.cast})",
         ]
