@@ -163,3 +163,19 @@ def test_a_cheap_temporary_is_computed_again_while_its_inputs_last(function):
     report = hotloop.kernel(function).explain(*np.zeros((2, 1003), np.float32))
     assert ("down is computed where it is read" in report.details()) == (function is differences)
     assert report.written.flops.adds == 1002 + 1001 * (function is not differences)
+
+
+def blocked_by_hand(a, b, size):
+    for ii in range(0, len(a), size):
+        for jj in range(0, len(a), 32):
+            for i in range(ii, min(ii + size, len(a))):
+                for j in range(jj, min(jj + 32, len(a))):
+                    b[i, j] += a[i, j]
+
+
+def test_each_block_of_loops_blocked_by_hand_gets_vectors():
+    a, b = np.random.default_rng(0).random((2, 100, 100))
+    with compiling() as variants:
+        assert hotloop.kernel(blocked_by_hand).check(a, b, 48).linf_abs == 0
+        assert all(has_vectors(tree.nodes(variant.schedule.plan)) for variant in variants)
+        assert {len(variant.nest.statements[-1].axes) for variant in variants} == {2}

@@ -151,22 +151,21 @@ class Emitter(Builder):
         first, limit = self.pin(var, "first"), self.pin(limit, "limit")
         counter = self.fresh(self.stems[var], I64)
         self.fitting[counter] = var.type
-        start, taken = build.cast(first, I64), build.cast(counter, var.type)
+        start = build.cast(first, I64)
         if step == build.ONE:
-            value, last = taken, build.cast(build.op("max", start, limit), var.type)
+            setting: Block = [Assign(var, build.cast(counter, var.type), at=self.at)]
+            ending: Block = [Assign(var, build.cast(build.op("max", start, limit), var.type))]
         else:
-            known = build.integer_value(step)
             size = build.op("abs", step)
             forwards = build.op("gt", step, 0)
             distance = build.select(forwards, build.sub(limit, start), build.sub(start, limit))
             start, limit = build.ZERO, build.ceil_div(distance, size)
-            name, stride = ("sub", size) if known is not None and known < 0 else ("add", step)
-            value, last = (
-                build.op(name, first, build.mul(steps, build.cast(stride, var.type)))
-                for steps in (taken, build.cast(build.op("max", limit, 0), var.type))
+            setting, ending = (
+                self._moved([(var, first, step)], steps)
+                for steps in (counter, build.op("max", limit, 0))
             )
-        setting = Assign(var, value, at=self.at)
-        steps = Trace((setting, *freeze(body))).steps()
+        steps = Trace(freeze([setting, body])).steps()
+        steps.pop(var, None)
         moving = (
             each
             for each in steps
@@ -175,7 +174,7 @@ class Emitter(Builder):
         moves = [(each, self.pin(each), self.pin(steps[each], "step")) for each in moving]
         block: Block = [setting, *self._moved(moves, build.sub(counter, start)), body]
         self.emit(For(counter, start, limit, block, at=self.at))
-        self.assign(var, last)
+        self.emit(ending)
         self.emit(self._moved(moves, build.op("max", build.sub(limit, start), 0)))
 
     def _moved(self, moves: list[tuple[Var, Expr, Expr]], steps: Expr) -> Block:

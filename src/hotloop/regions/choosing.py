@@ -8,13 +8,14 @@ from hotloop.analysis import scalars
 from hotloop.analysis.region import Region
 from hotloop.analysis.symbols import is_clamped_length, is_plain_sum
 from hotloop.analysis.temporaries import is_release, local_arrays
-from hotloop.ir import walk
+from hotloop.ir import build, walk
 from hotloop.ir.nodes import (
     Allocate,
     Array,
     Assign,
     Body,
     Call,
+    Expr,
     For,
     Forever,
     Function,
@@ -86,6 +87,8 @@ class Chooser:
             if choice.region.is_regular and not is_mixed:
                 return choice
             if len(loops) == 1:
+                if _walks_blocks(loops[0]):
+                    return None
                 if is_mixed or (_has_plain_inner_loop(loops[0]) and self.independence(loops[0])):
                     return None
                 return choice if _can_thread(choice.region) else None
@@ -219,6 +222,22 @@ def _has_plain_inner_loop(outer: For) -> bool:
             indices = walk.variables(*(index for load in loads for index in load.indices))
             if moving and changing.isdisjoint(indices) and not any(type(p) is Load for p in parts):
                 return True
+    return False
+
+
+def _walks_blocks(outer: For) -> bool:
+    """Whether a multiple of its counter starts an inner loop, as where loops are blocked by hand.
+    Within a block they are affine."""
+    starts: set[Expr] = set()
+    for stmt in walk.statements(outer.body):
+        value = stmt.start if isinstance(stmt, For) else getattr(stmt, "value", build.ZERO)
+        parts = list(walk.subexpressions(value))
+        products = (part for part in parts if isinstance(part, Op) and part.name == "mul")
+        is_scaled = not starts.isdisjoint(parts) or outer.var in walk.variables(*products)
+        if is_scaled and not any(isinstance(part, Load) for part in parts):
+            if isinstance(stmt, For):
+                return walk.depth(outer.body, (For,)) > 1
+            starts.update(walk.targets(stmt))
     return False
 
 
