@@ -81,8 +81,8 @@ class _Buffer:
 class Builder:
     """Until `finish`, each array of the arena is a memory of its own, with a negative number."""
 
-    def __init__(self, uses_bands: bool) -> None:
-        self._cores = machine.current().cores if uses_bands else 1
+    def __init__(self) -> None:
+        self._cores = machine.current().cores
         self.layer = ""  # the name that new steps get
         self._steps: list[Step] = []
         self._buffers: list[_Buffer] = []

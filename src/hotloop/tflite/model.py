@@ -2,7 +2,6 @@
 
 from __future__ import annotations
 
-import functools
 import os
 from math import prod
 from pathlib import Path
@@ -92,12 +91,7 @@ class Model:
         from hotloop.tflite.profile import profile
 
         results = [np.empty(prod(port.shape), port.dtype) for port in self.outputs]
-        return profile(self, self._layer_by_layer, [*self._checked(inputs), *results])
-
-    @functools.cached_property
-    def _layer_by_layer(self) -> Network:
-        """Layers that share their tasks overlap in time, and no clock could tell them apart."""
-        return Network(translate(self._data, uses_bands=False)[1], self.network.kernel.math)
+        return profile(self, [*self._checked(inputs), *results])
 
     def export(
         self,

@@ -19,7 +19,6 @@ from hotloop.report.wording import duration, plural
 from hotloop.runtime.threads import get_num_threads
 
 if TYPE_CHECKING:
-    from hotloop.network.compiled import Network
     from hotloop.tflite.model import Model
 
 TIMING_SECONDS = 0.1
@@ -79,15 +78,14 @@ def _cells(layer: Layer, all_seconds: float) -> list[str]:
     return [layer.name, shape, duration(layer.seconds), share, *rest]
 
 
-def profile(model: Model, network: Network, flat_arrays: list[Any]) -> ModelProfile:
-    """`network` is the model's, but with its layers run one after another."""
-    arguments = model.network.new_arena(), model.network.program.constants, *flat_arrays
+def profile(model: Model, flat_arrays: list[Any]) -> ModelProfile:
+    network = model.network
+    arguments = network.new_arena(), network.program.constants, *flat_arrays
     whole_seconds = inf
     for _ in _runs():
         start = time.perf_counter()
-        model.network.kernel(*arguments)
+        network.kernel(*arguments)
         whole_seconds = min(whole_seconds, time.perf_counter() - start)
-    arguments = network.new_arena(), network.program.constants, *flat_arrays
     network.kernel.profile(*arguments)  # compiles the timers in
     measured: dict[str, float] = {}
     for _ in _runs():

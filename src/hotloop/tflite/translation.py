@@ -46,12 +46,12 @@ RULES = {
 }
 
 
-def translate(data: bytes, uses_bands: bool = True) -> tuple[Graph, Program]:
+def translate(data: bytes) -> tuple[Graph, Program]:
     graph = read(data, {name: rule.options_type for name, rule in RULES.items()})
     if not graph.inputs or not graph.outputs:
         raise ModelError("it has no inputs or no outputs")
     _check_work(graph)
-    builder = Builder(uses_bands)
+    builder = Builder()
     values = Values(builder, _borders(graph), len(data))
     for tensor in graph.inputs:
         values.take_in(tensor, builder.argument(tensor.shape, tensor.dtype))
