@@ -6,13 +6,12 @@ from typing import Any, NamedTuple
 import numpy as np
 
 from hotloop import machine
-from hotloop.hints import constant, is_dense, split_last, unshared
+from hotloop.hints import constant, split_last, unshared
 from hotloop.kernel import kernel
 from hotloop.machine.dots import dot_lanes
 
 # The widest register tile of any machine, and a whole number of the narrower ones.
 PANEL_BYTES = 256
-LONG_COLUMN = 256
 FLIPPED_COLUMNS = 32  # the fewest that repay summing the rows of `a`
 _HAS_MIXED_DOTS = "dot_u8_i8" in dot_lanes(machine.current().target)
 
@@ -84,7 +83,6 @@ def _gemm(a: Any, b: Any, c: Any, alpha: Any, beta: Any) -> Any:
         raise TypeError(f"gemm: c is {c.dtype}, which cannot hold a result of {wanted}")
 
     left, target = unshared(a, c), c
-    right: Any
     if is_packed:
         right = Packed(unshared(b[0], c), unshared(b[1], c))
     elif b.ndim == 1:
@@ -94,23 +92,10 @@ def _gemm(a: Any, b: Any, c: Any, alpha: Any, beta: Any) -> Any:
     if a.ndim == 1:
         left, target = left[None], target[..., None, :]
 
-    def added(total: Any, old: Any) -> Any:
-        return alpha * total + beta * old
-
-    def scaled(total: Any, old: Any) -> Any:
-        return alpha * total
-
-    def any_form(total: Any, old: Any) -> Any:
-        return added(total, old) if beta != 0 else scaled(total, old) if alpha != 1 else total
-
-    is_dense_matrix = not is_packed and a.ndim == b.ndim == 2 and is_dense(b)
-    if is_dense_matrix and c.size == 1 and len(b) >= LONG_COLUMN:
-        # Only as a vector is a column known to be contiguous.
-        multiply(left, right.reshape(-1)[:, None], target, any_form)
-    elif beta != 0:
-        multiply(left, right, target, added)
+    if beta != 0:
+        multiply(left, right, target, lambda total, old: alpha * total + beta * old)
     elif alpha != 1:
-        multiply(left, right, target, scaled)
+        multiply(left, right, target, lambda total, old: alpha * total)
     else:
         multiply(left, right, target, replace)
     return c
