@@ -30,8 +30,7 @@ from hotloop.ir.nodes import (
 from hotloop.ir.types import F64
 from hotloop.report.evaluation import Evaluator
 from hotloop.report.survey import Place, Surveyor, Visit
-from hotloop.runtime.native.layouts import SHORT_EXTENT, SMALL_EXTENT, SMALL_MULTIPLIER
-from hotloop.signature import SiteKey, size_class
+from hotloop.signature import SHORT_EXTENT, SMALL_EXTENT, SMALL_MULTIPLIER, SiteKey, size_class
 
 DECLINING = 0  # the number of a variant that leaves everything to the checked loops
 MAX_SKINNY_AXES = 3

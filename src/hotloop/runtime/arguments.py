@@ -9,6 +9,7 @@ from typing import Any
 
 import numpy as np
 
+from hotloop import limits
 from hotloop.captures import is_number, leaves
 from hotloop.runtime.native import layouts
 from hotloop.runtime.process import pointer, runtime
@@ -118,17 +119,17 @@ class Arguments:
         self.referents: list[object] = []  # the objects whose addresses are in the key
         self.slots: dict[Path, range] = {}
         self.slot_count = 0
-        self.frame = (ctypes.c_int64 * layouts.MAX_SLOTS)()
-        self._key = (ctypes.c_int64 * (2 * layouts.MAX_VALUES))()
-        self._spans = (layouts.Span * layouts.MAX_ARRAYS)()
+        self.frame = (ctypes.c_int64 * limits.MAX_SLOTS)()
+        self._key = (ctypes.c_int64 * (2 * limits.MAX_VALUES))()
+        self._spans = (layouts.Span * limits.MAX_ARRAYS)()
         self._stand_ins = _with_stand_ins(values)
         flat = layouts.Flat(
             frame=pointer(self.frame), key=pointer(self._key), spans=pointer(self._spans)
         )
         if not runtime().describe(pointer(flat), self._stand_ins):
             raise UnsupportedValue(
-                f"more than a kernel can take: at most {layouts.MAX_VALUES} values, of which "
-                f"{layouts.MAX_ARRAYS} arrays. Put long tuples in arrays"
+                f"more than a kernel can take: at most {limits.MAX_VALUES} values, of which "
+                f"{limits.MAX_ARRAYS} arrays. Put long tuples in arrays"
             )
         self.key: list[int] = self._key[: flat.words]
         details = iter(self.key[1::2])

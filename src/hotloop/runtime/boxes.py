@@ -7,6 +7,7 @@ from typing import Any
 
 import numpy as np
 
+from hotloop import limits
 from hotloop.errors import CompileError
 from hotloop.runtime.native import layouts
 from hotloop.runtime.process import borrow, pointer
@@ -43,7 +44,7 @@ class Boxes:
         self._kept: list[object] = []
         self._next_slot = first_slot
         self.root = self._box(result)
-        if self._next_slot > layouts.MAX_SLOTS:
+        if self._next_slot > limits.MAX_SLOTS:
             raise CompileError("the kernel takes and returns too many values: put them in arrays")
 
     def _box(self, result: Result) -> layouts.Box:

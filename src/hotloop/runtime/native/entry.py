@@ -3,6 +3,7 @@
 
 from __future__ import annotations
 
+from hotloop.limits import MAX_ARRAYS, MAX_SLOTS, MAX_VALUES
 from hotloop.runtime.native import externals as c
 from hotloop.runtime.native.calls import (
     MAX_ERROR_VALUES,
@@ -30,9 +31,6 @@ from hotloop.runtime.native.layouts import (
     ATTRIBUTE,
     CONSTANT,
     ITEM,
-    MAX_ARRAYS,
-    MAX_SLOTS,
-    MAX_VALUES,
     Entry,
     Flat,
     KernelObject,

@@ -7,10 +7,6 @@ from typing import Any
 
 from hotloop.runtime.native.language import Array, Pointer, i32, struct, u8
 
-# A call's arguments and captures are flattened on the stack, which sets these limits.
-MAX_SLOTS = 1024
-MAX_VALUES = 512
-MAX_ARRAYS = 128
 MAX_SITE_KEY = 256
 
 # The word that describes an array in a key. Its low half is the dtype.
@@ -22,10 +18,6 @@ UNCLEAR, DISJOINT, IDENTICAL, SHARED, ENTANGLED = range(5)
 WORD, ITEM, ATTRIBUTE = range(3)  # kinds of `Reader`
 CONSTANT, BOOL, INT, FLOAT, COMPLEX, SCALAR, ARRAY, ARGUMENT, TUPLE, ONE_OF = range(10)  # of `Box`
 
-# The codes in a `Variant`'s key. An extent above SMALL_EXTENT is that plus its power of two.
-TINY_EXTENT, SHORT_EXTENT, SMALL_EXTENT = 4, 16, 128
-SMALL_MULTIPLIER = 8
-OTHER_MULTIPLIER = 9
 BUCKETS = 128
 PLACED_TASKS = 1024
 HEAT_RECORDS = 4096
