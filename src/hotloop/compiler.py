@@ -15,9 +15,11 @@ from hotloop import frontend, tuned
 from hotloop.analysis.region import Nest
 from hotloop.captures import Captures
 from hotloop.codegen.emit import module_text
+from hotloop.errors import CompileError
 from hotloop.ir import walk
 from hotloop.ir.nodes import Body, For, Forever, Function, If, Op
 from hotloop.ir.verify import verify
+from hotloop.limits import MAX_LOOP_DEPTH
 from hotloop.lower.loops import Watch
 from hotloop.lower.reductions import fused_everywhere
 from hotloop.lower.variant import lower
@@ -63,6 +65,10 @@ class Compilation:
             else frontend.translate(function, signature, captures, math)
         )
         main, keeps_order = self.program.main, self.program.keeps_order
+        for each in (main, *self.program.functions):
+            if walk.depth(each.body, (For, Forever)) > MAX_LOOP_DEPTH:
+                problem = f"has loops more than {MAX_LOOP_DEPTH} deep, counting array axes"
+                raise CompileError(f"{self.name}() {problem}", self.file, self.line)
         found = Sites(machine, loops_outside=bool(self.program.functions) or keeps_order)
         self.functions = [
             each if keeps_order else found.outline(with_dots(each, self.dot_lanes), each is main)

@@ -3,7 +3,7 @@
 # A kernel
 MAX_STATEMENTS = 20_000  # once calls are inlined and tuples unrolled
 MAX_NESTING = 1_000  # of operators, brackets, branches and `elif`s within one function
-MAX_LOOP_DEPTH = 84  # counting the loops of its callers and the axes of array statements
+MAX_LOOP_DEPTH = 84  # Python's 20 loops around NumPy's 64 axes
 MAX_CALL_DEPTH = 32
 MAX_UNROLLED_ITEMS = 256  # of a range or an array; a tuple's count only as statements
 

@@ -1,10 +1,13 @@
 """Which variants the runtime asks the compiler for."""
 
+import contextlib
+import threading
+
 import numpy as np
 import pytest
 
 import hotloop
-from hotloop import machine
+from hotloop import hints, machine
 from hotloop.codegen.loader import runtime_object
 from hotloop.compiler import Compilation
 from hotloop.runtime.native.build import runtime_llvm
@@ -67,3 +70,31 @@ def test_the_runtime_compiles_for_other_systems(triple):
     target = machine.Target(triple, "generic", "")
     assert b"hotloop_vectorcall" in runtime_object(hot, target, level=1)
     assert b"hotloop_parallel_for" in runtime_object(rest, target, level=0)
+
+
+def rows_of_every_length(a):
+    def task(n):
+        for i in range(30 * n):
+            a[n, i] += i
+
+    hints.in_tasks(len(a), task)
+
+
+@pytest.mark.parametrize("failing_class", [None, (513, 1024), (1025, 2048)])
+def test_workers_get_their_variants_from_the_caller(keys, monkeypatch, four_threads, failing_class):
+    variant, compiling_threads = Compilation.variant, set()
+
+    def watched(self, site, key):
+        compiling_threads.add(threading.get_ident())
+        if failing_class in key.classes:
+            raise KeyboardInterrupt
+        return variant(self, site, key)
+
+    kernel, (ours, theirs) = hotloop.kernel(rows_of_every_length), np.zeros((2, 64, 2000))
+    with monkeypatch.context() as patch:
+        patch.setattr(Compilation, "variant", watched)
+        with pytest.raises(KeyboardInterrupt) if failing_class else contextlib.nullcontext():
+            kernel(ours.copy())
+    kernel(ours), rows_of_every_length(theirs)
+    assert np.array_equal(ours, theirs) and compiling_threads == {threading.get_ident()}
+    assert len(keys) == len(set(keys))

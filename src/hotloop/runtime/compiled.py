@@ -20,7 +20,8 @@ from hotloop.runtime import cache, texts
 from hotloop.runtime.arguments import Signature, signature_text
 from hotloop.runtime.boxes import Boxes
 from hotloop.runtime.native import layouts
-from hotloop.runtime.process import borrow, compiling, pointer, require_room, runtime, words
+from hotloop.runtime.process import borrow, pointer, runtime, words
+from hotloop.runtime.room import compiling, require_memory
 from hotloop.signature import SMALL_EXTENT, ConstantNeeded, Interface, SiteKey, SiteShape, site_key
 
 if TYPE_CHECKING:
@@ -118,7 +119,7 @@ class Compiled:
             from hotloop.codegen.objects import object_code
 
             text = make_text()
-            require_room(len(text))
+            require_memory(len(text))
             return object_code(text, self._machine.target)
 
         key = cache.key_of(self._key, name)

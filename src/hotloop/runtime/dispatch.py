@@ -28,7 +28,8 @@ from hotloop.runtime.arguments import (
 from hotloop.runtime.compiled import Compiled
 from hotloop.runtime.locking import lock
 from hotloop.runtime.native import layouts
-from hotloop.runtime.process import compiling, pointer, runtime
+from hotloop.runtime.process import pointer, runtime
+from hotloop.runtime.room import compiling
 from hotloop.runtime.tables import Entry, Scope, Table
 from hotloop.runtime.vectorcall import NativeCallable
 from hotloop.signature import ConstantNeeded, PackingNeeded

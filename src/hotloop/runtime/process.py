@@ -2,14 +2,11 @@
 
 from __future__ import annotations
 
-import contextlib
 import ctypes
 import functools
-import mmap
 import os
-import sys
 import threading
-from collections.abc import Iterator, Sequence
+from collections.abc import Sequence
 from ctypes import PYFUNCTYPE, c_char_p, c_int, c_int64, c_void_p, py_object
 from typing import Any
 
@@ -17,11 +14,12 @@ import numpy as np
 
 from hotloop import machine
 from hotloop.codegen.loader import Library, llvm_lock, runtime_object
-from hotloop.errors import CompileError, HotloopError
-from hotloop.limits import MAX_NESTING
+from hotloop.errors import HotloopError
 from hotloop.runtime import cache, locking
 from hotloop.runtime.locking import lock as lock
 from hotloop.runtime.native import layouts
+from hotloop.runtime.room import compiling as compiling
+from hotloop.runtime.room import require_memory
 from hotloop.runtime.threads import get_num_threads
 from hotloop.signature import Compound
 
@@ -32,38 +30,6 @@ _SHARED = "host signals main_calls settings pool".split()
 _PARTS_NAME = "_parts"
 # Positions in NumPy's table of C functions, which never change.
 _NUMPY_FUNCTIONS = {"PyArray_Scalar": 60, "PyArray_NewFromDescr": 94, "PyArray_SetBaseObject": 282}
-
-# The compiler's passes recurse, by up to this many Python frames for each level of the source.
-_FRAMES_PER_LEVEL = 12
-_LLVM_BYTES, _LLVM_BYTES_PER_INPUT_BYTE = 16 << 20, 100
-
-
-@contextlib.contextmanager
-def compiling(file: str, line: int) -> Iterator[None]:
-    """Holds `lock` for the code at that place, with room to recurse however deep the caller is."""
-    with lock:
-        usual = sys.getrecursionlimit()
-        raised = usual + _FRAMES_PER_LEVEL * MAX_NESTING
-        try:
-            sys.setrecursionlimit(raised)
-            yield
-        except RecursionError:
-            hint = "Split the longest expression or chain of branches."
-            raise CompileError(
-                "this is nested too deeply to compile", file, line, hint=hint
-            ) from None
-        finally:
-            if sys.getrecursionlimit() == raised:  # or another thread has set it meanwhile
-                sys.setrecursionlimit(usual)
-
-
-def require_room(input_bytes: int) -> None:
-    """LLVM aborts the process when it runs out of memory, so this asks the system first."""
-    size_bytes = _LLVM_BYTES + _LLVM_BYTES_PER_INPUT_BYTE * input_bytes
-    try:
-        mmap.mmap(-1, size_bytes, mmap.MAP_PRIVATE).close()
-    except OSError:
-        raise MemoryError(f"unable to allocate {size_bytes} bytes for compiling") from None
 
 
 def words(values: Sequence[int]) -> ctypes.Array[c_int64]:
@@ -98,7 +64,7 @@ class Runtime:
         _describe_host()
 
     def link(self, code: bytes) -> Library:
-        require_room(len(code))
+        require_memory(len(code))
         return Library([code], self.services, ["hotloop_run"])
 
 
@@ -111,7 +77,7 @@ def runtime() -> Runtime:
 def _compile_runtime() -> list[bytes]:
     from hotloop.runtime.native.build import runtime_llvm
 
-    require_room(0)
+    require_memory(0)
     target = machine.current().target
     hot, rest = runtime_llvm(target.triple)
     return [runtime_object(hot, target, level=1), runtime_object(rest, target, level=0)]

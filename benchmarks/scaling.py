@@ -1,6 +1,18 @@
-"""Kernels that grow in one way each. Every function takes a size and gives the lines of a body."""
+"""How compile time grows with a kernel: `python -m benchmarks.scaling [SIZE] [GROWTH ...]`.
+
+Each growth takes a size and gives the lines of a function's body.
+"""
+
+import os
+import runpy
+import sys
+import tempfile
+import time
+from pathlib import Path
 
 import numpy as np
+
+import hotloop
 
 
 def statements(size):
@@ -116,6 +128,9 @@ GROWTHS = [
 ]
 
 
+LARGEST = {nesting: 19, nested_branches: 90}  # that Python itself compiles
+
+
 def source(growth, size):
     helper = "def helper(x, y):\n    if x > y:\n        return x - y\n    return x + 1\n"
     return helper + "\n    ".join(["def function(a, b, k):", *growth(size)]) + "\n"
@@ -123,3 +138,34 @@ def source(growth, size):
 
 def arguments(size):
     return (*np.random.default_rng(0).integers(-9, 10, (2, 8 * size + 200)).astype(float), 2)
+
+
+def defined(text, folder):
+    path = Path(folder, f"kernel{len(os.listdir(folder))}.py")
+    path.write_text(text)
+    return runpy.run_path(str(path))["function"]
+
+
+def first_call_seconds(growth, size, folder):
+    """CPU time, which other work on the machine changes little."""
+    kernel = hotloop.kernel(defined(source(growth, size), folder))
+    start = time.process_time()
+    kernel(*arguments(size))
+    return time.process_time() - start
+
+
+def main(size="300", *names):
+    hotloop.set_num_threads(1)
+    with tempfile.TemporaryDirectory() as folder:
+        os.environ["HOTLOOP_CACHE_DIR"] = f"{folder}/cache"
+        first_call_seconds(reductions, 1, folder)
+        for growth in (each for each in GROWTHS if not names or each.__name__ in names):
+            large = min(int(size), LARGEST.get(growth, int(size)))
+            sizes = round(large / 10), large
+            seconds = [first_call_seconds(growth, each, folder) for each in sizes]
+            times = "".join(f"{n:6}: {s:5.2f} s" for n, s in zip(sizes, seconds, strict=True))
+            print(f"{growth.__name__:22}{times}{seconds[1] / seconds[0]:6.1f}x", flush=True)
+
+
+if __name__ == "__main__":
+    main(*sys.argv[1:])
