@@ -96,6 +96,7 @@ def _describe_host() -> None:
     host.int_type, host.float_type = borrow(int), borrow(float)
     host.bool_type, host.complex_type = borrow(bool), borrow(complex)
     host.true, host.none_type = borrow(True), borrow(type(None))
+    host.zero, host.one = borrow(0), borrow(1)
     host.compound_type, host.parts_name = borrow(Compound), borrow(_PARTS_NAME)
     scalars = words([id(np.dtype(code)) for code in "dflihbLIHB?DFqQ"])
     host.scalar_count = len(scalars)

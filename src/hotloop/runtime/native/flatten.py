@@ -52,6 +52,11 @@ def flatten(flat: Flat, value: Object) -> bool:
     flat.words += 2
     if value.type is host.array_type:
         return flatten_array(flat, offset(value, 0))
+    if (value is host.zero or value is host.one) and flat.slots < MAX_SLOTS:  # common defaults
+        flat.key[flat.words - 1] = 0
+        flat.frame[flat.slots] = value is host.one
+        flat.slots += 1
+        return True
     return flatten_other(flat, value)
 
 

@@ -195,6 +195,8 @@ class Host(Structure):
     compound_type: Object
     parts_name: Object
     true: Object
+    zero: Object
+    one: Object
     scalar_count: int
     scalars: Array[Descriptor]
     thread_key: int
