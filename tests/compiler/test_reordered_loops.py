@@ -179,3 +179,47 @@ def test_each_block_of_loops_blocked_by_hand_gets_vectors():
         assert hotloop.kernel(blocked_by_hand).check(a, b, 48).linf_abs == 0
         assert all(has_vectors(tree.nodes(variant.schedule.plan)) for variant in variants)
         assert {len(variant.nest.statements[-1].axes) for variant in variants} == {2}
+
+
+def counted_up(x, y):
+    i = 3
+    while i <= len(x) - 4:
+        y[i] = x[i]
+        i += 2
+        y[i - 1] = -x[i]
+    return i
+
+
+def counted_down(x, y):
+    i = len(x)
+    while i > 0:
+        i -= 1
+        y[i] = x[i] + i
+    while i > 5:
+        i -= 3
+    return i
+
+
+def by_ndindex(x, y):
+    a, b = x[:1000].reshape(2, 5, 100), y[:1000].reshape(2, 5, 100)
+    for i, j, k in np.ndindex(a.shape):
+        b[i, j, k] = a[1 - i, j, k] + j
+
+
+def counted_unevenly(x, y):
+    i, n = 0, len(x)
+    while i < n:
+        if x[i] > 0:
+            i += 1
+            continue
+        y[i] = 1
+        i += 2
+    while i < 2 * n:
+        n -= 1
+        i += 1
+    return i, n
+
+
+@pytest.mark.parametrize("function", [counted_up, counted_down, by_ndindex, counted_unevenly])
+def test_loops_that_count_in_other_words_get_vectors(function):
+    assert has_vectors(run(function, 1003)) == (function is not counted_unevenly)

@@ -117,7 +117,6 @@ def test_the_command_line_takes_macros_and_folders(scale, capsys, tmp_path):
     assert "double *x" in (tmp_path / "out/scale.h").read_text()
 
 
-def test_a_python_kernel_cannot_call_a_loaded_one(source):
+def test_a_python_kernel_calls_a_loaded_one(source):
     one = source("a.c", "int one(void) { return 1; }").load()
-    with pytest.raises(hotloop.CompileError, match="C or Fortran"):
-        hotloop.kernel(lambda: one())()
+    assert hotloop.kernel(lambda: one() + 1)() == 2

@@ -104,7 +104,9 @@ class Cut(NamedTuple):
         each, extra = build.op("floordiv", self.units, count), build.op("mod", self.units, count)
 
         def boundary(position: Expr) -> Expr:
-            units = build.add(build.mul(position, each), build.op("min", position, extra))
+            # The longer blocks are spread out, so that each thread's run gets its share of them.
+            longer = build.op("floordiv", build.mul(position, extra), count)
+            units = build.add(build.mul(position, each), longer)
             return build.add(self.whole.start, build.mul(units, self.multiple))
 
         stop = build.op("min", boundary(build.add(index, 1)), self.whole.stop)

@@ -23,6 +23,7 @@ from hotloop.ir.nodes import (
 )
 from hotloop.machine.description import Machine
 from hotloop.regions.choosing import Chooser
+from hotloop.regions.counting import with_plain_counting
 from hotloop.regions.hoisting import with_invariants_hoisted
 from hotloop.regions.rotation import without_rotations
 from hotloop.regions.shortcuts import shortcut
@@ -57,7 +58,9 @@ class Sites:
 
     def outline(self, function: Function, is_called_once: bool) -> Function:
         arrays = local_arrays(function.body, function.results)
-        body = with_small_arrays_in_variables(function.body, arrays, function.results, {})
+        body = with_small_arrays_in_variables(
+            with_plain_counting(function.body), arrays, function.results, {}
+        )
         body = without_rotations(body, function.results)
         function = replace(function, body=with_invariants_hoisted(body, function.results))
         body = self._body(function.body, Chooser(function), not is_called_once, True)

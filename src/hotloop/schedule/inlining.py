@@ -46,7 +46,8 @@ def _into_readers(
     shifts = {tuple(s and s.constant for s in access.subscripts) for _, access in uses}
     if len(uses) - len(reads) > 1 or len(shifts) < 2 or not _is_cheap(producer, len(reads)):
         return {}
-    if not own or sorted(target.indices) != sorted(own) or producer.is_irregular:
+    is_whole = len(target.indices) == len(own) and set(target.indices) == set(own)
+    if not own or not is_whole or producer.is_irregular:
         return {}
     if not all(_may_recompute(producer, own, reader, statements) for reader in readers.values()):
         return {}

@@ -1,13 +1,11 @@
 """Cuts a proposal into blocks: for one core, or as tasks for threads where that pays."""
 
-from collections.abc import Mapping
+from itertools import takewhile
 from math import log2, prod
 
-from hotloop.ir.nodes import Var
 from hotloop.plan import tree
 from hotloop.plan.tree import Block, Hold, Parallel, Plan, Split
 from hotloop.schedule.roles import Roles, uses
-from hotloop.schedule.steps import Length
 from hotloop.schedule.tilings import Proposal
 
 TASK_CYCLES = 16_000  # the least work that repays handing it to another thread
@@ -25,7 +23,7 @@ def threaded(proposal: Proposal, cycles: float, roles: Roles) -> Plan | None:
     if nest.is_one_of_many and not nest.extents:
         pays = cycles >= 2 * FIXED_SIZE_TASK_CYCLES
         return _threaded_exactly(proposal, cycles, roles) if pays else None
-    return _threaded(proposal, cycles, roles.lengths) if cycles >= THREADING_CYCLES else None
+    return _threaded(proposal, cycles, roles) if cycles >= THREADING_CYCLES else None
 
 
 def serial(proposal: Proposal) -> Plan:
@@ -35,14 +33,34 @@ def serial(proposal: Proposal) -> Plan:
     return _holding(proposal, plan)
 
 
-def _threaded(proposal: Proposal, cycles: float, lengths: Mapping[Var, Length]) -> Plan:
+def _threaded(proposal: Proposal, cycles: float, roles: Roles) -> Plan:
+    lengths = roles.lengths
+    # Axes that cut the same inputs differ only in how finely they interleave the threads' outputs.
+    untiled = tuple(takewhile(lambda split: split.smallest == 1, proposal.splits[:-2]))
+    if not any(all(uses(element, s.axis) for s in untiled) for element in roles.inputs):
+        untiled = ()
     splits: list[Split] = []
-    for split in proposal.splits:
+    for split in (*_in_order(untiled, roles), *proposal.splits[len(untiled) :]):
         blocks = prod(max(lengths[s.axis].least // s.smallest, 1) for s in splits)
         if split.largest or blocks < ENOUGH_BLOCKS:
             splits.append(split)
     points = task_points(prod(lengths[split.axis].typical for split in splits), cycles)
     return _holding(proposal, Parallel(tuple(splits), points, proposal.plan))
+
+
+def _in_order(splits: tuple[Split, ...], roles: Roles) -> list[Split]:
+    """The best to cut come first."""
+    machine = roles.machine
+    # An input too large for a core to keep would be fetched again by each task that shares it.
+    sizes_bytes = {element: roles.problem.size_bytes(element.array) for element in roles.inputs}
+    bulky = [e for e, size in sizes_bytes.items() if size > machine.caches[1].size_bytes / 4]
+    bulkiest = max(bulky, key=sizes_bytes.__getitem__, default=None)
+
+    def order(split: Split) -> tuple[bool, float]:
+        shares = bulkiest is not None and not uses(bulkiest, split.axis)
+        return shares, -roles.output_step_bytes(split.axis)
+
+    return sorted(splits, key=order)
 
 
 def _threaded_exactly(proposal: Proposal, cycles: float, roles: Roles) -> Plan:
@@ -53,16 +71,7 @@ def _threaded_exactly(proposal: Proposal, cycles: float, roles: Roles) -> Plan:
     wanted = min(tasks, tree.TASKS_PER_THREAD * machine.cores)
     splits: list[Split] = []
     blocks = 1
-    # An input too large for a core to keep would be fetched again by each task that shares it.
-    sizes_bytes = {element: roles.problem.size_bytes(element.array) for element in roles.inputs}
-    bulky = [e for e, size in sizes_bytes.items() if size > machine.caches[1].size_bytes / 4]
-    bulkiest = max(bulky, key=sizes_bytes.__getitem__, default=None)
-
-    def order(split: Split) -> tuple[bool, float]:
-        shares = bulkiest is not None and not uses(bulkiest, split.axis)
-        return shares, -roles.output_step_bytes(split.axis)
-
-    for split in sorted(proposal.splits, key=order):
+    for split in _in_order(proposal.splits, roles):
         count = lengths[split.axis].most // split.smallest
         if (split.largest and split.largest < lengths[split.axis].most) or (
             blocks < wanted and count > 1

@@ -165,7 +165,10 @@ def _deep_blockings(roles: Roles, shape: Shape, column: Var) -> Iterator[_Blocki
         rows = shape.width(row) * ceil(lengths[row].most / shape.width(row)) if row else 1
         widest = second // 4 // (rows * element_bytes)
         if widest >= 4 * shape.width(column):
-            yield _Blocking(STREAMED_ROWS, steps.power_of_two_above(widest), is_streaming=True)
+            # A long chain for each output keeps the core from asking for the next rows in time.
+            is_chained = not all(update.is_reduction for update in roles.work.updates)
+            streamed = STREAMED_ROWS // (4 if is_chained else 1)
+            yield _Blocking(streamed, steps.power_of_two_above(widest), is_streaming=True)
     if row is None or shape.vector is None:
         return
     if not is_large or shape.vector != column:
@@ -248,7 +251,8 @@ def _splits(
             smallest[sharing[-1]] = max(min(wanted, affordable, lengths[sharing[-1]].least), 1)
     if column and blocking.row_operands:
         smallest[column] *= ROWS_PER_PACKING
-    if column and column == shape.vector and not blocking.column_operands:
+    is_read_along = column and column == shape.vector and not roles.is_scattered(column)
+    if column and is_read_along and not blocking.column_operands:
         smallest[column] = max(smallest[column], SHORTEST_SHARE_BYTES // roles.element_bytes)
     return tuple(Split(a, shape.width(a), smallest[a], largest.get(a)) for a in order if a)
 

@@ -1,0 +1,88 @@
+"""Turns loops that count in a roundabout way into the plain ones that regions are made of."""
+
+from dataclasses import replace
+
+from hotloop.ir import build, walk
+from hotloop.ir.nodes import Assign, Body, Exit, Expr, For, Forever, If, Load, Op, Scope, Stmt, Var
+from hotloop.ir.types import I64, PYINT
+
+# For each test that ends a loop: the way that its counter must go, and how far past the limit.
+_ENDINGS = {"ge": (1, 0), "gt": (1, 1), "le": (-1, 0), "lt": (-1, 1)}
+
+
+def with_plain_counting(body: Body) -> Body:
+    code: list[Stmt] = []
+    for original in body:
+        stmt = walk.map_bodies(original, with_plain_counting)
+        code += (_unflattened(stmt),) if isinstance(stmt, For) else _counted(stmt) or (stmt,)
+    return tuple(code)
+
+
+def _counted(stmt: Stmt) -> Body:
+    """`while i < n: ...; i += 1`, where nothing else moves `i` or `n`, or leaves the loop."""
+    match stmt:
+        case Scope(label, (Forever((If(Op(name, (Var() as var, limit)), ending, ()), *body)),)):
+            if ending != (Exit(label),) or name not in _ENDINGS or var.type != PYINT:
+                return ()
+        case _:
+            return ()
+    moves = [inner for inner in walk.statements(body) if var in walk.targets(inner)]
+    step, (way, beyond) = _step(moves, var), _ENDINGS[name]
+    is_steady = set(walk.variables_set(body)).isdisjoint(walk.variables(limit)) and not any(
+        isinstance(part, Load) for part in walk.subexpressions(limit)
+    )
+    if step * way <= 0 or moves[0] not in body or not is_steady or walk.escapes(tuple(body)):
+        return ()
+    counter = Var(f"{var.name}${label}", I64)
+    distance = build.sub(limit, var) if way > 0 else build.sub(var, limit)
+    last = build.op("floordiv", build.cast(build.add(distance, beyond - 1), I64), abs(step))
+    trips = build.add(last, 1)
+
+    def after(steps: Expr) -> Expr:
+        return build.add(var, build.mul(build.cast(steps, PYINT), step))
+
+    place = body.index(moves[0])
+    first, second = (
+        walk.rewrite(tuple(part), walk.substitution({var: after(build.add(counter, n))}))
+        for n, part in enumerate((body[:place], body[place + 1 :]))
+    )
+    return (
+        For(counter, build.ZERO, trips, first + second, at=stmt.body[0].at),
+        Assign(var, after(build.op("max", trips, 0)), at=stmt.at),
+    )
+
+
+def _step(moves: list[Stmt], var: Var) -> int:
+    match moves:
+        case [Assign(value=Op("add" | "sub" as name, (first, size)))] if first == var:
+            return (build.integer_value(size) or 0) * (1 if name == "add" else -1)
+    return 0
+
+
+def _unflattened(loop: For) -> For:
+    """`np.ndindex` counts through a product of sizes, and divides to find each subscript."""
+    parts = (part for part in walk.all_expressions(loop.body) if isinstance(part, Op))
+    columns = next((p.args[1] for p in parts if p.name == "mod" and p.args[0] == loop.var), None)
+    rows = columns and _other_factor(loop.stop, columns)
+    if not columns or not rows or loop.start != build.ZERO or loop.independent:
+        return loop
+    outer, inner = (Var(f"{loop.var.name}${part}", I64) for part in ("row", "column"))
+    row = build.op("floordiv", loop.var, columns)
+    digits = {
+        build.op("mod", row, rows): outer,
+        row: outer,
+        build.op("mod", loop.var, columns): inner,
+    }
+    body = walk.rewrite(loop.body, walk.substitution(digits))
+    changes = not set(walk.variables_set(body)).isdisjoint(walk.variables(loop.stop))
+    if changes or loop.var in walk.variables_read(body):
+        return loop
+    columns_loop = replace(loop, var=inner, stop=columns, body=body)
+    return _unflattened(replace(loop, var=outer, stop=rows, body=(columns_loop,)))
+
+
+def _other_factor(product: Expr, factor: Expr) -> Expr | None:
+    if isinstance(product, Op) and product.name == "mul" and product.args[1] == factor:
+        return product.args[0]
+    whole, part = build.integer_value(product) or 0, build.integer_value(factor) or 0
+    return build.const(whole // part) if whole > 0 < part and whole % part == 0 else None
