@@ -163,3 +163,17 @@ def input_changed_behind_the_reader(a, b):
 def test_a_temporary_is_not_computed_again_from_changed_inputs(function):
     expected = Expected(function, lambda: tuple(np.random.default_rng(0).random((2, 50, 50))))
     expected.check(hotloop.kernel(function))
+
+
+def test_a_loop_whose_bounds_cross_says_nothing_of_their_values():
+    def function(h, g, w, n, p):
+        for i in range(len(h)):
+            for j in range(p):
+                for k in range(n):
+                    h[i, j] -= g[k, i]
+        for i in range(n - p + 1):
+            w[i] += 1
+
+    h = np.zeros((256, 513))
+    hotloop.kernel(function)(h, np.ones((8, 256)), np.ones(8), 8, 513)
+    assert (h == -8).all()

@@ -16,7 +16,7 @@ from hotloop.extras import needing
 from hotloop.foreign.files import Files, Request
 from hotloop.kernel import Kernel, Math
 from hotloop.runtime import cache
-from hotloop.runtime.process import compiling
+from hotloop.runtime.room import compiling
 from hotloop.runtime.vectorcall import enable_vectorcall
 from hotloop.signature import ArraySpec, ValueType
 

@@ -51,7 +51,8 @@ def schedule(nest: Nest, key: SiteKey, machine: Machine, tuned: Plan | None = No
     if key.exact is None:
         return Schedule(plan, {})
     pairs = list(zip(nest.extents, key.exact, strict=True))
-    fixed = solve(extent - value for extent, value in pairs if value is not None)
+    # A trip count of zero fixes nothing: the loop's bounds may cross by any amount.
+    fixed = solve(extent - value for extent, value in pairs if value)
     if is_regrouped(nest, plan):
         return Schedule(plan, {} if has_borders(nest) else fixed)
     if tuned:
