@@ -26,7 +26,7 @@ from hotloop.ir.nodes import (
 from hotloop.ir.operations import SPECIAL
 from hotloop.ir.types import I64, POINTER
 from hotloop.lower.lookahead import SerialLoop, may_guard_loads
-from hotloop.lower.loops import TiledFor
+from hotloop.lower.tiled import TiledFor
 from hotloop.lower.widen import widen
 from hotloop.plan.tree import Step
 

@@ -11,7 +11,7 @@ from itertools import count
 from hotloop.analysis.affine import parse
 from hotloop.ir import build, walk
 from hotloop.ir.nodes import Assign, Body, Expr, For, Load, Stmt, Store, Var
-from hotloop.lower.loops import TiledFor
+from hotloop.lower.tiled import TiledFor
 
 
 def with_invariants_ahead(body: Body) -> Body:

@@ -23,10 +23,10 @@ from hotloop.lower import bands, buffers
 from hotloop.lower.bounds import Cut, Range, axis_range, named
 from hotloop.lower.buffers import Buffer, Panels
 from hotloop.lower.threads import parallel_loop
+from hotloop.lower.tiled import SinglePrefetch, TiledFor, joined
 from hotloop.plan import legality, placing, tree
 from hotloop.plan.bands import reach
 from hotloop.plan.carrying import carried
-from hotloop.plan.joining import joinable_elements, pitch
 from hotloop.plan.tree import (
     COPY,
     Band,
@@ -41,23 +41,10 @@ from hotloop.plan.tree import (
     Slab,
     Split,
     Stage,
-    Step,
     Tile,
 )
 
 Watch = Callable[[Plan, Body], Body]  # may add to the code of each node, as profiling does
-
-
-@dataclass(frozen=True)
-class TiledFor(For):
-    steps: tuple[Step, ...] = ()
-    panels: Panels | None = None
-    aligned: Load | None = None
-    streams: tuple[Load, ...] = ()
-
-
-class SinglePrefetch(Prefetch):
-    """Only a tile's first copy makes it."""
 
 
 @dataclass(frozen=True)
@@ -81,27 +68,6 @@ class _Place:
     ends: _Ends | None = None
     scratch: list[Buffer] | None = None  # collects the buffers below the one that allocates
     depth: int = 0
-
-
-def _joined(rows: For) -> Body:
-    """Where the rows lie end to end, there is one of them, as long as all together."""
-    match rows.body:
-        case (TiledFor() as inner,) if rows.var not in walk.variables(inner.start, inner.stop):
-            elements = joinable_elements(inner.body, rows.var, inner.var)
-        case _:
-            elements = None
-    if not elements:
-        return (rows,)
-    height, width = build.sub(rows.stop, rows.start), build.sub(inner.stop, inner.start)
-    gaps = (build.op("eq", pitch(e, rows.var), build.mul(width, e.type.bytes)) for e in elements)
-    is_dense = build.all_of((build.op("gt", height, 0), *gaps))
-    row_stop, column_stop = (Var(f"{loop.var.name}$joined", I64) for loop in (rows, inner))
-    whole = build.add(inner.start, build.mul(height, width))
-    return (
-        Assign(row_stop, build.select(is_dense, build.add(rows.start, 1), rows.stop)),
-        Assign(column_stop, build.select(is_dense, whole, inner.stop)),
-        replace(rows, stop=row_stop, body=(replace(inner, stop=column_stop),)),
-    )
 
 
 def generate(
@@ -200,7 +166,7 @@ class _Generator:
                 streams = tuple(map(self.element, node.streams))
                 loop = replace(loop, aligned=self.element(node.aligned), streams=streams)
         elif isinstance(node.child, Tile) and node.child.joins and invariant is None:
-            return _joined(loop)
+            return joined(loop)
         return build.when(invariant or build.TRUE, (loop,))
 
     def sequence(self, node: Sequence, place: _Place) -> Body:

@@ -8,8 +8,8 @@ from hotloop.ir import build, walk
 from hotloop.ir.nodes import Allocate, Body, For, Forever, Load, Stmt, Var
 from hotloop.lower.ahead import with_values_ahead
 from hotloop.lower.lookahead import SerialLoop
-from hotloop.lower.loops import TiledFor
 from hotloop.lower.skipping import with_skips
+from hotloop.lower.tiled import TiledFor
 from hotloop.machine.description import Machine
 
 MAX_BUFFER_BYTES = 32 << 10  # of a thread's stack, which may be small

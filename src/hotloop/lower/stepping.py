@@ -9,8 +9,8 @@ from hotloop.analysis.affine import Affine, canonical, parse
 from hotloop.ir import build, walk
 from hotloop.ir.nodes import Assign, Body, Expr, For, If, Load, Stmt, Var
 from hotloop.ir.types import BOOL, I32, I64
-from hotloop.lower.loops import TiledFor
 from hotloop.lower.spread import Condition, Copy, Extent, Spreader, Tiles, address_of
+from hotloop.lower.tiled import TiledFor
 from hotloop.plan.tree import Step
 
 

@@ -35,7 +35,6 @@ from hotloop.ir.nodes import (
 from hotloop.ir.types import BOOL, I64
 from hotloop.lower import interleaving
 from hotloop.lower.bounds import end
-from hotloop.lower.loops import SinglePrefetch, TiledFor
 from hotloop.lower.partials import Partials, accumulators, folded, narrow_term
 from hotloop.lower.reductions import fused_update
 from hotloop.lower.spread import (
@@ -48,6 +47,7 @@ from hotloop.lower.spread import (
     narrowed,
 )
 from hotloop.lower.stepping import Partition, Stepper, is_misaligned
+from hotloop.lower.tiled import SinglePrefetch, TiledFor
 from hotloop.machine.description import Machine
 
 
