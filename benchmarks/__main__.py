@@ -47,7 +47,8 @@ def main():
     for name in args.suites or SUITES:
         suite = SUITES[name]
         counts = sorted({1, usable_cpus()}) if suite.threaded else [usable_cpus()]
-        for threads in [args.threads] if args.threads else counts:
+        counts = [1] if suite.has_serial_peer else [args.threads] if args.threads else counts
+        for threads in counts:
             options = harness.Options(
                 threads=threads,
                 dtypes=(args.dtype,) if args.dtype else ("float32", "float64"),

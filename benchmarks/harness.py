@@ -46,6 +46,7 @@ class Suite(NamedTuple):
     results: Callable[[Options], Iterator[Result]]
     threaded: bool = True  # worth running on one thread as well as on all
     worst: float = WORST_ALLOWED  # the target for each case
+    has_serial_peer: bool = False  # then hotloop gets one thread too
 
 
 def describe_setup():

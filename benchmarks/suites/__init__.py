@@ -56,7 +56,7 @@ SUITES = {
     "pipelines": Suite("several stages, written with slices", 2, pipelines.pipelines),
     "triangular": Suite("nests that carry dependences, 1000 a side", 4, triangular.triangular),
     "transposes": Suite("transposes, and reductions along each axis", 1, transposes.transposes),
-    "irregular": Suite("branchy code", 1, irregular.irregular, worst=0.8),
+    "irregular": Suite("branchy code", 1, irregular.irregular, worst=0.8, has_serial_peer=True),
     **{
         "fields" if form == "usual" else f"fields-{form}": Suite(
             f"kernels from nine fields: {title}", 2, partial(fields.in_form, form)
@@ -70,8 +70,10 @@ SUITES = {
     "float32": Suite("whole float32 models", 1.4, models.float32),
     "export": Suite("exports beside Python calls", 0.95, exports.fixed_sizes, False, worst=0.95),
     "exportopen": Suite("the same with open sizes", 0.95, exports.open_sizes, threaded=False),
-    "polybench": Suite("PolyBench/C at its LARGE size", 3, loaded.c_kernels, threaded=False),
-    "exasat": Suite("ExaSAT's Fortran at 128 cubed", 1.5, loaded.fortran_kernels, threaded=False),
+    "polybench": Suite("PolyBench/C at its LARGE size", 3, loaded.c_kernels, has_serial_peer=True),
+    "exasat": Suite(
+        "ExaSAT's Fortran at 128 cubed", 1.5, loaded.fortran_kernels, has_serial_peer=True
+    ),
     "cconv": Suite("a naive convolution in C", 0.8, loaded.convolution, worst=0.8),
     "records": Suite("read a record file, and sum each record", 1.7, records.in_memory, worst=1.7),
     "recordmap": Suite("the same with mmap=True", 3, records.mapped, worst=3),

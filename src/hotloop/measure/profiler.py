@@ -17,8 +17,9 @@ from hotloop.measure.instrument import Instrumenter
 from hotloop.measure.profile import Profile, summarise
 from hotloop.measure.timers import Counter, Tally, Timers
 from hotloop.runtime.compiled import Compiled
+from hotloop.runtime.locking import lock
 from hotloop.runtime.native import layouts
-from hotloop.runtime.process import lock, pointer, runtime
+from hotloop.runtime.process import pointer, runtime
 from hotloop.runtime.threads import get_num_threads
 from hotloop.signature import SiteKey
 

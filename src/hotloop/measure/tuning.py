@@ -25,7 +25,7 @@ from hotloop.report.tables import Table
 from hotloop.report.text import aligned
 from hotloop.report.wording import duration
 from hotloop.runtime.compiled import Compiled
-from hotloop.runtime.process import lock
+from hotloop.runtime.locking import lock
 from hotloop.runtime.threads import get_num_threads
 from hotloop.schedule.alternatives import Decisions, alternatives, decisions, is_threaded
 from hotloop.signature import SiteKey

@@ -265,7 +265,7 @@ def _register_tile(roles: Roles, shape: Shape, blocking: _Blocking, inner: list[
         # The outputs are then most of the traffic, and several rows of them are in use at once.
         along = [element for element in roles.held if roles.problem.is_contiguous(element, column)]
         plan = fetching(roles, along, column, FETCH_AHEAD_BYTES // roles.element_bytes, plan)
-    for element in roles.held if roles.outer else ():
+    for element in roles.held if roles.outer and not _is_crowded(roles, shape) else ():
         is_unseen = is_transient(element, roles.problem.nest, within.statements, within.bound)
         plan = Hold(element, plan, is_unseen and not roles.inner)
     for axis in filter(None, (row, column) if blocking.is_streaming else (column, row)):
@@ -275,6 +275,17 @@ def _register_tile(roles: Roles, shape: Shape, blocking: _Blocking, inner: list[
             if streams or roles.machine.has_masks:
                 plan = replace(plan, aligned=roles.output_along(axis), streams=streams)
     return plan
+
+
+def _is_crowded(roles: Roles, shape: Shape) -> bool:
+    """Whether outputs held around sums of their own, as `c[i, j] += total` in a repeating loop
+    would be, leave those sums and their operands too few registers."""
+    written = {access.reference for access in roles.main.accesses if access.writes}
+    if roles.is_one_nest or not roles.inner or written.intersection(roles.held):
+        return False
+    copies = prod(steps[0].copies for steps in shape.steps.values())
+    needed = copies * (roles.accumulators + len(roles.held)) + len(roles.inputs)
+    return needed > roles.machine.vector_registers
 
 
 def _reusing(roles: Roles, shape: Shape, blocking: _Blocking, others: list[Var]) -> list[Var]:
