@@ -64,7 +64,7 @@ class Writer(Numbers):
         here = [counters.get(axis, "0") for axis in axes]
         near = [self.pick(at, f"{at} - 1", f"max({at} - 1, 0)", "0") for at in here]
         target, source = (f"{name}[{', '.join(at)}]" for at in self.shuffled([here, near]))
-        if counters and not lines[position].lstrip().startswith("else"):
+        if counters and not lines[position].lstrip().startswith(("else", "elif")):
             lines.insert(position, f"{' ' * margin}{target} = {self.pick(source, '1')}")
 
     def small(self, name):
