@@ -16,9 +16,7 @@ from hotloop import machine
 from hotloop.codegen.loader import Library, llvm_lock, runtime_object
 from hotloop.errors import HotloopError
 from hotloop.runtime import cache, locking
-from hotloop.runtime.locking import lock as lock
 from hotloop.runtime.native import layouts
-from hotloop.runtime.room import compiling as compiling
 from hotloop.runtime.room import require_memory
 from hotloop.runtime.threads import get_num_threads
 from hotloop.signature import Compound
@@ -70,7 +68,7 @@ class Runtime:
 
 @functools.cache
 def runtime() -> Runtime:
-    """Callers hold `lock`."""
+    """Callers hold `locking.lock`."""
     return Runtime()
 
 
