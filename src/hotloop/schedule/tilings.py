@@ -348,8 +348,9 @@ def _inner_loops(roles: Roles, shape: Shape, blocking: _Blocking, inner: list[Va
     for nest in within.nests():
         plan = tree.sequence(list(nest.runs))
         if within.free(nest.statements[0]):
-            # Many rows at once are more than the hardware keeps far enough ahead of.
-            if vector and (blocking.is_streaming or (vector in inner and shape.column)):
+            # The hardware keeps too little ahead of many rows at once, or of one after another.
+            has_rows = bool(shape.column or roles.group.bound)
+            if vector and (blocking.is_streaming or (vector in inner and has_rows)):
                 streams = [e for e in roles.inputs if roles.problem.known_step(e, vector) in (1, 2)]
                 plan = fetching(
                     roles, streams, vector, FETCH_AHEAD_BYTES // roles.element_bytes, plan
