@@ -10,6 +10,7 @@ import numpy as np
 OURS = "hotloop"
 JIT_WARM_UP_SECONDS = 0.08  # hotloop compiles again for a shape that has run hot
 WARM_UP_SECONDS = 0.005
+SLOW_SECONDS = 2  # a call this long varies little, so two are enough
 HOPELESS_FACTOR = 3  # a peer this much slower than another is not timed any further
 
 
@@ -96,7 +97,8 @@ def race_runs(runs, options, magnitude=0):
         )
         for number, run in enumerate(runs):
             is_hopeless = turn >= 2 and not run.is_ours and best[number] > limit
-            if is_hopeless or (turn >= least_rounds and spent[number] >= enough_seconds):
+            is_slow = turn >= 2 and best[number] > SLOW_SECONDS
+            if is_hopeless or is_slow or (turn >= least_rounds and spent[number] >= enough_seconds):
                 continue
             _wait_for_idle_workers(options.threads)
             run.reset()

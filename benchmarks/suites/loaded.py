@@ -21,7 +21,13 @@ def c_kernels(options):
             case = polybench.Case(path, "MEDIUM" if options.quick else "LARGE")
             args = case.arguments(np.random.default_rng(options.seed))
             functions = {"gcc": case.peer(native.FASTEST), OURS: case.kernel()}
-            yield _raced(path.stem, functions, args, case.output, options)
+            expected = None
+            if path.parent.parent.name == "stencils":
+                # gcc's own fused multiply-adds move the result over hundreds of steps.
+                copies = [np.copy(x) if isinstance(x, np.ndarray) else x for x in args]
+                case.peer(("-O3", "-march=native", "-ffp-contract=off"))(*copies)
+                expected = case.output(copies)
+            yield _raced(path.stem, functions, args, case.output, options, expected)
 
 
 def fortran_kernels(options):
@@ -33,14 +39,15 @@ def fortran_kernels(options):
             yield _raced(label, functions, args, lambda args, n=case.output: args[n], options)
 
 
-def _raced(label, functions, args, output, options):
+def _raced(label, functions, args, output, options, expected=None):
+    """hotloop must give what is `expected`, or else what the peer gives."""
     arrays = [x for x in args if isinstance(x, np.ndarray)]
     initial = [np.copy(x) for x in arrays]
 
     def run(library, function):
         def call():
             function(*args)
-            return output(args)
+            return output(args) if library == OURS or expected is None else expected
 
         return Run(library, call, lambda: restore(arrays, initial))
 
