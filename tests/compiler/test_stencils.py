@@ -2,7 +2,7 @@
 
 import numpy as np
 import pytest
-from harness import Expected, threads
+from harness import Expected, compiling, threads, with_smaller_caches
 
 import hotloop
 from benchmarks import pipeline_slices, stencil_loops
@@ -10,6 +10,7 @@ from hotloop import ArraySpec
 from hotloop.ir import walk
 from hotloop.ir.nodes import Allocate
 from hotloop.plan import tree
+from hotloop.schedule.search import schedule
 
 
 def sweep(a, b):
@@ -177,3 +178,30 @@ def test_a_loop_whose_bounds_cross_says_nothing_of_their_values():
     h = np.zeros((256, 513))
     hotloop.kernel(function)(h, np.ones((8, 256)), np.ones(8), 8, 513)
     assert (h == -8).all()
+
+
+@pytest.mark.parametrize("divisor", [256, 1024])
+def test_a_hot_shape_fuses_the_multiplies_that_its_class_does(monkeypatch, divisor):
+    def function(x, y, z, n, m, zero):
+        for i in range(m):
+            for j in range(m):
+                weight = z[j] * z[j]
+                total = zero
+                for _ in range(n):
+                    total += weight * y[i]
+                x[i] = total
+
+    def arguments():
+        x, y, z = np.random.default_rng(1).standard_normal((3, 8), "f4")
+        return x.copy(), y.copy()[::-1], z.copy(), 12, 8, np.float32(0)
+
+    monkeypatch.setenv("HOTLOOP_MACHINE", "skylake-avx512")
+
+    def scheduler(nest, key, machine):
+        return schedule(nest, key, with_smaller_caches(machine, divisor))
+
+    with compiling(scheduler, hot_at_once=True):
+        kernel = hotloop.kernel(function)
+        first = Expected(kernel, arguments, rounds_alike=True)
+        for _ in range(3):
+            first.check(kernel)

@@ -6,13 +6,13 @@ from collections.abc import Collection, Iterable, Mapping
 from dataclasses import dataclass, replace
 from typing import NamedTuple
 
-from hotloop.analysis import dependences
+from hotloop.analysis import dependences, scalars
 from hotloop.analysis.affine import parse
 from hotloop.analysis.dependences import Dependence
 from hotloop.analysis.region import Nest
 from hotloop.analysis.statements import Access, Reference, Statement
 from hotloop.ir import build, walk
-from hotloop.ir.nodes import Assign, Expr, Load, Store, Var
+from hotloop.ir.nodes import Assign, Expr, Load, Op, Store, Var
 from hotloop.ir.printer import expression
 from hotloop.plan import bands, lockstep, placing, tree
 from hotloop.plan.tree import (
@@ -159,8 +159,13 @@ def is_stageable(operand: Expr, consumer: Statement, statements: Iterable[Statem
     known = {*consumer.symbols, *consumer.axes}
     changing = {var for statement in statements for var in walk.variables_set(statement.body)}
     loads = [part for part in walk.subexpressions(operand) if isinstance(part, Load)]
+    # A term's last multiply is fused into its add. Packed, it would be rounded first.
+    is_product = isinstance(operand, Op) and operand.name == "mul" and operand.type.is_float
+    sums = filter(None, map(scalars.reduction, consumer.body))
+    is_fused = is_product and any(term == operand for _, term in sums)
     return (
         bool(loads)
+        and not is_fused
         and not build.may_raise(operand)
         and changing.isdisjoint(walk.variables(operand))
         and all(parse(index, known) for load in loads for index in load.indices)
