@@ -161,7 +161,7 @@ def is_stageable(operand: Expr, consumer: Statement, statements: Iterable[Statem
     loads = [part for part in walk.subexpressions(operand) if isinstance(part, Load)]
     # A term's last multiply is fused into its add. Packed, it would be rounded first.
     is_product = isinstance(operand, Op) and operand.name == "mul" and operand.type.is_float
-    sums = filter(None, map(scalars.reduction, consumer.body))
+    sums = filter(None, map(scalars.reduction, walk.statements(consumer.body)))
     is_fused = is_product and any(term == operand for _, term in sums)
     return (
         bool(loads)
