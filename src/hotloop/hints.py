@@ -23,6 +23,11 @@ def is_dense(a: Any) -> Any:
     return a.flags.c_contiguous
 
 
+def has_dot(name: str) -> Any:
+    """Whether the machine that is compiled for has an instruction for that dot operation."""
+    return False
+
+
 def split_last(a: Any, count: Any, width: Any) -> Any:
     """The start of the last axis as `count` runs of `width`, which are trusted to fit. A view."""
     strides = (*a.strides[:-1], width * a.strides[-1], a.strides[-1])

@@ -7,7 +7,7 @@ from __future__ import annotations
 
 import ast
 import linecache
-from collections.abc import Callable, Iterator
+from collections.abc import Callable, Collection, Iterator
 from contextlib import contextmanager
 from typing import TYPE_CHECKING, Any, NoReturn, Protocol, TypeAlias
 
@@ -37,6 +37,7 @@ class Builder:
     def __init__(self, math: str, captures: Captures, call: Callable[..., Value]) -> None:
         self.math = math
         self.captures = captures
+        self.dots: Collection[str] = ()  # those that the target has instructions for
         self._call = call
         self.frame: Frame
         self.at: Position | None = None

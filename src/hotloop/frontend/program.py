@@ -1,6 +1,7 @@
 """The way in and out of a kernel: arguments become values, and returned values become slots."""
 
 from collections import namedtuple
+from collections.abc import Collection
 from dataclasses import replace
 from functools import cache, reduce
 from typing import Any, NamedTuple
@@ -39,11 +40,16 @@ class Program(NamedTuple):
 
 
 def translate(
-    function: Any, signature: tuple[types.ValueType, ...], captures: Captures, math: str
+    function: Any,
+    signature: tuple[types.ValueType, ...],
+    captures: Captures,
+    math: str,
+    dots: Collection[str] = (),
 ) -> Program:
     """`signature` has the parameters in the order they are written, then the hidden arguments."""
     source = source_of(function)
     b = Builder(math, captures, calls.call)
+    b.dots = dots
     b.frame = frame = Frame(source, function, None, Junction(b.name("return"), []))
     b.at = Position(source.file, source.node.lineno)
     spec = source.node.args

@@ -5,15 +5,12 @@ from typing import Any, NamedTuple
 
 import numpy as np
 
-from hotloop import machine
-from hotloop.hints import constant, split_last, unshared
+from hotloop.hints import has_dot, split_last, unshared
 from hotloop.kernel import kernel
-from hotloop.machine.dots import dot_lanes
 
 # The widest register tile of any machine, and a whole number of the narrower ones.
 PANEL_BYTES = 256
 FLIPPED_COLUMNS = 32  # the fewest that repay summing the rows of `a`
-_HAS_MIXED_DOTS = "dot_u8_i8" in dot_lanes(machine.current().target)
 
 
 class Packed(NamedTuple):
@@ -129,7 +126,7 @@ def multiply(a: Any, b: Any, c: Any, finish: Callable[[Any, Any], Any]) -> None:
 
 def _suits_a_flip(first: Any, second: Any) -> Any:
     """Whether both are bytes of one sign, and the dot instruction wants one of each."""
-    return constant(_HAS_MIXED_DOTS) and first == second and first.itemsize == 1
+    return has_dot("dot_u8_i8") and first == second and first.itemsize == 1
 
 
 def _multiply_flipped(a: Any, b: Any, c: Any, finish: Callable[[Any, Any], Any]) -> None:

@@ -30,6 +30,11 @@ def _is_dense(b: Builder, a: View) -> bool:
     return a.order == "C"
 
 
+@primitive(hints.has_dot)
+def _has_dot(b: Builder, name: str) -> bool:
+    return name in b.dots
+
+
 @primitive(hints.split_last)
 def _split_last(b: Builder, a: View, count: Value, width: Value) -> View:
     *outer, last = views.strides(a)
