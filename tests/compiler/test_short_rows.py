@@ -99,3 +99,29 @@ def test_complex_parts_stay_in_registers_between_statements(machine_shape, guard
         )
         np.testing.assert_array_equal(ours, theirs)
     assert "held z" in kernel.source("loops", ours, values)
+
+
+def product(a, b, c):
+    for i in range(c.shape[0]):
+        for j in range(c.shape[1]):
+            c[i, j] = 0
+            for k in range(a.shape[1]):
+                c[i, j] += a[i, k] * b[k, j]
+
+
+@pytest.mark.parametrize("dtype", ["f4", "i8"])
+def test_a_lone_column_is_told_from_other_layouts(machine_shape, guarded, dtype):
+    kernel = hotloop.kernel(product)
+    values = guarded(np.random.default_rng(0).integers(0, 4, 903).astype(dtype))
+    a, windows = values.reshape(3, 301), np.lib.stride_tricks.sliding_window_view(values[600:], 3)
+    for b in (values[602:, None], values[::3, None], values[:301][::-1, None], windows, a.T):
+        c = guarded(np.ones((3, b.shape[1]), dtype))
+        kernel(a, b, c)
+        np.testing.assert_array_equal(c, a @ b)
+
+
+def test_a_lone_column_is_read_in_whole_vectors():
+    specs = (hotloop.ArraySpec(shape, "f4") for shape in ((1, 5000), (5000, 1), (1, 1)))
+    code = hotloop.kernel(product).source("llvm", *specs)
+    assert "gather" not in code
+    assert " x float>" in code

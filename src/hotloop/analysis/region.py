@@ -10,7 +10,7 @@ from hotloop.analysis import affine, checks, dependences, polyhedra, scalars, si
 from hotloop.analysis.affine import Affine
 from hotloop.analysis.dependences import Dependence
 from hotloop.analysis.normalise import Normalised, normalise
-from hotloop.analysis.records import record_length, record_lengths, with_record_lengths
+from hotloop.analysis.records import Records, record_lengths, with_record_lengths
 from hotloop.analysis.registers import with_small_arrays_in_variables
 from hotloop.analysis.statements import Statement, extract, split_at_pivots
 from hotloop.analysis.temporaries import Temporary, local_arrays, without_allocations
@@ -94,7 +94,7 @@ class Region:
         return all(isinstance(loop, For) and loop.var in self.sizes.counted for loop in loops)
 
     @cached_property
-    def _record_lengths(self) -> dict[Var, Array]:
+    def _record_lengths(self) -> dict[Var, Records]:
         return record_lengths(self.general.body, self.general.symbols)
 
     @cached_property
@@ -111,7 +111,7 @@ class Region:
     @cached_property
     def key_prelude(self) -> Body:
         """Sets the variables of the trip counts and the multipliers."""
-        lengths = (Assign(var, record_length(array)) for var, array in self._record_lengths.items())
+        lengths = (Assign(var, records.length()) for var, records in self._record_lengths.items())
         return (*self.general.prelude, *lengths)
 
     @cached_property
