@@ -6,6 +6,7 @@ from typing import NamedTuple
 
 import numba
 import numpy as np
+import scipy.linalg  # noqa: F401  # loads the BLAS that Numba calls, so that it can be limited
 import threadpoolctl
 import torch
 
@@ -64,9 +65,9 @@ def describe_setup():
 def run(name, suite, options):
     """Prints a row for each case, and returns the line that sums them up."""
     threads = options.threads
-    threadpoolctl.threadpool_limits(threads)
-    for library in (hotloop, torch, numba):
+    for library in (hotloop, numba, torch):  # starting Numba's threads resets PyTorch's count
         library.set_num_threads(threads)
+    threadpoolctl.threadpool_limits(threads)
 
     print(f"\n{name}: {suite.title}; threads: {threads}")
     print(f"{'case':30} {OURS:>9} {'GFLOP/s':>8} {'of peak':>7} {'ratio':>6}  peers, fastest first")
