@@ -182,7 +182,7 @@ class Writer(Numbers):
         steps = [[f"s += {x}"], [f"s = {x} - s"], [f"s = max(s + {x}, 0)"]]
         steps += [[f"t = max(t, {x})", f"s = min(s, {x} - t)"], [f"s, t = t, {x} - s"]]
         steps += [[f"if {x} > 0:", "    s += 1", "else:", f"    s = {self.cast}(0)"]]
-        steps += [[f"s = t - {x}", f"t = {x}"]]
+        steps += [[f"s = t - {x}", f"t = {self.cast}({x})"]]
         steps += [[f"s = 0.75 * s + 0.25 * {x}"], [f"s += ({x} - s) / ({at} + 1)"]] * self.is_noisy
         span = self.pick(along, along, f"{along} - 1, -1, -1")
         body = nest([f"for {at} in range({span}):"], [*self.pick(*steps), f"{out('i', 'j')} = s"])

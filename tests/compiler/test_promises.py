@@ -187,3 +187,20 @@ def test_explain_predicts_a_gain():
     report = hotloop.kernel(kernels.matmul).explain(*kernels.matrices(spec, 500, 500, 500))
     assert 0 < report.planned.seconds < report.written.seconds / 4
     assert kernels.matmul.__name__ in str(report)
+
+
+def sum_and_reverse(a, u):
+    total = 0.0
+    for i in range(a.shape[0]):
+        for j in range(a.shape[1]):
+            total += a[i, j]
+        u[:] = u[::-1]
+    return total
+
+
+@pytest.mark.parametrize("length", [50, 300_000])
+def test_a_temporary_in_the_serial_part_of_a_threaded_loop(length):
+    a, u = np.ones((201, 5000)), np.arange(length, dtype=float)
+    with threads(2):
+        assert hotloop.kernel(sum_and_reverse)(a, u) == a.size
+    np.testing.assert_array_equal(u, np.arange(length)[::-1])

@@ -4,6 +4,7 @@ from collections.abc import Mapping, Sequence
 from dataclasses import replace
 from typing import NamedTuple
 
+from hotloop.analysis.statements import Statement
 from hotloop.analysis.temporaries import Temporary
 from hotloop.ir import build, walk
 from hotloop.ir.nodes import (
@@ -128,16 +129,30 @@ def window_buffer(array: Array, windows: Mapping[int, tuple[Expr, int]]) -> Buff
     return Buffer(Load(memory, ()), tuple(code), size_bytes, None)
 
 
-def with_allocations(body: Body, plan: Plan, temporaries: Mapping[Array, Temporary]) -> Body:
+def with_allocations(
+    body: Body,
+    plan: Plan,
+    statements: Mapping[int, Statement],
+    temporaries: Mapping[Array, Temporary],
+) -> Body:
     """Allocates each temporary that is still used whole, for no longer than it is needed.
 
     Threads that share a loop each have their own of those that it makes.
     """
     nodes = list(tree.nodes(plan))
     local = {array for band in nodes if isinstance(band, Band) for array in band.local_arrays}
-    shared_axes = {s.axis for node in nodes if isinstance(node, Parallel) for s in node.splits}
+    shared = {  # a loop may be distributed, and only some of its parts shared out
+        (array, split.axis)
+        for node in nodes
+        if isinstance(node, Parallel)
+        for run in tree.runs(node)
+        for array in walk.arrays(statements[run.statement].body)
+        for split in node.splits
+    }
     whole = {array: each for array, each in temporaries.items() if array not in local}
-    per_task = {a: whole.pop(a) for a in list(whole) if shared_axes.intersection(whole[a].loops)}
+    per_task = {
+        a: whole.pop(a) for a in list(whole) if any((a, i) in shared for i in whole[a].loops)
+    }
 
     def in_tasks(stmt: Stmt) -> Stmt:
         if isinstance(stmt, ParallelFor):

@@ -43,6 +43,6 @@ def lower(
     body = with_vector_help(body, lasting, typical.keys(), machine)
     body = widen(body, typical, machine)
     body = with_forwarding(body)
-    body = with_allocations(body, plan, nest.temporaries)
+    body = with_allocations(body, plan, statements, nest.temporaries)
     refused = substitution(fixed)(build.op("or", nest.refused, hazards.condition()))
     return (*nest.prelude, *build.when(refused, (Decline(),)), *body, *nest.postlude)
