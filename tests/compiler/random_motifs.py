@@ -114,7 +114,9 @@ class Writer(Numbers):
         out = self.array(outer, writes=True)(*"ij"[: len(outer)])
         x = self.array(rows + inner)("i", "k")
         y = self.array((inner + columns).strip("_"))(*"kj"[: len(outer)])
-        term = self.pick(*[f"{x} * {y}"] * 4, f"({x} - {y}) ** 2", f"abs({x} - {y})", f"{x} + {y}")
+        term = self.pick(
+            *[f"{x} * {y}"] * 4, self.squared(f"{x} - {y}"), f"abs({x} - {y})", f"{x} + {y}"
+        )
         headers = [f"for {i} in range({n}):" for i, n in zip("ij", outer, strict=False)]
         along = f"for k in range({self.pick(*[inner] * 5, f'1, {inner}', f'0, {inner}, 2')}):"
         update = self.pick(
@@ -137,12 +139,17 @@ class Writer(Numbers):
             ),
         )
 
+    def squared(self, value):
+        """NumPy's scalars square with `pow`, which now and then rounds the other way."""
+        return f"np.square({value})" if self.is_noisy else f"({value}) ** 2"
+
     def nearest(self):
         self.costs.add("nmp")
         least, sums, counts = (self.array(axes, writes=True) for axes in ("n", "pm", "p"))
         x, centre = self.array("nm")("i", "j"), self.array("pm")("k", "j")
+        gap = f"{x} - {centre}"
         distance = self.pick(
-            [f"d += ({x} - {centre}) ** 2"], [f"e = {x} - {centre}", "d += e * e"], [f"d -= {x}"]
+            [f"d += {self.squared(gap)}"], [f"e = {gap}", "d += e * e"], [f"d -= {x}"]
         )
         search = [
             f"d = {self.zero()}",

@@ -205,3 +205,23 @@ def test_a_hot_shape_fuses_the_multiplies_that_its_class_does(monkeypatch, divis
         first = Expected(kernel, arguments, rounds_alike=True)
         for _ in range(3):
             first.check(kernel)
+
+
+def first_layers(steps, a, b):
+    for _ in range(steps):
+        for i in range(1, a.shape[0] - 1):
+            for j in range(1, a.shape[1] - 1):
+                b[i, j, 0] = 0.25 * (a[i - 1, j, 0] + a[i + 1, j, 0] + a[i, j - 1, 0])
+        for i in range(1, a.shape[0] - 1):
+            for j in range(1, a.shape[1] - 1):
+                a[i, j, 0] = b[i, j + 1, 0] - b[i - 1, j, 0]
+        for k in range(a.shape[2]):
+            b[0, 0, k] += 1
+
+
+def test_a_time_loop_over_elements_that_are_pages_apart(monkeypatch):
+    def arguments():
+        return 9, *np.random.default_rng(0).random((2, 70, 80, 600))
+
+    monkeypatch.setenv("HOTLOOP_MACHINE", "sandybridge")
+    Expected(first_layers, arguments, rounds_alike=True).check(hotloop.kernel(first_layers))

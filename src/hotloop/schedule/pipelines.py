@@ -63,7 +63,7 @@ def pipeline(joined: Group, groups: Sequence[Group], problem: Problem) -> Pipeli
             continue
         halo = max(window.before + window.after for window in slab.windows)
         has_halos = halo or any(w.before or w.after for s in slabs for w in s.windows)
-        layer_bytes = block_bytes / trips[axis]
+        layer_bytes = block_bytes / max(trips[axis], 1)
         budget_bytes = second / 3 if has_halos or layer_bytes > first / 2 else first / 2
         shortest = _shortest_stride_bytes(direction, problem)
         least = max(halo * ROWS_PER_HALO_ROW, int(SHORTEST_ROW_BYTES // shortest), 1)

@@ -90,7 +90,7 @@ def _block_sizes(
     *outer, last = lengths
     sizes: dict[Var, int] = {}
     across = [axis for axis in outer if axis in cuttable]
-    longest = LONGEST_ROW_BYTES // max(int(item_bytes), 1)
+    longest = max(LONGEST_ROW_BYTES // max(int(item_bytes), 1), 1)
     if last in cuttable and not across:
         return {last: _rounded(lengths[last] / blocks)}
     if last in cuttable and lengths[last] > longest:
