@@ -204,3 +204,25 @@ def test_a_temporary_in_the_serial_part_of_a_threaded_loop(length):
     with threads(2):
         assert hotloop.kernel(sum_and_reverse)(a, u) == a.size
     np.testing.assert_array_equal(u, np.arange(length)[::-1])
+
+
+def filter_gradient(image, filters, bias, out):
+    for b in range(out.shape[0]):
+        for x in range(out.shape[1]):
+            for o in range(out.shape[2]):
+                out[b, x, o] = bias[o]
+                for kx in range(filters.shape[1]):
+                    for c in range(filters.shape[2]):
+                        filters[o, kx, c] += image[b, 2 * x + kx, c] * out[b, x, o]
+
+
+def test_panels_start_at_their_own_tasks_block(guarded, monkeypatch):
+    """Both statements are shared out along `o`, and the second packs `out`."""
+    monkeypatch.setenv("HOTLOOP_MACHINE", "sandybridge")
+    rng = np.random.default_rng(0)
+    image, bias = rng.integers(0, 4, (5, 112, 8)) * 1.0, rng.integers(0, 4, 130) * 1.0
+    filters, out = guarded(np.zeros((130, 2, 8))), guarded(np.zeros((5, 56, 130)))
+    with threads(4):
+        hotloop.kernel(filter_gradient)(image, filters, bias, out)
+    sums = image.reshape(-1, 2, 8).sum(0)
+    np.testing.assert_array_equal(filters, bias[:, None, None] * sums)

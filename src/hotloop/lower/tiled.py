@@ -17,6 +17,11 @@ class TiledFor(For):
     aligned: Load | None = None
     streams: tuple[Load, ...] = ()
 
+    def layout_variables(self) -> list[Var]:
+        """Those that the fields above read, where `walk` neither sees nor renames them."""
+        found = (self.panels and self.panels.origin, self.aligned, *self.streams)
+        return list(walk.variables(*(expr for expr in found if expr is not None)))
+
 
 class SinglePrefetch(Prefetch):
     """Only a tile's first copy makes it."""
