@@ -38,6 +38,7 @@ class Builder:
         self.math = math
         self.captures = captures
         self.dots: Collection[str] = ()  # those that the target has instructions for
+        self.vector_bytes = 16
         self._call = call
         self.frame: Frame
         self.at: Position | None = None

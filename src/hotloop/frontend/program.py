@@ -45,11 +45,12 @@ def translate(
     captures: Captures,
     math: str,
     dots: Collection[str] = (),
+    vector_bytes: int = 16,
 ) -> Program:
     """`signature` has the parameters in the order they are written, then the hidden arguments."""
     source = source_of(function)
     b = Builder(math, captures, calls.call)
-    b.dots = dots
+    b.dots, b.vector_bytes = dots, vector_bytes
     b.frame = frame = Frame(source, function, None, Junction(b.name("return"), []))
     b.at = Position(source.file, source.node.lineno)
     spec = source.node.args
