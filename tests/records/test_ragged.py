@@ -237,6 +237,28 @@ def test_a_file_that_is_cut_before_it_is_mapped_or_within_a_loop(path):
     assert (list(unused[:0]), unused[:0].sum()) == ([], 0)
 
 
+@pytest.mark.parametrize("dtype", ["u1", ">i2", "f8", "c16"])
+def test_a_loop_over_a_mapped_file_gives_each_record_and_follows_a_copy(path, dtype):
+    records = [np.arange(n % 5).astype(dtype) for n in range(2100)]
+    write_records(path, records, "u1", header=b"abc")
+    mapped = read_records(path, dtype, "u1", mmap=True, header=3)
+    assert_same(list(mapped[7:]), records[7:])
+    loop = iter(mapped)
+    found = [next(loop) for _ in range(1500)]
+    assert all(record.flags.c_contiguous and not record.flags.writeable for record in found)
+    found = [record.copy() for record in found]
+    assert len(mapped.values) == mapped.size
+    os.truncate(path, 0)
+    assert_same([*found, *loop], records)
+
+
+@pytest.mark.parametrize("dtype", ["i1", "u1", "i2", "u2"])
+def test_sums_of_short_records_of_extreme_integers(dtype):
+    limits = np.iinfo(dtype)
+    records = [np.full(n, end, dtype) for n in range(70) for end in (limits.min, limits.max)]
+    assert Ragged.from_arrays(records).sum(axis=1).tolist() == [x.sum() for x in records]
+
+
 def test_arrow_and_awkward_share_memory(stored):
     records = sample(20, mean=2)
     ragged, expected = stored(records)[3:], [record.tolist() for record in records[3:]]

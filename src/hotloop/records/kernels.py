@@ -23,8 +23,8 @@ STEP_BYTES = 2 * LINE_BYTES
 LONGEST_FOLDED = 4 * FOLDED_ITEMS
 AHEAD_BYTES = 4096
 RECORD_COST_BYTES = 128  # starting on a record takes as long as reducing this much
-TASK_BYTES = 1 << 20
-LEAST_SHARED_BYTES = 6 << 20  # any less is done before a sleeping thread has woken
+TASK_BYTES = 1 << 19
+LEAST_SHARED_BYTES = 3 << 19  # any less takes no longer than waking a thread
 _FOLDED_KINDS = ("ff", "ii", "uu", "if", "uf", "bb", "bi", "bf", "cc")  # a record's, its result's
 
 
@@ -55,20 +55,20 @@ def scan(data: Any, layout: Any, offsets: Any, count: Any, values: Any) -> Any:
     Stops before a record that is bad or incomplete, or once `offsets` is full. Gives the bytes
     that it used and the new count.
     """
-    like, unit_bytes, item_shift, is_fortran = layout
+    like, (unit_bytes, item_shift, is_fortran) = layout[0], constant(layout[1:])
     width = like.itemsize
-    gap = 2 * width if constant(is_fortran) else width
-    end, item_mask = np.int64(len(data)), (np.int64(1) << item_shift) - 1
+    gap = 2 * width if is_fortran else width
+    last, item_mask = np.int64(len(data) - gap), (1 << item_shift) - 1
     start = position = np.int64(0)
-    filled = offsets[count] << item_shift
-    while count + 1 < len(offsets) and position + gap <= end:
+    filled, stops, found = offsets[count] << item_shift, offsets[count + 1 :], np.uint64(0)
+    while found < len(stops) and position <= last:
         _look_ahead(data, position)
         marker = typed(data, position, 1, like)[0].astype(np.int64)
-        units = abs(marker) if constant(is_fortran) else marker
-        size = units * constant(unit_bytes)
-        if units < 0 or units > end or size > end - gap - position:
+        units = abs(marker) if is_fortran else marker
+        size = units * unit_bytes
+        if np.uint64(units) > np.uint64(last) or size > last - position:
             break
-        if constant(is_fortran):
+        if is_fortran:
             closing = typed(data, position + width + size, 1, like)[0]
             if closing != (size if position == start else -size):
                 break
@@ -76,13 +76,13 @@ def scan(data: Any, layout: Any, offsets: Any, count: Any, values: Any) -> Any:
             _copy(values, filled, data, position + width, size)
         filled += size
         position += size + gap
-        if marker >= 0:  # the record's last piece
-            if filled & item_mask:
+        if not is_fortran or marker >= 0:  # the record's last piece
+            if unit_bytes == 1 and filled & item_mask:
                 break
-            count += 1
-            offsets[count] = filled >> item_shift
+            stops[found] = filled >> item_shift
+            found += 1
             start = position
-    return int(start), count
+    return int(start), count + int(found)
 
 
 @kernel
@@ -92,9 +92,9 @@ def encode(spaced: Any, first: Any, layout: Any, longest_bytes: Any, out: Any) -
     Gives the bytes that it filled and the next record.
     """
     data, offsets, gap_bytes = spaced
-    like, unit_bytes, item_shift, is_fortran = layout
+    like, (unit_bytes, item_shift, is_fortran) = layout[0], constant(layout[1:])
     width = like.itemsize
-    gap = 2 * width if constant(is_fortran) else width
+    gap = 2 * width if is_fortran else width
     record, filled = first, np.int64(0)
     while record + 1 < len(offsets):
         length = offsets[record + 1] - offsets[record]
@@ -106,7 +106,7 @@ def encode(spaced: Any, first: Any, layout: Any, longest_bytes: Any, out: Any) -
         start = (offsets[record] << item_shift) + record * gap_bytes
         _look_ahead(data, start)
         _copy(out, filled + width, data, start, size)
-        if constant(is_fortran):
+        if is_fortran:
             typed(out, filled + width + size, 1, like)[0] = marker
         filled += size + gap
         record += 1
@@ -158,11 +158,13 @@ def _reduced_record(record: Any, name: Any, start: Any) -> Any:
     kinds = record.dtype.kind + start.dtype.kind
     if kinds in _FOLDED_KINDS and len(record) <= LONGEST_FOLDED:
         _look_ahead(record, 0)
-        result, done = step(start, fold_few(record, 0, step, start)), FOLDED_ITEMS
+        is_narrow = name == "sum" and kinds in ("ii", "uu", "bi") and record.itemsize < 4
+        fill = np.int32(0) if is_narrow else start  # half as wide, and it cannot overflow
+        result, done = fold_few(record, 0, step, fill), np.int64(FOLDED_ITEMS)
         while done < len(record):
-            result = step(result, fold_few(record, done, step, start))
+            result = step(result, fold_few(record, done, step, fill))
             done += FOLDED_ITEMS
-        return result
+        return step(start, result.astype(start.dtype))
     if kinds == "bb" and name != "sum":
         return _reduced_flags(record, name, start)
     return _reduced(record, name, start)

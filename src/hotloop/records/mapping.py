@@ -6,19 +6,20 @@ import bisect
 import errno
 import mmap
 import os
+import time
 from collections.abc import Iterator
-from itertools import chain
 from typing import Any
 
 import numpy as np
 
 from hotloop.records.errors import RecordError
 from hotloop.records.layout import Layout, no_values
-from hotloop.records.ragged import Array, Ragged
+from hotloop.records.ragged import ITERATED_RECORDS, Array, Ragged
 from hotloop.records.scanning import BYTE
 from hotloop.signature import RaggedParts, SpacedParts
 
 SMALL_FILE_BYTES = 512 << 10  # reading this much twice costs about what mapping it does
+TRUSTED_SECONDS = 3e-6  # after a look at the file's size; cutting a file takes longer
 
 
 class File:
@@ -68,7 +69,7 @@ class Mapping:
     def read(self, start: int, stop: int) -> Array | None:
         """A copy of those bytes, if they are all there and that is quicker than mapping them."""
         source = self._source
-        if isinstance(source, File) and self.size_bytes <= SMALL_FILE_BYTES:
+        if self.size_bytes <= SMALL_FILE_BYTES and start < stop and isinstance(source, File):
             found = os.pread(source.descriptor, stop - start, start)
             if len(found) == stop - start:
                 return np.frombuffer(found, BYTE)
@@ -76,32 +77,20 @@ class Mapping:
 
 
 class MappedRagged(Ragged):
-    """Records of a file, of which the first is that file's `number`. `marks` count values from the
-    end of the header.
+    """The records in a file's bytes from `start` to `stop`, of which the first is its `number`.
 
     Once `values` has been asked for, that copy takes the file's place.
     """
 
-    __slots__ = (
-        "_copy",
-        "_first_payload",
-        "_header_bytes",
-        "_layout",
-        "_mapping",
-        "_number",
-        "_stop",
-    )
+    __slots__ = ("_copy", "_layout", "_mapping", "_number", "_start", "_stop")
 
     def __init__(
-        self, mapping: Mapping, layout: Layout, header_bytes: int, number: int, marks: Array
+        self, mapping: Mapping, layout: Layout, number: int, start: int, stop: int, marks: Array
     ) -> None:
         self._hold(layout.dtype, marks)
-        self._mapping, self._layout = mapping, layout
-        self._header_bytes, self._number = header_bytes, number
+        self._mapping, self._layout, self._number = mapping, layout, number
+        self._start, self._stop = start, stop
         self._copy: Ragged | None = None
-        self._stop = self._start_of(len(marks) - 1)
-        has_records = len(marks) > 1
-        self._first_payload = self._start_of(0) + has_records * layout.prefix.itemsize
 
     @property
     def is_mapped(self) -> bool:
@@ -111,18 +100,28 @@ class MappedRagged(Ragged):
         return self._iterate_in_file() if self._copy is None else iter(self._copy)
 
     def _iterate_in_file(self) -> Iterator[Array]:
-        data, gap_bytes, dtype = self._parts[0], self._layout.gap_bytes, self._dtype
-        item_bytes, end = dtype.itemsize, -gap_bytes
-        first = self._marks.item(0)
-        for n, stop in enumerate(chain.from_iterable(self._blocks_of_stops())):
-            start = end + gap_bytes
-            end, first = start + (stop - first) * item_bytes, stop
-            is_unchanged = self._copy is None and self._mapping.current_bytes() >= self._stop
-            yield data[start:end].view(dtype) if is_unchanged else self._record(n)
+        """Asking for the file's size at every record would take most of a short loop's time."""
+        item_bytes, gap_bytes = self._dtype.itemsize, self._layout.gap_bytes
+        clock, due = time.perf_counter, 0.0
+        self._require_whole()
+        items = _at_every_byte(self._mapping.mapped(), self._dtype)
+        end = self._start + self._layout.prefix.itemsize - gap_bytes
+        for first in range(0, len(self), ITERATED_RECORDS):
+            marks = self._marks[first : first + ITERATED_RECORDS + 1]
+            for number, size in enumerate((np.diff(marks) * item_bytes).tolist(), first):
+                if self._copy is not None:
+                    yield from self._copy[number:]
+                    return
+                if clock() > due:
+                    self._require_whole()
+                    due = clock() + TRUSTED_SECONDS
+                start = end + gap_bytes
+                end = start + size
+                yield items[start:end:item_bytes]
 
     def _start_of(self, index: int) -> int:
-        payload_bytes: int = self._marks.item(index) * self._dtype.itemsize
-        return self._header_bytes + payload_bytes + (self._number + index) * self._layout.gap_bytes
+        items: int = self._marks.item(index) - self._marks.item(0)
+        return self._start + items * self._dtype.itemsize + index * self._layout.gap_bytes
 
     def _require_whole(self) -> None:
         """Every use of the mapping comes through here."""
@@ -133,7 +132,7 @@ class MappedRagged(Ragged):
             raise RecordError(self._mapping.path, self._number + lost, self._start_of(lost), reason)
 
     def _make_parts(self) -> Any:
-        data = self._mapping.mapped()[self._first_payload : self._stop]
+        data = self._mapping.mapped()[self._start + self._layout.prefix.itemsize : self._stop]
         return SpacedParts(data, self.offsets, self._layout.gap_bytes, no_values(self._dtype))
 
     @property
@@ -157,8 +156,9 @@ class MappedRagged(Ragged):
     def _spaced(self) -> tuple[Array, Array, int]:
         if self._copy is not None:
             return self._copy._spaced
-        data = self._mapping.read(self._first_payload, self._stop)
-        return self._parts[:3] if data is None else (data, self.offsets, self._layout.gap_bytes)
+        layout = self._layout
+        data = self._mapping.read(self._start + layout.prefix.itemsize, self._stop)
+        return self._parts[:3] if data is None else (data, self.offsets, layout.gap_bytes)
 
     def _record(self, index: int) -> Array:
         if self._copy is not None:
@@ -171,5 +171,10 @@ class MappedRagged(Ragged):
     def _run(self, first: int, stop: int) -> Ragged:
         if self._copy is not None:
             return self._copy._run(first, stop)
-        place = self._header_bytes, self._number + first
+        place = self._number + first, self._start_of(first), self._start_of(stop)
         return MappedRagged(self._mapping, self._layout, *place, self._marks[first : stop + 1])
+
+
+def _at_every_byte(data: Array, dtype: np.dtype[Any]) -> Array:
+    """The value that starts at each byte, so that one slice gives a record at any alignment."""
+    return np.ndarray(max(len(data) - dtype.itemsize + 1, 0), dtype, data, strides=(1,))

@@ -27,7 +27,7 @@ class Ragged(Compound):
 
     # A slice shares `_all_values` and a part of `_marks`, which are offsets that need not start at
     # zero. Its own offsets and values are made when they are first needed.
-    __slots__ = ("_all_values", "_dtype", "_kept_parts", "_marks", "_offsets")
+    __slots__ = ("_all_values", "_dtype", "_kept_parts", "_kept_spaced", "_marks", "_offsets")
 
     def __init__(self, values: Any, offsets: Any) -> None:
         values, given = np.asarray(values), np.asarray(offsets)
@@ -40,10 +40,11 @@ class Ragged(Compound):
         self._hold(values.dtype, given.astype(np.int64))
 
     def _hold(self, dtype: np.dtype[Any], marks: Array) -> None:
-        marks.setflags(write=False)
+        marks.setflags(False)  # type: ignore[call-arg]  # a keyword takes three times as long
         self._dtype, self._marks = dtype, marks
         self._offsets: Array | None = None if marks.item(0) else marks
         self._kept_parts: Any = None
+        self._kept_spaced: tuple[Array, Array, int] | None = None
 
     @staticmethod
     def _trusting(values: Array, marks: Array) -> Ragged:
@@ -101,8 +102,8 @@ class Ragged(Compound):
 
     def __iter__(self) -> Iterator[Array]:
         values, start = self._all_values, self._marks.item(0)
-        for stops in self._blocks_of_stops():
-            for stop in stops:
+        for first in range(1, len(self._marks), ITERATED_RECORDS):
+            for stop in self._marks[first : first + ITERATED_RECORDS].tolist():
                 yield values[start:stop]
                 start = stop
 
@@ -191,14 +192,11 @@ class Ragged(Compound):
 
         They are for a kernel that reads them once and keeps no view.
         """
-        data = self.values.view(np.uint8)
-        data.setflags(write=False)
-        return data, self.offsets, 0
-
-    def _blocks_of_stops(self) -> Iterator[list[int]]:
-        """The marks at which records end."""
-        for first in range(1, len(self._marks), ITERATED_RECORDS):
-            yield self._marks[first : first + ITERATED_RECORDS].tolist()
+        if self._kept_spaced is None:
+            data = self.values.view(np.uint8)
+            data.setflags(write=False)
+            self._kept_spaced = data, self.offsets, 0
+        return self._kept_spaced
 
     def _record(self, index: int) -> Array:
         return self._all_values[self._marks.item(index) : self._marks.item(index + 1)]

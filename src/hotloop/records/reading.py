@@ -131,11 +131,11 @@ def _map(mapping: Mapping, scanner: Scanner) -> Ragged | None:
     start, end, layout = scanner.position, scanner.end, scanner.layout
     if start == end:
         return None
-    data = mapping.read(0, end)
-    _, offsets = scanner.take(end, False, mapping.mapped() if data is None else data)
-    records = MappedRagged(mapping, layout, start, 0, offsets)
-    if records._stop == scanner.position:  # no record is in pieces
-        return records
+    data = mapping.read(start, end)
+    offsets = scanner.index(mapping.mapped()[start:] if data is None else data)
+    records = MappedRagged(mapping, layout, 0, start, scanner.position, offsets)
+    if not layout.is_fortran or records._start_of(len(records)) == scanner.position:
+        return records  # none is in pieces
     scanner.position, scanner.record, scanner.fault = start, 0, ""
     return None
 

@@ -18,14 +18,14 @@ _UFUNCS: dict[str, np.ufunc] = {"sum": np.add, "min": np.minimum, "max": np.maxi
 
 
 def total(records: Ragged, axis: int | None, dtype: Any) -> Any:
-    return _reduce(records, "sum", axis, _zero(records.dtype, dtype))
+    return _reduce(records, "sum", axis, _zero(records._dtype, dtype))
 
 
 def mean(records: Ragged, axis: int | None, dtype: Any) -> Any:
     if dtype is None:
         dtype = np.float64 if records.dtype.kind in "biu" else records.dtype
     zero = _zero(records.dtype, dtype)
-    if _is_by_record(axis) and _compiles(records.dtype, zero.dtype, "mean"):
+    if _is_by_record(axis) and _like(records.dtype, zero.dtype, "mean") is not None:
         return _reduce(records, "mean", axis, zero)
     sums = total(records, axis, np.float32 if zero.dtype == np.float16 else dtype)
     with np.errstate(invalid="ignore"):
@@ -78,25 +78,23 @@ def _is_by_record(axis: int | None) -> bool:
 
 
 @functools.cache
-def _compiles(own: np.dtype[Any], result: np.dtype[Any], name: str) -> bool:
+def _like(own: np.dtype[Any], result: np.dtype[Any], name: str) -> Array | None:
+    """What tells kernels the values' dtype, or None if they cannot make this reduction."""
     floats = "fd" if name in ("min", "max") else "fdFD"
     if name == "mean" and result.char not in floats:
-        return False
-    return all(dtype.kind in "biu" or dtype.char in floats for dtype in (own, result))
+        return None
+    compiles = all(dtype.kind in "biu" or dtype.char in floats for dtype in (own, result))
+    return no_values(own) if compiles else None
 
 
 def _reduce(records: Ragged, name: str, axis: int | None, start: Any) -> Any:
-    is_by_record = _is_by_record(axis)
-    if not _compiles(records.dtype, start.dtype, name):
+    is_by_record, like = _is_by_record(axis), _like(records._dtype, start.dtype, name)
+    if like is None:
         return _reduce_with_numpy(records, _UFUNCS[name], is_by_record, start)
     if is_by_record:
-        return kernels.reduce_records(
-            records._spaced, no_values(records.dtype), name, start, "each"
-        )
+        return kernels.reduce_records(records._spaced, like, name, start, "each")
     if records.is_mapped:
-        values = kernels.reduce_records(
-            records._spaced, no_values(records.dtype), name, start, "all"
-        )
+        values = kernels.reduce_records(records._spaced, like, name, start, "all")
     else:
         values = records.values
     return kernels.reduce_values(values, name, start)

@@ -15,6 +15,7 @@ Array: TypeAlias = np.ndarray[Any, Any]
 BYTE, OFFSET = np.dtype(np.uint8), np.dtype(np.int64)
 WINDOW_BYTES = 256 << 10  # stays in L2 between the system's copy and ours
 FIRST_CAPACITY = 4096  # records, from which the file's total is estimated
+SPARE_ITEMS = 512  # are not worth giving back
 LONGEST_READ_BYTES = 1 << 30  # macOS refuses a read of 2 GiB
 
 
@@ -29,31 +30,25 @@ class Scanner:
     def is_done(self) -> bool:
         return self.position == self.end or bool(self.fault)
 
-    def take(
-        self, most_bytes: int, copies: bool = True, whole: Array | None = None
-    ) -> tuple[Array | None, Array]:
+    def take(self, most_bytes: int, copies: bool = True) -> tuple[Array | None, Array]:
         """The payload (if it `copies`) and offsets of the records in the next `most_bytes`, or of
-        one longer record. `whole` is the file, if it is in memory already."""
+        one longer record."""
         start, layout = self.position, self.layout
         stop = self.end
         if stop - start > WINDOW_BYTES or stop - start > most_bytes:
             # Nothing large is allocated before the first record has been seen to be good.
             found = self._measure()
             stop = max(min(start + most_bytes, stop), found[1]) if found else start
-        span_bytes, item_bytes = stop - start, layout.dtype.itemsize
-        values = np.empty(span_bytes + kernels.STEP_BYTES, BYTE) if copies else None
-        offsets = np.empty(min(span_bytes // 64 + 32, FIRST_CAPACITY), OFFSET)
-        offsets[0] = count = 0
+        item_bytes = layout.dtype.itemsize
+        values = np.empty(stop - start + kernels.STEP_BYTES, BYTE) if copies else None
+        offsets, count = _first_offsets(stop - start), 0
         window, is_long = None, False
         while self.position < stop:
             if count + 1 == len(offsets):
-                expected = max(1.05 * count * span_bytes / (self.position - start), 1.5 * count)
-                offsets = _grown(offsets, min(int(expected), span_bytes // layout.gap_bytes) + 2)
+                offsets = self._grown(offsets, start, stop)
             used, before = 0, count
             if not is_long:
-                if whole is not None:
-                    window = whole[self.position : stop]
-                elif window is None:
+                if window is None:
                     window = self._read(stop, values, offsets.item(count) * item_bytes)
                 used, count = kernels.scan(window, layout.for_kernels, offsets, count, values)
                 self.position += used
@@ -63,13 +58,39 @@ class Scanner:
                 if not self._take_one(stop, offsets, count, values):
                     break
                 count += 1
-            if whole is None and count == before + 1:
+            if count == before + 1:
                 # After one long record another is likely, and a window of it would be read in vain.
                 is_long = (offsets[count] - offsets[before]) * item_bytes > WINDOW_BYTES // 2
         self.record += count
         if values is not None:
             values = _trimmed(values, offsets.item(count) * item_bytes)
         return values, _trimmed(offsets, count + 1)
+
+    def index(self, rest: Array) -> Array:
+        """The offsets of all the records that are left, given their bytes."""
+        start, stop, layout = self.position, self.end, self.layout.for_kernels
+        offsets = _first_offsets(stop - start)
+        used, count = kernels.scan(rest, layout, offsets, 0, None)
+        self.position += used
+        while self.position < stop:
+            if count + 1 == len(offsets):
+                offsets = self._grown(offsets, start, stop)
+            elif self._take_one(stop, offsets, count, None):
+                count += 1
+            else:
+                break
+            used, count = kernels.scan(rest[self.position - start :], layout, offsets, count, None)
+            self.position += used
+        self.record += count
+        return _trimmed(offsets, count + 1)
+
+    def _grown(self, offsets: Array, start: int, stop: int) -> Array:
+        """With room for as many records as those since `start` lead one to expect."""
+        count, span_bytes = len(offsets) - 1, stop - start
+        expected = max(1.05 * count * span_bytes / (self.position - start), 1.5 * count)
+        larger = np.empty(min(int(expected), span_bytes // self.layout.gap_bytes) + 2, OFFSET)
+        larger[: len(offsets)] = offsets
+        return larger
 
     def _read(self, stop: int, values: Array | None, filled_bytes: int) -> Array:
         """A window needs no memory of its own. It lies in `values`, far enough beyond what is
@@ -114,14 +135,15 @@ class Scanner:
             raise BadRecord
 
 
-def _grown(array: Array, length: int) -> Array:
-    larger = np.empty(length, array.dtype)
-    larger[: len(array)] = array
-    return larger
+def _first_offsets(span_bytes: int) -> Array:
+    length = span_bytes // 64 + 32
+    offsets = np.empty(length if length < FIRST_CAPACITY else FIRST_CAPACITY, OFFSET)
+    offsets[0] = 0
+    return offsets
 
 
 def _trimmed(array: Array, length: int) -> Array:
     """A little slack is kept, so that the allocator can reuse the block for a like file."""
-    if length < len(array) * 3 // 4:
+    if len(array) > length + length // 3 + SPARE_ITEMS:
         array.resize(length, refcheck=False)
     return array[:length]

@@ -14,10 +14,11 @@ from hotloop.records import kernels
 from hotloop.records.layout import Layout, make_layout
 from hotloop.records.ragged import Array, Ragged
 from hotloop.records.reading import Counts, Path
-from hotloop.records.replacing import replacing
+from hotloop.records.replacing import replacing, reserve
 
 BUFFER_BYTES = 2 << 20
 CONVERTED_BYTES = 16 << 20  # at a time
+LEAST_RESERVED_BYTES = 128 << 10
 GROUPED_RECORDS = 4096
 GFORTRAN_SUBRECORD_BYTES = 2**31 - 9
 
@@ -55,10 +56,15 @@ def write_records(
         if batch.size:  # an empty list says nothing of the dtype
             layout = make_layout(batch.dtype, prefix, counts, byteorder, fortran)
             break
+    # ext4 writes a file out before it replaces another, but only if it has yet to find room for it.
+    may_reserve = sync or not os.path.exists(path)
     with replacing(os.fspath(path), sync) as file:
         file.write(header)
         writer = _Writer(file, layout, longest_bytes)
         for batch in itertools.chain(seen, batches):
+            size_bytes = batch.size * layout.dtype.itemsize + len(batch) * layout.gap_bytes
+            if may_reserve and size_bytes >= LEAST_RESERVED_BYTES:
+                reserve(file, size_bytes)
             if batch.dtype == layout.dtype:
                 writer.write(batch)
                 continue
