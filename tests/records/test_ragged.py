@@ -242,14 +242,14 @@ def test_a_loop_over_a_mapped_file_gives_each_record_and_follows_a_copy(path, dt
     records = [np.arange(n % 5).astype(dtype) for n in range(2100)]
     write_records(path, records, "u1", header=b"abc")
     mapped = read_records(path, dtype, "u1", mmap=True, header=3)
-    assert_same(list(mapped[7:]), records[7:])
+    assert_same(mapped[7:], records[7:])
     loop = iter(mapped)
     found = [next(loop) for _ in range(1500)]
     assert all(record.flags.c_contiguous and not record.flags.writeable for record in found)
     found = [record.copy() for record in found]
     assert len(mapped.values) == mapped.size
     os.truncate(path, 0)
-    assert_same([*found, *loop], records)
+    assert [x.tobytes() for x in (*found, *loop)] == [x.tobytes() for x in records]
 
 
 @pytest.mark.parametrize("dtype", ["i1", "u1", "i2", "u2"])
