@@ -75,7 +75,8 @@ class Writer:
             lambda: [f"{u} {self.pick('=', '=', '-=')} {self.vector()}"],
             lambda: [f"{u}, {v} = {v}, {u}"],
             lambda: [f"{self.vector(0)}[{self.index()}] {self.pick('=', '+=')} {self.number()}"],
-            lambda: [f"{self.vector(0)}[1:] {self.pick('=', '+=')} {self.vector()}[:-1]"],
+            # With two axes NumPy reads all of the source first, whatever the strides.
+            lambda: [f"{self.vector(0)}[None, 1:] {self.pick('=', '+=')} {self.vector()}[:-1]"],
         ]
         exits = ("break", "continue") * 3 * in_loop
         leave = lambda: [f"if {self.test()}:", f"    {self.pick(*exits, 'return x, u')}"]  # noqa: E731

@@ -197,6 +197,14 @@ class Prefetch(Node):
 
 
 @dataclass(frozen=True)
+class Note(Node):
+    """Does nothing. It carries `values` to a later pass, in step with the code around it."""
+
+    name: str
+    values: tuple[Expr, ...]
+
+
+@dataclass(frozen=True)
 class ParallelFor(Node):
     """Runs `body` for each `var` below `tasks`, in any order. What it assigns stays inside it."""
 
@@ -240,6 +248,7 @@ Stmt: TypeAlias = (
     | Allocate
     | Call
     | Prefetch
+    | Note
     | ParallelFor
     | RunVariant
     | Decline

@@ -17,6 +17,7 @@ from hotloop.ir.nodes import (
     Forever,
     If,
     Load,
+    Note,
     Op,
     ParallelFor,
     Prefetch,
@@ -59,7 +60,7 @@ def expressions(stmt: Stmt) -> tuple[Expr, ...]:
             return (stmt.condition,)
         case For():
             return (stmt.start, stmt.stop)
-        case Raise():
+        case Raise() | Note():
             return stmt.values
         case Allocate():
             return (stmt.size_bytes,)
@@ -167,7 +168,7 @@ def map_expressions(stmt: Stmt, rule: Rule) -> Stmt:
             return replace(stmt, condition=rule(stmt.condition))
         case For():
             return replace(stmt, start=rule(stmt.start), stop=rule(stmt.stop))
-        case Raise():
+        case Raise() | Note():
             return replace(stmt, values=tuple(map(rule, stmt.values)))
         case Allocate():
             return replace(stmt, size_bytes=rule(stmt.size_bytes))

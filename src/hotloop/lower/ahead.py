@@ -28,6 +28,7 @@ from hotloop.ir.types import I64, POINTER
 from hotloop.lower.lookahead import SerialLoop, may_guard_loads
 from hotloop.lower.tiled import TiledFor
 from hotloop.lower.widen import widen
+from hotloop.model.work import divides_integers
 from hotloop.plan.tree import Step
 
 BLOCK = 256  # a whole number of any vectors
@@ -147,7 +148,7 @@ class _Split:
         loads = [part for part in parts if isinstance(part, Load)]
         return (
             value.type != POINTER
-            and not any(map(_divides_integers, parts))
+            and not any(map(divides_integers, parts))
             and all(v in self._early_names or v not in loop.changing for v in walk.variables(value))
             and (self._may_load or not loads)
             and all(loop.has_fixed_course(e) and not e.array.storage & self._written for e in loads)
@@ -188,13 +189,6 @@ def _is_light(branch: If) -> bool:
 def _is_free(op: Op) -> bool:
     is_widening = op.name == "cast" and not (op.type.is_float or op.args[0].type.is_float)
     return is_widening or parse(op) is not None
-
-
-def _divides_integers(expr: Expr) -> bool:
-    """Vectors have no instruction for that."""
-    if not isinstance(expr, Op) or expr.name not in ("floordiv", "mod"):
-        return False
-    return (build.integer_value(expr.args[1]) or 0).bit_count() != 1
 
 
 def _has_short_message(check: Stmt) -> bool:

@@ -22,8 +22,9 @@ from hotloop.ir.types import I64
 from hotloop.lower import bands, buffers
 from hotloop.lower.bounds import Cut, Range, axis_range, named
 from hotloop.lower.buffers import Buffer, Panels
+from hotloop.lower.flags import with_flags
 from hotloop.lower.threads import parallel_loop
-from hotloop.lower.tiled import SinglePrefetch, TiledFor, joined
+from hotloop.lower.tiled import Layout, SinglePrefetch, TiledFor, joined
 from hotloop.plan import legality, placing, tree
 from hotloop.plan.bands import reach
 from hotloop.plan.carrying import carried
@@ -68,6 +69,7 @@ class _Place:
     ends: _Ends | None = None
     scratch: list[Buffer] | None = None  # collects the buffers below the one that allocates
     depth: int = 0
+    in_tile: bool = False
 
 
 def generate(
@@ -125,7 +127,7 @@ class _Generator:
     def unguarded(self, node: Plan, place: _Place, statements: list[Statement]) -> Body:
         match node:
             case Run():
-                return statements[0].body
+                return with_flags(statements[0]) if place.in_tile else statements[0].body
             case Sequence():
                 return self.sequence(node, place)
             case Loop() | Tile():
@@ -151,6 +153,7 @@ class _Generator:
         axis = node.axis
         start, stop, facts = axis_range(axis, statements, place.bound, place.known)
         inside = replace(place, bound=(*place.bound, axis), known=place.known + facts)
+        inside = replace(inside, in_tile=place.in_tile or isinstance(node, Tile))
         body, at = self.node(node.child, inside), statements[0].at
         test = body[0] if len(body) == 1 else None
         invariant = None
@@ -159,12 +162,9 @@ class _Generator:
                 invariant, body = test.condition, test.then
         loop = For(axis, start, stop, body, at=at)
         if isinstance(node, Tile):
-            loop = TiledFor(
-                axis, start, stop, body, steps=node.steps, panels=place.panels.get(axis), at=at
-            )
-            if node.aligned:
-                streams = tuple(map(self.element, node.streams))
-                loop = replace(loop, aligned=self.element(node.aligned), streams=streams)
+            aligned = node.aligned and self.element(node.aligned)
+            layout = Layout(place.panels.get(axis), aligned, tuple(map(self.element, node.streams)))
+            loop = TiledFor(axis, start, stop, body + layout.notes(), steps=node.steps, at=at)
         elif isinstance(node.child, Tile) and node.child.joins and invariant is None:
             return joined(loop)
         return build.when(invariant or build.TRUE, (loop,))

@@ -12,15 +12,12 @@ from itertools import count
 from hotloop.analysis.scalars import exposed
 from hotloop.ir import walk
 from hotloop.ir.nodes import Assign, Body, If, Stmt, Var
-from hotloop.lower.tiled import TiledFor
 
 
 def with_own_temporaries(body: Body, lasting: Collection[Var]) -> Body:
     """The variables in `lasting` are read after the body."""
     sets = Counter(stmt.target for stmt in walk.statements(body) if isinstance(stmt, Assign))
-    tiles = (stmt for stmt in walk.statements(body) if isinstance(stmt, TiledFor))
-    kept = {*lasting, *(var for tile in tiles for var in tile.layout_variables())}
-    repeated = {var for var, times in sets.items() if times > 1 and var not in kept}
+    repeated = {var for var, times in sets.items() if times > 1 and var not in lasting}
     return _within(body, repeated, count())
 
 

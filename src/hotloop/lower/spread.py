@@ -92,6 +92,8 @@ class Tiles:
     ) -> Expr:
         """Whether any copy or lane is live among those that agree with `copy` along `axes`."""
         needed = {*axes}.union(*(c.axes for c in conditions if not c.never_empty))
+        for _ in self.extents:  # a condition on two axes ties each to those on the other
+            needed = needed.union(*(c.axes for c in conditions if c.axes & needed))
         relevant = [c for c in conditions if not c.never_empty or c.axes & needed]
         wanted = narrowed(copy, axes)
         masks = [self.mask(relevant, c) for c in self.copies(needed) if narrowed(c, axes) == wanted]
@@ -175,14 +177,19 @@ class Spreader:
         )
 
     def harmless(self, check: Op, args: list[Expr], copy: Copy) -> list[Expr]:
-        """The operands, with values that cannot raise in the copies and lanes that are not live."""
+        """The operands, with values that cannot raise in the copies and lanes that are not live.
+        A small constant is such a value."""
         live = self.tiles.anywhere(self.tiles.conditions, copy, self.axes(check))
         if live == build.TRUE:
             return args
         lanes, live = self.tiles.lanes(self.axes(check)), self.name("live", live)
-        idle = (build.splat(build.const(value, check.type), lanes) for value in (0, 1))
-        pairs = zip(args, idle, strict=False)
-        return [*(build.select(live, build.splat(arg, lanes), x) for arg, x in pairs), *args[2:]]
+        masked = [
+            arg
+            if check.name != "index" and 0 < (build.integer_value(arg) or 0) < 2**31
+            else build.select(live, *(build.splat(x, lanes) for x in (arg, idle)))
+            for arg, idle in zip(args, (build.const(n, check.type) for n in (0, 1)), strict=False)
+        ]
+        return [*masked, *args[2:]]
 
     def linear(
         self, expr: Expr, copy: Copy, shift: Mapping[Var, int] | None = None
@@ -240,7 +247,7 @@ class Spreader:
 
     def load(self, load: Load, copy: Copy) -> Expr:
         tiles, axes = self.tiles, self.axes(load)
-        is_vouched_for = all(tiles.is_analysed(parse(index)) for index in load.indices)
+        is_vouched_for = all(map(self.is_in_range, load.indices))
         guards = [c for c in tiles.conditions if c.guards_loads or not is_vouched_for]
         mask = self.name("live", tiles.anywhere(guards, copy, axes))
         axis, lanes = tiles.vector_axis(axes), tiles.lanes(axes)
@@ -261,6 +268,13 @@ class Spreader:
             return self.name(load.array.name, self._slid[element])
         loaded = self.name(load.array.name, element)
         return backwards(loaded) if is_reversed else loaded
+
+    def is_in_range(self, index: Expr) -> bool:
+        """In every lane: by the guard, or by a check that all lanes share and some lane makes."""
+        tiles = self.tiles
+        if isinstance(index, Op) and index.name == "index" and not self.axes(index):
+            return tiles.anywhere(tiles.conditions, (), ()) == build.TRUE
+        return tiles.is_analysed(parse(index))
 
     def repeated(self, load: Load, copy: Copy, axis: Var) -> Expr | None:
         """`x[i // 2]` from two short vectors: those that start with its first element and end with

@@ -10,7 +10,7 @@ from hotloop.ir import build, walk
 from hotloop.ir.nodes import Assign, Body, Expr, For, If, Load, Stmt, Var
 from hotloop.ir.types import BOOL, I32, I64
 from hotloop.lower.spread import Condition, Copy, Extent, Spreader, Tiles, address_of
-from hotloop.lower.tiled import TiledFor
+from hotloop.lower.tiled import Layout, TiledFor
 from hotloop.plan.tree import Step
 
 
@@ -25,18 +25,24 @@ class Partition:
     steady: Body
 
 
-def is_misaligned(loop: TiledFor, cut: Partition) -> bool:
+def is_misaligned(layout: Layout, cut: Partition) -> bool:
     """Whether it starts somewhere within the packed panels that it reads."""
-    return loop.panels is not None and cut.start != loop.panels.origin
+    return layout.panels is not None and cut.start != layout.panels.origin
 
 
 class Stepper:
     """`widen` gives the code for a body under the tiles that a step opens."""
 
     def __init__(
-        self, loop: TiledFor, cut: Partition, tiles: Tiles, widen: Callable[[Body, Tiles], Body]
+        self,
+        loop: TiledFor,
+        layout: Layout,
+        cut: Partition,
+        tiles: Tiles,
+        widen: Callable[[Body, Tiles], Body],
     ) -> None:
         self.loop = loop
+        self.layout = layout
         self.cut = cut
         self.tiles = tiles
         self.widen = widen
@@ -45,16 +51,16 @@ class Stepper:
     def code(self, border: Body) -> Body:
         """`border` is the body for iterations outside the steady part."""
         loop, cut, cursor, final = self.loop, self.cut, self.cursor, self.loop.steps[-1]
-        if is_misaligned(loop, cut) or cut.steady_start != cut.start:
+        if is_misaligned(self.layout, cut) or cut.steady_start != cut.start:
             self.head(border)
-        is_aligned = loop.aligned is not None and self.align(loop.aligned)
+        is_aligned = self.layout.aligned is not None and self.align(self.layout.aligned)
         has_tail = cut.steady_stop != cut.stop
         steps = loop.steps
         if has_tail:  # a partly filled step would leave the tail off the panels' boundaries
             whole = dict.fromkeys(step._replace(masked=False) for step in steps)
             steps = tuple(step for step in whole if step.width > 1)
         for step in steps:
-            streams = is_aligned and bool(loop.streams) and step.lanes == loop.steps[0].lanes
+            streams = is_aligned and bool(self.layout.streams) and step.lanes == loop.steps[0].lanes
             limit = build.sub(cut.steady_stop, step.least - 1)
             self.take(step, limit, cut.steady_stop, cut.steady, streams)
             cursor.most_left = step.least - 1
@@ -64,7 +70,7 @@ class Stepper:
         return tuple(cursor.code)
 
     def head(self, border: Body) -> None:
-        cut, panels, final = self.cut, self.loop.panels, self.loop.steps[-1]
+        cut, panels, final = self.cut, self.layout.panels, self.loop.steps[-1]
         stop = cut.steady_start
         if panels:  # whole steps from here on must not straddle two panels
             behind = build.op("mod", build.sub(cut.start, panels.origin), final.lanes)
@@ -81,7 +87,7 @@ class Stepper:
         extents = {**self.tiles.extents, axis: Extent(Affine.of(start), self.loop.steps[0])}
         spreader = Spreader(replace(self.tiles, extents=extents), [])
         is_found_inside = set(walk.variables_set(self.loop.body)) & set(walk.variables(element))
-        if self.loop.panels or is_found_inside or spreader.step_elements(element, axis) != 1:
+        if self.layout.panels or is_found_inside or spreader.step_elements(element, axis) != 1:
             return False
         item_bytes = element.array.element.bytes
         address = address_of(Load(element.array, spreader.first_lane(element, ())))
@@ -105,7 +111,7 @@ class Stepper:
         if first is None:
             return
         code: list[Stmt] = []
-        if panels := loop.panels:
+        if panels := self.layout.panels:
             number = build.op("floordiv", build.sub(first.expr(), panels.origin), panels.width)
             start = build.add(panels.origin, build.mul(panels.number, panels.width))
             whole = step.width == panels.width and step == loop.steps[0] and len(loop.steps) > 1
@@ -115,7 +121,7 @@ class Stepper:
             ]
         inside = replace(tiles, extents={**tiles.extents, loop.var: Extent(first, step)})
         if streams and all(extent.step.width == 1 for extent in tiles.extents.values()):
-            inside = replace(inside, aligned=loop.aligned, streamed=loop.streams)
+            inside = replace(inside, aligned=self.layout.aligned, streamed=self.layout.streams)
         if step.masked:
             left = canonical(build.sub(stop, (first + (step.width - step.lanes)).expr()))
             filled = build.cast(build.op("min", left, step.lanes), I32)

@@ -1,9 +1,10 @@
 """A register tile as scalar code has it, before `widen` spreads it over copies and lanes."""
 
 from dataclasses import dataclass, replace
+from typing import NamedTuple
 
 from hotloop.ir import build, walk
-from hotloop.ir.nodes import Assign, Body, For, Load, Prefetch, Var
+from hotloop.ir.nodes import Assign, Body, Const, For, If, Load, Note, Prefetch, Var
 from hotloop.ir.types import I64
 from hotloop.lower.buffers import Panels
 from hotloop.plan.joining import joinable_elements, pitch
@@ -13,18 +14,41 @@ from hotloop.plan.tree import Step
 @dataclass(frozen=True)
 class TiledFor(For):
     steps: tuple[Step, ...] = ()
+
+
+class Layout(NamedTuple):
+    """How a tiled loop's steps must meet memory. It travels as notes in the loop's body."""
+
     panels: Panels | None = None
     aligned: Load | None = None
     streams: tuple[Load, ...] = ()
 
-    def layout_variables(self) -> list[Var]:
-        """Those that the fields above read, where `walk` neither sees nor renames them."""
-        found = (self.panels and self.panels.origin, self.aligned, *self.streams)
-        return list(walk.variables(*(expr for expr in found if expr is not None)))
+    def notes(self) -> Body:
+        notes = [Note("aligned", (self.aligned, *self.streams))] if self.aligned else []
+        if panels := self.panels:
+            width = build.const(panels.width)
+            notes.append(Note("panels", (panels.origin, width, panels.number, panels.start)))
+        return tuple(notes)
+
+
+def without_notes(loop: TiledFor) -> tuple[TiledFor, Layout]:
+    layout = Layout()
+    for stmt in loop.body:
+        match stmt:
+            case Note("panels", (origin, Const(int(width)), Var() as number, Var() as start)):
+                layout = layout._replace(panels=Panels(origin, width, number, start))
+            case Note("aligned", (Load() as aligned, *streams)):
+                elements = tuple(each for each in streams if isinstance(each, Load))
+                layout = layout._replace(aligned=aligned, streams=elements)
+    return replace(loop, body=tuple(s for s in loop.body if not isinstance(s, Note))), layout
 
 
 class SinglePrefetch(Prefetch):
     """Only a tile's first copy makes it."""
+
+
+class Seldom(If):
+    """A branch that each lane takes at most once in a loop, so a tile skips it while none does."""
 
 
 def joined(rows: For) -> Body:

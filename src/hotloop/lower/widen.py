@@ -21,13 +21,16 @@ from hotloop.ir import build, walk
 from hotloop.ir.nodes import (
     Assign,
     Body,
+    Exit,
     Expr,
     For,
+    Forever,
     If,
     Load,
     Op,
     Prefetch,
     Raise,
+    Scope,
     Stmt,
     Store,
     Var,
@@ -47,7 +50,7 @@ from hotloop.lower.spread import (
     narrowed,
 )
 from hotloop.lower.stepping import Partition, Stepper, is_misaligned
-from hotloop.lower.tiled import SinglePrefetch, TiledFor
+from hotloop.lower.tiled import Seldom, SinglePrefetch, TiledFor, without_notes
 from hotloop.machine.description import Machine
 
 
@@ -135,7 +138,7 @@ class _Widener:
                 code += self.reducing_loop(stmt, tiles)
             elif not tiles.extents and isinstance(stmt, Store):
                 code.append(replace(stmt, value=self.value_of(stmt)))
-            elif not tiles.extents:
+            elif not tiles.extents or isinstance(stmt, (Forever, Scope, Exit)):
                 code.append(walk.map_bodies(stmt, lambda inner: self.body(inner, tiles)))
             elif isinstance(stmt, Store):
                 following = takewhile(lambda s: isinstance(s, Store), grouped[position:])
@@ -294,6 +297,9 @@ class _Widener:
         )
 
     def branch(self, stmt: If, tiles: Tiles, code: list[Stmt]) -> None:
+        if stmt.otherwise and isinstance(stmt.otherwise[0], Exit):
+            self.while_live(stmt, tiles, code)
+            return
         if not tiles.axes_of(stmt.condition):
             test = Spreader(tiles, code).value(stmt.condition, ())
             code += build.when(test, self.body(stmt.then, tiles), self.body(stmt.otherwise, tiles))
@@ -307,8 +313,17 @@ class _Widener:
         for condition, arm in arms:
             inside = replace(tiles, conditions=(*tiles.conditions, condition))
             only_checks = isinstance(arm[0], If) and all(map(walk.is_check, arm))
-            is_reached = tiles.anywhere(inside.conditions, (), ()) if only_checks else build.TRUE
+            is_skipped = only_checks or isinstance(stmt, Seldom)
+            is_reached = tiles.anywhere(inside.conditions, (), ()) if is_skipped else build.TRUE
             code += build.when(is_reached, self.body(arm, inside))
+
+    def while_live(self, stmt: If, tiles: Tiles, code: list[Stmt]) -> None:
+        """A loop goes on as long as any copy or lane is still in it."""
+        flag = self.condition(stmt.condition, stmt.then, tiles, code)
+        conditions = (*tiles.conditions, flag)
+        inside = replace(tiles, conditions=tuple(c._replace(never_empty=True) for c in conditions))
+        is_live = tiles.anywhere(conditions, (), ())
+        code += (*build.when(is_live, (), stmt.otherwise), *self.body(stmt.then, inside))
 
     def reducing_loop(self, loop: For, tiles: Tiles) -> Body:
         """Gives each accumulator that the loop only reduces into a register for every copy."""
@@ -366,17 +381,18 @@ class _Widener:
         tests += [build.op("lt", loop.var, cut.steady_stop)] * (cut.steady_stop != cut.stop)
         border = self.body(self.ragged(loop, tiles), tiles) if tests else ()
         body = build.when(build.all_of(tests), self.body(cut.steady, tiles), border)
-        brief = any(
+        brief = loop.brief or any(
             isinstance(e, Load) and loop.var in walk.variables(e)
             for e in walk.all_expressions(loop.body)
         )
         return (replace(loop, start=cut.start, stop=cut.stop, body=body, brief=brief),)
 
     def tiled_loop(self, loop: TiledFor, tiles: Tiles) -> Body:
+        loop, layout = without_notes(loop)
         cut = self.cut(loop, tiles)
-        starts_early = is_misaligned(loop, cut) and loop.steps[-1].lanes > 1
+        starts_early = is_misaligned(layout, cut) and loop.steps[-1].lanes > 1
         border = self.ragged(loop, tiles, cut.start if starts_early else None)
-        return Stepper(loop, cut, tiles, self.body).code(border)
+        return Stepper(loop, layout, cut, tiles, self.body).code(border)
 
 
 def _streaming(store: Store, is_aligned: bool, spreader: Spreader) -> Body:

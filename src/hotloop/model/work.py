@@ -9,7 +9,7 @@ from typing import Literal, NamedTuple
 from hotloop.analysis import scalars
 from hotloop.analysis.affine import parse
 from hotloop.analysis.sizes import UNKNOWN_TRIP_COUNT
-from hotloop.ir import walk
+from hotloop.ir import build, walk
 from hotloop.ir.nodes import Assign, Body, Const, Expr, For, Forever, Load, Op, Store, Var
 from hotloop.ir.operations import DOTS, SPECIAL
 from hotloop.ir.types import BOOL, Type
@@ -158,6 +158,13 @@ def _temporaries(expr: Expr) -> int:
         return 0
     needs = sorted(map(_temporaries, expr.args), reverse=True)
     return max((need + waiting for waiting, need in enumerate(needs) if need), default=1)
+
+
+def divides_integers(expr: Expr) -> bool:
+    """Vectors have no instruction for that."""
+    if not isinstance(expr, Op) or expr.name not in ("floordiv", "mod"):
+        return False
+    return (build.integer_value(expr.args[1]) or 0).bit_count() != 1
 
 
 def _kind(expr: Op) -> Kind:

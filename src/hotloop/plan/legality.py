@@ -14,7 +14,7 @@ from hotloop.analysis.statements import Access, Reference, Statement
 from hotloop.ir import build, walk
 from hotloop.ir.nodes import Assign, Expr, Load, Op, Store, Var
 from hotloop.ir.printer import expression
-from hotloop.plan import bands, lockstep, placing, tree
+from hotloop.plan import bands, divergence, lockstep, placing, tree
 from hotloop.plan.tree import (
     Band,
     Block,
@@ -277,8 +277,8 @@ class _Checker:
     def run(self, node: Run, open_: list[Dependence], place: _Place) -> Objection | None:
         if set(node.axes) != set(place.bound):
             return Objection("a statement must be inside one loop for each of its axes")
-        if place.in_tile and self.statements[node.statement].is_irregular:
-            return Objection("the statement has loops or checks that depend on its data")
+        if place.in_tile and not divergence.can_run_side_by_side(self.statements[node.statement]):
+            return Objection("the statement has checks that depend on its data")
         return None
 
     def sequence(self, node: Sequence, open_: list[Dependence], place: _Place) -> Objection | None:

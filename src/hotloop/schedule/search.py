@@ -19,7 +19,7 @@ from hotloop.model.problem import Problem
 from hotloop.plan import legality, tree
 from hotloop.plan.summation import Summation, has_borders, is_regrouped, summation
 from hotloop.plan.tree import Band, Loop, Plan, Run, Slab, Split
-from hotloop.schedule import pipelines, skewing, tasks, tilings
+from hotloop.schedule import divergence, pipelines, skewing, tasks, tilings
 from hotloop.schedule.batches import fetching_next_entry
 from hotloop.schedule.groups import Group, distributed, fused, united
 from hotloop.schedule.ordering import sets_up, with_set_ups_early
@@ -257,6 +257,10 @@ class _Search:
             yield from self.candidates(gathering, may_thread)
         is_regular = not any(statement.is_irregular for statement in group.statements)
         proposals = list(tilings.proposals(roles)) if is_regular else []
+        if not is_regular and (across := divergence.proposal(roles)):
+            if self.is_usable(across.plan, group):
+                yield from self.offered([across], roles, may_thread, divergence.SLOWDOWN)
+                return
         is_simple = group.is_flat or (roles.is_one_nest and len(group.statements) <= 3)
         is_simple = is_simple and not roles.within.has_lockstep_loop
         # A recurrence gains nothing by itself, and much from others running beside it.
@@ -274,11 +278,17 @@ class _Search:
                 inside = self.sequence(group.inside(axis), False)
                 proposals.append(Proposal(Loop(axis, inside), (Split(axis),)))
             yield from self.carried(group, axis, roles.lengths, may_thread)
+        yield from self.offered(proposals, roles, may_thread)
+
+    def offered(
+        self, proposals: list[Proposal], roles: Roles, may_thread: bool, slowdown: float = 1
+    ) -> Iterator[_Priced]:
+        """Each with threads, where they pay, and without."""
         for proposal in (p for p in proposals if self.keeps_order(p.plan)):
-            cycles = self.priced(tasks.serial(proposal), group).cycles
+            cycles = self.priced(tasks.serial(proposal), roles.group).cycles
             # The model knows what these prefetches cost, but not what they save.
             proposal = replace(proposal, plan=fetching_next_entry(roles, proposal.plan))
-            if may_thread and (threaded := tasks.threaded(proposal, cycles, roles)):
+            if may_thread and (threaded := tasks.threaded(proposal, cycles * slowdown, roles)):
                 yield _Priced(cycles * 0.99, threaded)
             yield _Priced(cycles, tasks.serial(proposal))
 
