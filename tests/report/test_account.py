@@ -228,6 +228,60 @@ def test_no_advice_is_given_on_a_library_functions_loops():
     assert len(set(paragraphs)) == len(paragraphs)
 
 
+def eliminate(a):
+    for k in range(len(a) - 1):
+        a[k + 1 :, k] /= a[k, k]
+        a[k + 1 :, k + 1 :] -= np.outer(a[k + 1 :, k], a[k, k + 1 :])
+
+
+@pytest.mark.parametrize("n", [9, 300, 301])
+def test_flops_of_a_factorisation_with_slices_are_exact(n):
+    flops = explain(eliminate, ArraySpec((n, n))).planned.flops
+    squares = sum(k * k for k in range(n))
+    expected = squares, squares, n * (n - 1) / 2
+    assert (flops.adds, flops.multiplies, flops.divides) == pytest.approx(expected, rel=1e-9)
+
+
+def test_sizes_are_followed_through_rebinding():
+    def shrink(u, steps):
+        for _ in range(steps):
+            u = u[1:] + u[:-1]
+        return u * 2
+
+    def halve(u):
+        for _ in range(8):
+            u = u[::2] + u[1::2]
+        return u
+
+    for steps in (5, 500):
+        flops = explain(shrink, ArraySpec(1000), steps).planned.flops
+        assert flops.adds == pytest.approx(sum(range(1000 - steps, 1000)))
+        assert flops.multiplies == 1000 - steps
+    assert explain(halve, ArraySpec(1024)).planned.flops.adds == 1020
+
+
+@pytest.mark.parametrize("steps", [20, 100, 110, 10**6])
+def test_loops_behind_a_test_of_the_counter_are_counted_as_often_as_they_run(steps):
+    def decay(u, steps):
+        for t in range(steps):
+            u = u * 0.5
+            if t % 10 == 0:
+                print((u / 3).sum())
+
+    flops = explain(decay, ArraySpec(1000), steps).planned.flops
+    assert flops.multiplies == pytest.approx(1000 * steps)
+    assert flops.divides == pytest.approx(100 * steps)
+
+
+def test_making_small_arrays_takes_time():
+    def decay(u):
+        for _ in range(1000):
+            u = u * 0.5
+        return u
+
+    assert explain(decay, ArraySpec(16)).planned.bottleneck == "allocation"
+
+
 def test_sizes_that_change_between_runs_are_marked():
     def shrinking(a):
         for k in range(len(a)):

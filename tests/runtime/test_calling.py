@@ -6,6 +6,7 @@ import enum
 import gc
 import inspect
 import pickle
+import resource
 import sys
 import weakref
 
@@ -323,3 +324,20 @@ def test_an_array_spec_stands_for_an_array():
     assert fill.source("llvm", spec, value=1.0) == fill.source("llvm", array, 1.0)
     assert str(fill.explain(spec, 1.0)) == str(fill.explain(array, 1.0))
     assert not array.any()
+
+
+def test_large_arrays_are_reused_within_a_call():
+    @hotloop.kernel
+    def stepped(u, steps):
+        for _ in range(steps):
+            u = u + 1
+        return u
+
+    def page_faults(steps):
+        before = resource.getrusage(resource.RUSAGE_SELF).ru_minflt
+        assert (stepped(u, steps)[::1000] == steps).all()
+        return resource.getrusage(resource.RUSAGE_SELF).ru_minflt - before
+
+    u = np.zeros(9 << 20)
+    page_faults(3)
+    assert page_faults(20) < 4 * page_faults(2) + 100

@@ -4,18 +4,22 @@ from __future__ import annotations
 
 from collections.abc import Collection, Iterable, Mapping, Sequence
 from dataclasses import dataclass, replace
-from typing import TypeAlias
+from typing import TypeAlias, TypeVar
 
 from hotloop.machine.description import Machine
 from hotloop.model import counts
 from hotloop.model.core import Phase
 from hotloop.model.cost import Cost, sources
-from hotloop.model.formula import greatest, maximum
+from hotloop.model.formula import exceeds, greatest, maximum, minimum
 from hotloop.plan.tree import Run
 from hotloop.report import wording
+from hotloop.runtime.native.memory import SPARE_TOTAL_BYTES
 
 CALL_CYCLES = 180  # from Python into the kernel and back
+ALLOCATION_CYCLES = 80  # to make an array and free it
+CLEARED_BYTES_PER_CYCLE = 8  # by the system, for an array too large to be kept between calls
 
+K = TypeVar("K")
 Figure: TypeAlias = float | None  # None where it depends on data
 Figures: TypeAlias = dict[str, Figure]
 
@@ -174,8 +178,19 @@ def unknown(machine: Machine) -> Estimate:
     return idle(machine, wording.UNKNOWN).repeated(None)
 
 
-def of_call(parts: Sequence[Estimate], machine: Machine) -> Estimate:
-    every = [*parts, idle(machine, "call overhead", CALL_CYCLES)]
+def of_call(
+    parts: Sequence[Estimate], machine: Machine, arrays: Iterable[tuple[float, float]]
+) -> Estimate:
+    """`arrays` has the size of each that the kernel makes, and how often it does."""
+    cycles, threads = 0.0, maximum(greatest(part.threads for part in parts), 1)
+    for size_bytes, count in arrays:
+        fresh_bytes = exceeds(size_bytes, SPARE_TOTAL_BYTES) * size_bytes * minimum(count, 2)
+        cycles += ALLOCATION_CYCLES * count + fresh_bytes / (CLEARED_BYTES_PER_CYCLE * threads)
+    overheads = idle(machine, "call overhead", CALL_CYCLES), idle(machine, "allocation", cycles)
+    return summed([*parts, *overheads])
+
+
+def summed(every: Sequence[Estimate]) -> Estimate:
     uncounted = [part for part in every if part.seconds is None]
     slowest = uncounted[0] if uncounted else max(every, key=lambda part: part.seconds or 0)
     return Estimate(
@@ -191,6 +206,6 @@ def of_call(parts: Sequence[Estimate], machine: Machine) -> Estimate:
     )
 
 
-def merged(parts: Sequence[Mapping[str, Figure]]) -> Figures:
+def merged(parts: Sequence[Mapping[K, Figure]]) -> dict[K, Figure]:
     names = dict.fromkeys(name for part in parts for name in part)
     return {name: add(part[name] for part in parts if name in part) for name in names}

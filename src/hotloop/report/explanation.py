@@ -87,20 +87,38 @@ class Report:
 
     @cached_property
     def nests(self) -> tuple[NestReport, ...]:
-        return tuple(
-            NestReport(region, axis, runs, self.names)
-            for region in self.regions
-            for axis, runs in region.nests()
-        )
+        return tuple(nest for region in self.regions for nest in self._nests_of(region))
+
+    def _nests_of(self, region: PricedRegion) -> list[NestReport]:
+        nests = [NestReport(region, axis, runs, self.names) for axis, runs in region.nests()]
+        sampled = [
+            self._nests_of(replace(region, visit=each, block_sizes=partial(self.block_sizes, each)))
+            for each in region.visit.samples
+            if not each.nest or each.nest.statements
+        ]
+        if not sampled or any(len(others) != len(nests) for others in sampled):
+            return nests
+        pairs = zip(nests, zip(*sampled, strict=True), strict=True)
+        return [replace(nest, samples=samples) for nest, samples in pairs]
 
     @cached_property
     def written(self) -> Estimate:
         """The loops in source order, on one core, without vectors."""
-        return estimates.of_call([nest.written for nest in self.nests], self.machine)
+        return estimates.of_call(
+            [nest.written for nest in self.nests], self.machine, self._arrays_made
+        )
 
     @cached_property
     def planned(self) -> Estimate:
-        return estimates.of_call([nest.planned for nest in self.nests], self.machine)
+        return estimates.of_call(
+            [nest.planned for nest in self.nests], self.machine, self._arrays_made
+        )
+
+    @property
+    def _arrays_made(self) -> list[tuple[float, float]]:
+        made, allocations = self.findings.made, self.findings.allocations
+        whole = ((stmt, size) for stmt, size in allocations if stmt.place == "heap")
+        return [(size or 0, made[stmt.array.data]) for stmt, size in whole]
 
     @property
     def workspace_bytes(self) -> int:

@@ -91,6 +91,7 @@ class NestReport:
     axis: Var | None
     runs: list[Run]
     names: Names
+    samples: tuple[NestReport, ...] = ()  # that share its calls among them, if those differ
 
     def __repr__(self) -> str:
         return f"<nest on line {self.line}: {self.planned}>"
@@ -139,16 +140,21 @@ class NestReport:
 
     @property
     def varies(self) -> bool:
-        """Whether its trip counts change from call to call. The middle one stands for all."""
+        """Whether its trip counts change from call to call. Its loops are those of a middle one."""
         extents = self.visit.nest.extents if self.visit.nest else ()
-        return any(not self.visit.drifting.isdisjoint(extent.variables) for extent in extents)
+        drifts = any(not self.visit.drifting.isdisjoint(extent.variables) for extent in extents)
+        return drifts or any(sample.iterations != self.iterations for sample in self.samples)
 
     @cached_property
     def written(self) -> Estimate:
+        if self.samples:
+            return estimates.summed([sample.written for sample in self.samples])
         return self.once(WRITTEN).repeated(self.calls)
 
     @cached_property
     def planned(self) -> Estimate:
+        if self.samples:
+            return estimates.summed([sample.planned for sample in self.samples])
         whole = self.once(PLANNED).repeated(self.calls)
         return whole.shared(self.sharers) if self.visit.tasks > 1 else whole
 
@@ -168,6 +174,8 @@ class NestReport:
     @property
     def phases(self) -> dict[Phase, Figure]:
         """Planned seconds, for each of the loops that follow one another within the nest."""
+        if self.samples:
+            return estimates.merged([sample.phases for sample in self.samples])
         return {p: times(s / self.sharers, self.calls) for p, s in self.phases_once.items()}
 
     @property
@@ -293,6 +301,9 @@ class NestReport:
         return [stencil_of(self.region.problem, run, self.calls or 1) for run in self.runs]
 
     def _traffic(self, view: str, array: Array) -> Traffic:
+        if self.samples:
+            sides = zip(*(sample._traffic(view, array) for sample in self.samples), strict=True)
+            return Traffic(*map(estimates.merged, sides))
         names = [cache.name for cache in self.machine.caches]
         if not self._is_priced:
             nothing: Figures = dict.fromkeys(names, self.iterations)

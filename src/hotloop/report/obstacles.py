@@ -19,10 +19,10 @@ from hotloop.ir.nodes import (
     Load,
     Position,
     Raise,
-    RunVariant,
     Stmt,
     Var,
 )
+from hotloop.report.sampling import has_loops
 from hotloop.report.spelling import is_written_loop
 from hotloop.runtime import texts
 
@@ -129,7 +129,7 @@ def outside_sites(loop: For | Forever, is_counted: bool) -> Note:
         text = "the loop changes which arrays it works on"
     elif any(isinstance(stmt, Call) for stmt in inside):
         text = "the loop calls a function that cannot be inlined"
-    elif any(isinstance(stmt, (For, Forever, RunVariant)) for stmt in inside):
+    elif has_loops(loop.body):
         text = "only the loops inside this one are scheduled"
     else:
         text = "the loop is too short to gain from it"

@@ -2,8 +2,9 @@
 
 from __future__ import annotations
 
-from collections.abc import Sequence
+from collections.abc import Callable, Sequence
 from dataclasses import dataclass, field, replace
+from functools import partial
 from typing import Any, NamedTuple
 
 from hotloop.analysis.region import Nest, Region
@@ -31,15 +32,17 @@ from hotloop.ir.nodes import (
     Store,
     Var,
 )
-from hotloop.model.formula import floor, maximum
+from hotloop.model.formula import maximum
 from hotloop.model.problem import MADE_UP_ADDRESS_STEP
-from hotloop.report import obstacles
+from hotloop.report import obstacles, sampling
+from hotloop.report.estimates import add, times
 from hotloop.report.evaluation import Evaluator
 from hotloop.report.inputs import Inputs, describe
 from hotloop.report.obstacles import Note
 from hotloop.signature import SiteKey, site_key
 
 ASSUMED_TRIP_COUNT = 1000  # picks a plan to show where the real count depends on data
+MOST_FOLLOWED = 64  # iterations; over more, an integer is known only if its steps are equal
 
 Variants = dict[tuple[int, SiteKey], Variant]
 
@@ -62,6 +65,7 @@ class Visit(NamedTuple):
     around: tuple[For | Forever, ...] = ()
     drifting: frozenset[Var] = frozenset()
     tasks: float = 1  # into which a loop around them is cut, for threads to share
+    samples: tuple[Visit, ...] = ()  # that share its calls among them, if those differ
 
     @property
     def is_counted(self) -> bool:
@@ -78,6 +82,7 @@ class Visit(NamedTuple):
 class Findings:
     visits: list[Visit] = field(default_factory=list)
     allocations: list[tuple[Allocate, float | None]] = field(default_factory=list)
+    made: dict[Var, float] = field(default_factory=dict)  # how often, by an array's address
     raises: Raise | None = None  # an error that the arguments alone are enough to cause
     warnings: list[Note] = field(default_factory=list)
 
@@ -115,6 +120,20 @@ class Place(NamedTuple):
     wants_visits: bool = True
     is_trial: bool = False
     tasks: float = 1
+    samples: int = sampling.MOST_SAMPLES  # that the loops inside may still take
+
+
+class _Course(NamedTuple):
+    """A loop with known bounds, the values as it starts, and those of them that it keeps."""
+
+    loop: For
+    start: float
+    trips: float
+    entry: dict[Var, float]
+    steady: dict[Var, float]
+
+    def steady_at(self, number: float) -> dict[Var, float]:
+        return self.steady | {self.loop.var: self.start + number}
 
 
 class Surveyor:
@@ -159,6 +178,8 @@ class Surveyor:
                 values[stmt.array.data] = -MADE_UP_ADDRESS_STEP * (1 + len(self.found.allocations))
                 if not place.is_trial:
                     self.found.allocations.append((stmt, self.value(stmt.size_bytes)))
+                    made, address = self.found.made, stmt.array.data
+                    made[address] = made.get(address, 0) + (place.calls or 0)
             case _:
                 if place.wants_visits and isinstance(stmt, RunVariant):
                     self.found.visits.append(self.site(stmt, place))
@@ -208,27 +229,87 @@ class Surveyor:
         return any(site.region.body == stmt.otherwise for site in sites)
 
     def loop(self, loop: For | Forever, place: Place) -> None:
-        """Its middle iteration stands for all of them."""
         start, stop = [self.value(end) for end in walk.expressions(loop)] or [None, None]
         trips = None if start is None or stop is None else maximum(stop - start, 0)
         if trips == 0:
             return
         if isinstance(loop, For) and loop.independent and place.tasks == 1:
             place = place._replace(tasks=self.with_threads(loop.stop) or 1)
-        steady = self.steady(loop, place)
-        calls = None
-        if trips is not None and place.calls is not None and not walk.escapes(loop.body):
-            calls = place.calls * trips
+        entry, steady = self.value.values, self.steady(loop, place)
+        is_counted = trips is not None and not walk.escapes(loop.body)
         self.value.values = dict(steady)
         if place.wants_visits and (own := _own_work(loop.body)):
-            is_counted = trips is not None and not walk.escapes(loop.body)
             self.found.visits.append(self.unscheduled(loop, own, is_counted, place))
-        if isinstance(loop, For) and start is not None and stop is not None:
-            self.value.values[loop.var] = floor((start + stop) / 2)
         if not place.is_trial:
+            calls = place.calls if is_counted else None
             inside = place._replace(calls=calls, around=(*place.around, loop), is_certain=False)
-            self.body(loop.body, inside)
+            if isinstance(loop, For) and start is not None and trips is not None:
+                steady = self.iterations(_Course(loop, start, trips, entry, steady), inside)
+            else:
+                self.body(loop.body, inside)
         self.value.values = steady
+
+    def iterations(self, course: _Course, place: Place) -> dict[Var, float]:
+        """Visits the middle one, and others if their work differs. Gives the values at the end."""
+        loop = course.loop
+        carried = [var for var in course.entry if var not in course.steady and var.type.is_integer]
+        moving = sampling.influenced(loop.body, (loop.var, *carried))
+        tests = sampling.gates(loop.body, moving)
+        gates = [test.condition for test in tests if not self.spares_short_loops(test)]
+        samples = [sampling.middle(course.trips)]
+        at: Callable[[float], dict[Var, float]] = course.steady_at
+        if place.wants_visits and (gates or sampling.has_moving_bounds(loop.body, moving)):
+            at = self.followed(course, carried, place) if carried else at
+            outcome = partial(self.outcome, gates, sampling.feeding(loop.body, gates), at)
+            if place.calls is not None:
+                samples = sampling.samples(course.trips, place.samples, outcome if gates else None)
+        first, allocations = len(self.found.visits), None
+        for number, weight in samples:
+            self.value.values = at(number)
+            calls = times(place.calls, weight)
+            self.body(loop.body, place._replace(calls=calls, samples=place.samples // len(samples)))
+            allocations = allocations or self.found.allocations.copy()
+        if len(samples) > 1:
+            self.found.visits[first:] = _merged(self.found.visits[first:])
+            self.found.allocations = allocations or []
+        return {var: value for var, value in at(course.trips).items() if var != loop.var}
+
+    def followed(
+        self, course: _Course, carried: list[Var], place: Place
+    ) -> Callable[[float], dict[Var, float]]:
+        """The values at the start of any iteration, with those that each hands on to the next."""
+
+        def after(values: dict[Var, float], number: float) -> dict[Var, float]:
+            self.value.values = course.steady_at(number) | values
+            self.body(course.loop.body, place._replace(wants_visits=False, is_trial=True))
+            return {var: self.value.values[var] for var in values if var in self.value.values}
+
+        count, first = int(course.trips), {var: course.entry[var] for var in carried}
+        if count <= MOST_FOLLOWED:
+            known = [first]
+            for number in range(count):
+                known.append(after(known[-1], number))
+            return lambda number: course.steady_at(number) | known[int(number)]
+        steps = {var: value - first[var] for var, value in after(first, 0).items()}
+
+        def straight(number: float) -> dict[Var, float]:
+            return {var: first[var] + step * number for var, step in steps.items()}
+
+        for number in (1, count // 2, count - 1):
+            found, expected = after(straight(number), number), straight(number + 1)
+            steps = {var: step for var, step in steps.items() if found.get(var) == expected[var]}
+        return lambda number: course.steady_at(number) | straight(number)
+
+    def outcome(
+        self,
+        gates: list[Expr],
+        feeding: list[Assign],
+        at: Callable[[float], dict[Var, float]],
+        number: int,
+    ) -> tuple[float | None, ...]:
+        self.value.values = at(number)
+        self.body(tuple(feeding), Place(None))
+        return tuple(map(self.value, gates))
 
     def steady(self, loop: For | Forever, place: Place) -> dict[Var, float]:
         """The values that every iteration starts with, such as the shapes of arrays it swaps."""
@@ -279,15 +360,26 @@ class Surveyor:
             for extent in nest.extents
         ]
         integers = {var: value for var, value in known.items() if not var.type.is_float}
-        drifting = {loop.var for loop in visit.around if isinstance(loop, For)}
-        for stmt in walk.statements((*visit.around[:1], *nest.prelude)):
-            if isinstance(stmt, Assign) and not drifting.isdisjoint(walk.variables(stmt.value)):
-                drifting.add(stmt.target)
+        counters = (loop.var for loop in visit.around if isinstance(loop, For))
+        drifting = sampling.influenced((*visit.around[:1], *nest.prelude), counters)
         return visit._replace(
             nest=nest,
             values={**nest.sample(map(int, counts)), **integers},
             drifting=frozenset(drifting),
         )
+
+
+def _merged(visits: list[Visit]) -> list[Visit]:
+    """One for each nest. Its first sample is the one that a report describes."""
+    groups: dict[object, list[Visit]] = {}
+    for visit in visits:
+        groups.setdefault((visit.site, id(visit.body[0])), []).append(visit)
+    merged = []
+    for group in groups.values():
+        samples = tuple(each for visit in group for each in visit.samples or [visit])
+        calls = add(visit.calls for visit in group)
+        merged.append(group[0]._replace(calls=calls, samples=samples if samples[1:] else ()))
+    return merged
 
 
 def _agreed(outcomes: list[dict[Var, float]]) -> dict[Var, float]:
@@ -320,6 +412,5 @@ def _own_work(body: Body) -> Body:
     own = kept(body)
     values = (s.value for s in walk.statements(own) if isinstance(s, Assign))
     computes = any(isinstance(e, Op) and e.type.is_float for e in walk.subexpressions(*values))
-    has_loops = any(isinstance(s, (For, Forever, RunVariant)) for s in walk.statements(body))
     touches = any(isinstance(expr, Load) for expr in walk.all_expressions(own))
-    return (own or body) if computes or touches or not has_loops else ()
+    return (own or body) if computes or touches or not sampling.has_loops(body) else ()

@@ -54,6 +54,7 @@ class Context(Structure):
     call: Call
     is_task: int  # ON_CALLER or ON_WORKER, or else zero
     blocks: Pointer
+    released: Pointer  # the very large ones, until their room is needed
     scratch: Pointer
 
 

@@ -36,6 +36,8 @@ MAX_BYTES = 1 << 56
 SPARE_FROM_BYTES = 64 << 10
 SPARE_TOTAL_BYTES = 64 << 20
 SPARE_BLOCKS = 16
+# A call may go on to use a larger one again, as `u = step(u)` does, whatever the total.
+HELD_FROM_BYTES = SPARE_TOTAL_BYTES // 8
 
 
 @struct
@@ -114,10 +116,26 @@ def out_of_memory(context: Context, size_bytes: int) -> Pointer:
     return NULL
 
 
-def large_block(size_bytes: int, zeroed: int) -> Block:
+def free_released(context: Context) -> None:
+    while context.released:
+        block: Block = context.released
+        context.released = block.next
+        keep_spare(block)
+
+
+def large_block(context: Context, size_bytes: int, zeroed: int) -> Block:
+    """Released blocks are used or freed first, so holding them never raises the call's peak."""
+    link: Array[Block] = address_of(context.released)
+    while link[0] and not zeroed:
+        block = link[0]
+        if block.size_bytes >= size_bytes and block.size_bytes - size_bytes < size_bytes // 8:
+            link[0] = block.next
+            return block
+        link = address_of(block.next)
+    free_released(context)
     spares = own_spares()
     if spares:
-        link: Array[Block] = address_of(spares.blocks)
+        link = address_of(spares.blocks)
         while link[0]:
             block = link[0]
             if block.size_bytes >= size_bytes and block.size_bytes // 2 < size_bytes:
@@ -169,7 +187,7 @@ def allocate(context: Context, size_bytes: int, zeroed: i32) -> Pointer:
         if block and zeroed:  # calloc would miss the C library's per-thread cache
             c.memset(offset(block, HEADER_BYTES), 0, size_bytes)
     else:
-        block = large_block(size_bytes, zeroed)
+        block = large_block(context, size_bytes, zeroed)
     if not block:
         return out_of_memory(context, size_bytes)
     block.references = 1
@@ -194,7 +212,11 @@ def release(context: Context, data: Pointer) -> None:
         block: Block = offset(data, -HEADER_BYTES)
         if atomic_load(block.references) == 1 or atomic_add(block.references, -1) == 1:
             unlink(block)
-            free_block(block)
+            if block.size_bytes < HELD_FROM_BYTES:
+                free_block(block)
+            else:
+                block.next = context.released
+                context.released = block
 
 
 def scratch(context: Context, size_bytes: int) -> Pointer:
@@ -229,16 +251,17 @@ def grow_scratch(context: Context, size_bytes: int) -> Pointer:
 def open_context(context: Context, call: Pointer, is_task: int) -> None:
     context.call = call
     context.is_task = is_task
-    context.blocks = context.scratch = NULL
+    context.blocks = context.released = context.scratch = NULL
 
 
 @inline
 def close_context(context: Context) -> None:
-    if context.blocks or context.scratch:
+    if context.blocks or context.released or context.scratch:
         give_back(context)
 
 
 def give_back(context: Context) -> None:
+    free_released(context)
     while context.blocks:
         block: Block = context.blocks
         context.blocks = block.next
