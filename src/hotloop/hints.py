@@ -56,6 +56,11 @@ def fold_few(a: Any, first: Any, step: Any, fill: Any) -> Any:
     return step.reduce(items, dtype=items.dtype)
 
 
+def fused(a: Any, b: Any, c: Any) -> Any:
+    """`a * b + c` of float32 numbers, with no rounding of the product, whatever `math` is."""
+    return np.float32(np.float64(a) * b + c)
+
+
 def prefetch(a: Any, index: Any) -> None:
     """Says that `a[index]` will soon be read. Any index is safe."""
 

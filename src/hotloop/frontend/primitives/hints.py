@@ -80,6 +80,12 @@ def _fold_few(b: Builder, a: View, first: Value, step: Value, fill: Value) -> Sc
             return Scalar(filler.dtype, False, items)
 
 
+@primitive(hints.fused)
+def _fused(b: Builder, *numbers: Value) -> Value:
+    dtype = np.dtype(np.float32)
+    return Scalar(dtype, False, build.op("fma", *(casts.cast(b, x, dtype).expr for x in numbers)))
+
+
 @primitive(hints.prefetch)
 def _prefetch(b: Builder, a: View, index: Value) -> None:
     b.emit(Prefetch(views.locate(a, (casts.index(b, index),))[0], at=b.at))
