@@ -65,7 +65,7 @@ class Token(NamedTuple):
     text: str
     at: Position
     is_spaced: bool  # from the one before
-    is_joined: bool  # it may be one word with it: pcpp cuts numbers such as `1e-3f` in pieces
+    is_joined: bool  # it may be one word with it: pcpp cuts `^=` and numbers like `1e-3f` in pieces
 
 
 def tokens(
@@ -84,7 +84,8 @@ def tokens(
             continue
         at = Position(token.source or request.path, token.lineno)
         is_word = token.value[:1].isalnum() or token.value[:1] in "._'\""
-        found.append(Token(token.value, at, is_spaced, (was_word or is_word) and not is_spaced))
+        is_cut = was_word or is_word or (token.value == "=" and found and found[-1].text == "^")
+        found.append(Token(token.value, at, is_spaced, bool(is_cut) and not is_spaced))
         is_spaced, was_word = False, is_word
     return found
 
