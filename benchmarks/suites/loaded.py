@@ -27,7 +27,7 @@ def c_kernels(options):
                 copies = [np.copy(x) if isinstance(x, np.ndarray) else x for x in args]
                 case.peer(("-O3", "-march=native", "-ffp-contract=off"))(*copies)
                 expected = case.output(copies)
-            yield _raced(path.stem, functions, args, case.output, options, expected)
+            yield raced(path.stem, functions, args, case.output, options, expected)
 
 
 def fortran_kernels(options):
@@ -36,10 +36,10 @@ def fortran_kernels(options):
         if options.case in label:
             args = case.arguments(np.random.default_rng(options.seed), 128)
             functions = {"gfortran": case.peer(native.FASTEST), OURS: case.kernel()}
-            yield _raced(label, functions, args, lambda args, n=case.output: args[n], options)
+            yield raced(label, functions, args, lambda args, n=case.output: args[n], options)
 
 
-def _raced(label, functions, args, output, options, expected=None):
+def raced(label, functions, args, output, options, expected=None):
     """hotloop must give what is `expected`, or else what the peer gives."""
     arrays = [x for x in args if isinstance(x, np.ndarray)]
     initial = [np.copy(x) for x in arrays]

@@ -28,6 +28,7 @@ from hotloop.machine.dots import dot_lanes
 from hotloop.plan.tree import is_tiled, outline, runs
 from hotloop.regions.dots import with_dots
 from hotloop.regions.sites import Site, Sites
+from hotloop.regions.stretches import with_unchecked_stretches
 from hotloop.schedule.inlining import inlined
 from hotloop.schedule.search import Schedule, schedule
 from hotloop.signature import SiteKey, ValueType
@@ -93,7 +94,9 @@ class Compilation:
     def variant(self, site: int, key: SiteKey) -> "Variant":
         return Variant(self, self.sites[site], key)
 
-    def llvm(self, functions: Sequence[Function], is_tuned: bool) -> str:
+    def llvm(self, functions: Sequence[Function], is_tuned: bool, is_fallback: bool = False) -> str:
+        if not is_fallback and not self.program.keeps_order:
+            functions = [with_unchecked_stretches(each, self.machine) for each in functions]
         if self.math == "fast" and self.machine.has_fma:
             functions = [replace(f, body=walk.rewrite(f.body, fused_everywhere)) for f in functions]
         for function in functions:
@@ -176,4 +179,5 @@ class Variant:
         is_tuned = (
             plan and is_tiled(plan) and all(len(run.axes) <= MAX_TUNED_DEPTH for run in runs(plan))
         )
-        return self.compilation.llvm([instrumented or self.function()], bool(is_tuned))
+        function = instrumented or self.function()
+        return self.compilation.llvm([function], bool(is_tuned), self.site.is_fallback)

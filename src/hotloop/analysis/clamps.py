@@ -11,8 +11,9 @@ from hotloop.analysis import conditions, polyhedra
 from hotloop.analysis.affine import Affine, canonical, parse
 from hotloop.analysis.polyhedra import System
 from hotloop.analysis.symbols import Symbols
-from hotloop.ir import walk
+from hotloop.ir import build, walk
 from hotloop.ir.nodes import Body, Expr, For, Op, Var
+from hotloop.ir.operations import FLOORING
 from hotloop.ir.types import I64
 
 _SIZE = Affine.of(Var("#", I64))
@@ -51,6 +52,21 @@ class Clamps:
             lead = left - right if expr.name == "max" else right - left
             cases = [(-lead - 1, expr.args[0]), (lead - 1, expr.args[1])]
         return next((value for exception, value in cases if self._rules_out(exception)), expr)
+
+    def floored(self, original: Expr) -> Expr:
+        """C's `i / 2` and `(i + 1) % n` round as Python's do, where no operand is negative."""
+        expr = walk.map_operands(original, self.floored)
+        if not isinstance(expr, Op) or expr.name not in FLOORING:
+            return expr
+        top, bottom = parse(expr.args[0], self.symbols), expr.args[1]
+        if top is None or parse(bottom, self.symbols.definitions) is None:
+            return expr
+        is_small = build.op("lt", bottom, 1)
+        if is_small == build.TRUE or not self._rules_out(top.negation()):
+            return expr
+        return (
+            build.op(FLOORING[expr.name], *expr.args) if self.symbols.rule_out(is_small) else expr
+        )
 
     def _rules_out(self, exception: Affine) -> bool:
         points = (*self._domain, exception)

@@ -51,9 +51,11 @@ def interior(
             return build.const(settle(conditions.compared(expr.name, gap)[0][0]), expr.type)
         if expr.name in ("min", "max"):
             return expr.args[settle(gap) == (expr.name == "min")]
-        if expr.name == "mod" and is_length(right) and usually(left) and usually(-gap - 1):
-            assumed.extend((left, -gap - 1))
-            return expr.args[0]
+        if expr.name == "mod" and is_length(right):
+            for rest in (left, gap):  # as in `(i + 1) % n` and `(i + n - 1) % n`
+                if usually(rest) and usually(right - rest - 1):
+                    assumed.extend((rest, right - rest - 1))
+                    return rest.expr()
         return expr
 
     def rewritten(statements: Body) -> Body:

@@ -5,16 +5,15 @@ C promotes pixels to `int`, and NumPy's users write `astype(np.int32)`.
 
 from collections.abc import Callable, Collection
 
-from hotloop.analysis.ranges import Bounds
 from hotloop.ir import build, walk
 from hotloop.ir.nodes import Assign, Body, Const, Expr, Load, Op, Stmt, Var
 from hotloop.ir.operations import COMPARISONS, EXTREMES
+from hotloop.ir.ranges import Bounds
 from hotloop.ir.types import I16, U8, U16, Type
 
 _NARROW = (U8, I16, U16)
-_RING = frozenset(
-    {"add", "sub", "mul", "neg", "and", "or", "xor"}
-)  # the same low bits in any width
+# These give the same low bits in any width.
+_RING = frozenset({"add", "sub", "mul", "neg", "and", "or", "xor"})
 _EXACT = EXTREMES | COMPARISONS | _RING | {"abs", "shr", "select"}
 
 

@@ -10,12 +10,12 @@ from hotloop.analysis.clamps import Clamps
 from hotloop.analysis.counts import find_counts, with_unchecked_counts
 from hotloop.analysis.narrowing import narrowed
 from hotloop.analysis.polyhedra import System
-from hotloop.analysis.ranges import with_bounds_used
 from hotloop.analysis.rows import Rows
 from hotloop.analysis.symbols import SYMBOL_LIMIT, Symbols
 from hotloop.ir import build, walk
 from hotloop.ir.nodes import Assign, Body, Const, Expr, For, If, Load, Op, Raise, Stmt, Store, Var
 from hotloop.ir.operations import SPECIAL
+from hotloop.ir.ranges import Ranges
 from hotloop.ir.types import I64, PYINT
 
 MAX_SUBSTITUTED_NODES = 40
@@ -51,8 +51,9 @@ def normalise(
     if views := normaliser.rows.views():
         body = walk.rewrite(body, walk.substitution(views))
         plain = _Normaliser(symbols, named, clamps).body(body)
-    body, bounds = with_bounds_used(plain, named, symbols)
-    body = _with_column_sums_in_place(narrowed(body, named, bounds), outputs)
+    ranges = Ranges(symbols.bounds(), named)
+    body = narrowed(ranges.body(plain), named, ranges.bounds)
+    body = _with_column_sums_in_place(body, outputs)
     return Normalised(
         (
             *(Assign(twin, build.cast(var, I64)) for var, twin in entering.items()),
@@ -87,7 +88,7 @@ class _Normaliser:
         for part in walk.subexpressions(expr):
             if isinstance(part, Load) and len(part.indices) == 1:
                 self.rows.note(part, self.substituted(part.indices[0]), not self.branches)
-        return self.symbols.rewrite(self.substituted(expr), is_position)
+        return self.clamps.floored(self.symbols.rewrite(self.substituted(expr), is_position))
 
     def substituted(self, expr: Expr) -> Expr:
         if isinstance(expr, Var):

@@ -5,13 +5,15 @@ guard keeps every symbol small enough that no expression made of them can overfl
 """
 
 from collections.abc import Collection, Mapping
+from math import ceil
 from typing import Any, NamedTuple
 
 from hotloop.analysis.affine import Affine, canonical, parse
 from hotloop.ir import build, walk
 from hotloop.ir.nodes import Assign, Body, Const, Expr, Load, Op, Var
-from hotloop.ir.operations import COMPARISONS
+from hotloop.ir.operations import COMPARISONS, DIVISIONS
 from hotloop.ir.printer import expression
+from hotloop.ir.ranges import Bounds, are_within
 from hotloop.ir.types import I64, U64
 
 SYMBOL_LIMIT = 2**40
@@ -19,7 +21,7 @@ FACTOR_LIMIT = 2**30  # for every symbol, once two unknowns are multiplied
 COUNTER_SLACK = 16  # how far a loop counter may exceed the symbols' limit
 _MAX_MAGNITUDE, _MAX_PRODUCT_MAGNITUDE = 2**20, 7
 
-_ARITHMETIC = frozenset({"add", "sub", "mul", "neg", "abs", "min", "max", "floordiv", "mod"})
+_ARITHMETIC = DIVISIONS | {"add", "sub", "mul", "neg", "abs", "min", "max"}
 
 
 def is_plain_sum(expr: Expr) -> bool:
@@ -75,9 +77,13 @@ class Symbols:
         return tuple(Assign(var, value) for var, value in self.definitions.items() if var != value)
 
     def assumptions(self) -> list[Expr]:
-        shifted = [build.cast(build.add(var, self._limit), U64) for var in self.definitions]
-        small = [build.op("lt", build.fold("or", shifted), 2 * self._limit)] if shifted else []
-        return small + self._readable
+        return [are_within(self.definitions, self._limit), *self._readable]
+
+    def bounds(self) -> dict[Var, Bounds]:
+        """Of the symbols and counters, where the assumptions hold."""
+        magnitudes = dict.fromkeys(self.definitions, 1.0) | self.counters
+        limits = {var: ceil(magnitude * SYMBOL_LIMIT) for var, magnitude in magnitudes.items()}
+        return {var: Bounds(-limit, limit) for var, limit in limits.items()}
 
     def rule_out(self, condition: Expr) -> bool:
         """Leaves a test to the guard, if it is the same in every iteration."""
@@ -178,9 +184,9 @@ class Symbols:
             magnitude = args[0].magnitude * args[1].magnitude
         elif expr.name == "mul":
             magnitude = args[factors[0] is not None].magnitude * abs(factors[0] or factors[1] or 0)
-        elif expr.name == "mod":
+        elif expr.name in ("mod", "remainder"):
             magnitude, is_product = args[1].magnitude, args[1].is_product
-        elif expr.name == "floordiv":
+        elif expr.name in ("floordiv", "quotient"):
             magnitude = args[0].magnitude
         else:  # in squared units, a term that is no product is negligible
             sizes = [a.magnitude / (FACTOR_LIMIT if is_product > a.is_product else 1) for a in args]

@@ -5,11 +5,10 @@ from contextlib import contextmanager
 
 from hotloop.codegen.writer import Value, Writer, literal, llvm_type, type_suffix
 from hotloop.errors import InternalError
-from hotloop.ir.nodes import Var
 from hotloop.ir.operations import COMPARISONS, EXTREMES, SPECIAL
 from hotloop.ir.types import BOOL, I32, I64, U64, Type
 
-_FLOAT_INSTRUCTIONS = {"add": "fadd", "sub": "fsub", "mul": "fmul", "div": "fdiv", "fmod": "frem"}
+_FLOAT_INSTRUCTIONS = {"add": "fadd", "sub": "fsub", "mul": "fmul", "div": "fdiv"}
 _FLOAT_INTRINSICS = {"abs": "fabs", "rint": "roundeven"} | {
     name: name for name in ("fma", "sqrt", "floor", "ceil", "trunc", "copysign")
 }
@@ -35,8 +34,6 @@ def operation(out: Writer, name: str, args: list[Value], result: Type) -> Value:
         return out.pure(f"{call}({', '.join(map(str, args))})", result)
     if not first.type.is_float:
         return _integer(out, name, args)
-    if name == "fmod" and out.module.has_fma:
-        return _remainder(out, *args)
     if name in _FLOAT_INSTRUCTIONS:
         return binary(out, _FLOAT_INSTRUCTIONS[name], *args)
     if name == "neg":
@@ -114,23 +111,6 @@ def _extreme(out: Writer, name: str, a: Value, b: Value) -> Value:
     return select(out, compare(out, "ne", decisive, decisive), b, chosen)
 
 
-def _remainder(out: Writer, a: Value, b: Value) -> Value:
-    """C's `fmod`, whose library call takes one lane at a time. A quotient that is a whole number
-    of the type is right or one too large, and either way a fused multiply-add is exact."""
-    type, result = a.type, Var(out.fresh("remainder"), a.type)
-    x, y = (out.intrinsic("fabs", type, each) for each in (a, b))
-    quotient = out.intrinsic("trunc", type, binary(out, "fdiv", x, y))
-    rest = out.intrinsic("fma", type, out.pure(f"fneg {quotient}", type), y, x)
-    rest = select(out, compare(out, "lt", rest, 0), binary(out, "fadd", rest, y), rest)
-    out.write(result, out.intrinsic("copysign", type, rest, a))
-    is_whole = compare(out, "lt", quotient, 2 ** (52 if type.bits == 64 else 23))
-    is_exact = binary(out, "and", is_whole, compare(out, "eq", rest, rest))
-    with _rarely(out, binary(out, "xor", is_exact, 1)):
-        out.write(result, binary(out, "frem", a, b))
-    out.forget([result])
-    return out.read(result)
-
-
 def _integer(out: Writer, name: str, args: list[Value]) -> Value:
     a, type = args[0], args[0].type
     if name == "neg":
@@ -145,24 +125,14 @@ def _integer(out: Writer, name: str, args: list[Value]) -> Value:
         return out.intrinsic("ctpop", type, a)
     if name == "leading_zeros":
         return out.intrinsic("ctlz", type, a, "i1 false")
-    if name in ("floordiv", "mod"):
-        return _divide(out, name, *args)
     if name in ("shl", "shr"):
         return _shift(out, name, *args)
     if name not in ("add", "sub", "mul", "and", "or", "xor"):
         raise InternalError(f"no operation {name} on {type}")
-    if type.kind == "pyint" and out.reached and (known := _positive_constant(name, args)):
-        # A test of the operand stays off the path from one iteration's value to the next's.
-        value, number = known
-        low, high = -(2**63), 2**63 - 1
-        limits = {"add": (low, high - number), "sub": (low + number, high)}
-        low, high = limits.get(name, (-(2**63 // number), high // number))
-        outside = binary(out, "or", compare(out, "lt", value, low), compare(out, "gt", value, high))
-        _refuse_overflow(out, outside)
-    elif type.kind == "pyint" and name == "mul" and type.lanes > 1:
+    if type.kind == "pyint" and name == "mul" and type.lanes > 1:
         # The exact test takes one lane at a time, and factors of 32 bits do not need it.
         sizes = binary(out, "or", *(binary(out, "add", arg, 2**31) for arg in args))
-        with _rarely(out, compare(out, "ne", binary(out, "lshr", sizes, 32), 0)):
+        with rarely(out, compare(out, "ne", binary(out, "lshr", sizes, 32), 0)):
             _checked(out, name, args)
     elif type.kind == "pyint" and name in ("add", "sub", "mul"):
         return _checked(out, name, args)
@@ -174,66 +144,23 @@ def _checked(out: Writer, name: str, args: list[Value]) -> Value:
     pair = f"{{{llvm_type(type)}, {llvm_type(BOOL.vector(type.lanes))}}}"
     intrinsic = f"llvm.s{name}.with.overflow.{type_suffix(type)}"
     both = out.pure(out.declare(intrinsic, pair, args), type).text
-    _refuse_overflow(out, out.pure(f"extractvalue {pair} {both}, 1", BOOL.vector(type.lanes)))
+    refuse_overflow(out, out.pure(f"extractvalue {pair} {both}, 1", BOOL.vector(type.lanes)))
     return out.pure(f"extractvalue {pair} {both}, 0", type)
 
 
 @contextmanager
-def _rarely(out: Writer, lanes: Value) -> Iterator[None]:
+def rarely(out: Writer, lanes: Value) -> Iterator[None]:
     """For code that runs only if some lane is true."""
     rare, done = out.fresh("rare"), out.fresh("usual")
     out.branch(binary(out, "xor", _any(out, [lanes], BOOL), 1), done, rare, likely=True)
-    out.begin(rare)
-    with out.conditional():
+    with out.side(rare, done):
         yield
-    out.jump(done)
     out.begin(done)
 
 
-def _positive_constant(name: str, args: list[Value]) -> tuple[Value, int] | None:
-    """The other operand and the constant, if an operation that can overflow has one."""
-    orders = {"add": (args, args[::-1]), "mul": (args, args[::-1]), "sub": (args,)}
-    for value, other in orders.get(name, ()):
-        if other.text.isdigit() and int(other.text):
-            return value, int(other.text)
-    return None
-
-
-def _refuse_overflow(out: Writer, overflowed: Value) -> None:
+def refuse_overflow(out: Writer, overflowed: Value) -> None:
     failure = out.failure("OverflowError", "a Python integer does not fit in 64 bits")
-    failed = _any(out, [overflowed], BOOL)
-    if out.reached:  # an overflow is rare even in the arm that is not taken
-        with _rarely(out, failed):
-            out.require(binary(out, "xor", hidden(out, out.reached), 1), failure)
-        return
-    out.require(binary(out, "xor", failed, 1), failure)
-
-
-def _divide(out: Writer, name: str, a: Value, b: Value) -> Value:
-    type, zero = a.type, literal(0, a.type)
-    digits = b.text.removesuffix(")").split()[-1]
-    known = int(digits) if digits.isdigit() and b.text[0] != "<" else 0
-    if known.bit_count() == 1:
-        if name == "mod":
-            return binary(out, "and", a, known - 1)
-        return binary(out, "ashr" if type.is_signed else "lshr", a, known.bit_length() - 1)
-    # The hardware traps on a divisor of zero, and of -1 under the most negative number.
-    by_zero = compare(out, "eq", b, 0)
-    by_minus_one = compare(out, "eq", b, -1) if type.is_signed else by_zero
-    safe = select(out, binary(out, "or", by_zero, by_minus_one), literal(1, type), b)
-    if not type.is_signed:
-        result = binary(out, "udiv" if name == "floordiv" else "urem", a, safe)
-        return select(out, by_zero, zero, result)
-    remainder = binary(out, "srem", a, safe)
-    opposite = compare(out, "lt", binary(out, "xor", remainder, safe), 0)
-    rounded_up = binary(out, "and", opposite, compare(out, "ne", remainder, 0))
-    if name == "mod":
-        return binary(out, "add", remainder, select(out, rounded_up, safe, zero))
-    if type.kind == "pyint" and not known:
-        _refuse_overflow(out, binary(out, "and", by_minus_one, compare(out, "eq", a, -(2**63))))
-    quotient = binary(out, "sub", binary(out, "sdiv", a, safe), cast(out, rounded_up, type))
-    quotient = select(out, by_minus_one, binary(out, "sub", zero, a), quotient)
-    return select(out, by_zero, zero, quotient)
+    out.require(binary(out, "xor", _any(out, [overflowed], BOOL), 1), failure)
 
 
 def _shift(out: Writer, name: str, a: Value, count: Value) -> Value:
@@ -283,7 +210,7 @@ def _indices(out: Writer, index: Value, size: Value, axis: Value, may_wrap: bool
     if may_wrap:
         wrapped = select(out, compare(out, "lt", index, 0), binary(out, "add", index, size), index)
     outside = out.pure(f"icmp uge {wrapped}, {size.text}", BOOL.vector(index.type.lanes))
-    with _rarely(out, outside):
+    with rarely(out, outside):
         named, limit = (_greatest(out, [outside, each], I64) for each in (index, size))
         failure = out.failure("IndexError", _OUT_OF_BOUNDS, (named, axis, limit))
         out.require(literal(0, BOOL), failure)

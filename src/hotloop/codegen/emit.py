@@ -3,7 +3,7 @@
 from collections.abc import Sequence
 from dataclasses import replace
 
-from hotloop.codegen import arithmetic, traits
+from hotloop.codegen import arithmetic, selecting, traits
 from hotloop.codegen.aliasing import Aliasing
 from hotloop.codegen.blocks import SMALL_BLOCK_BYTES, with_small_blocks_on_stack
 from hotloop.codegen.expressions import address, evaluate, store
@@ -11,7 +11,7 @@ from hotloop.codegen.objects import NEEDS_FEW_PASSES
 from hotloop.codegen.polling import poll
 from hotloop.codegen.writer import Module, Value, Writer, literal, llvm_type
 from hotloop.ir import services, walk
-from hotloop.ir.build import integer_value
+from hotloop.ir.build import TRUE, integer_value
 from hotloop.ir.nodes import (
     Allocate,
     Assign,
@@ -83,6 +83,7 @@ class _Emitter:
         self.out = Writer(module)
         self.polls = polls
         self.depth = "0"
+        self.is_cold = False  # whether the current statement seldom runs
         self.loops = 0  # how many are around the current statement
         self.on_decline = f"ret i32 {services.DECLINED}"
         self.labels: dict[str, str] = {}
@@ -145,11 +146,10 @@ class _Emitter:
                 out.write(stmt.target, evaluate(out, stmt.value))
             case Store():
                 store(out, stmt.target, evaluate(out, stmt.value), stmt.streams)
-            case If() if traits.is_worth_selecting(stmt):
-                self.selection(stmt)
+            case If() if found := selecting.selection(stmt):
+                self.selection(stmt, found)
             case If():
-                condition = evaluate(out, stmt.condition)
-                self.branches(condition, stmt.then, stmt.otherwise, traits.is_rare(stmt))
+                self.branches(evaluate(out, stmt.condition), stmt)
             case For(independent=True):
                 self.parallel_loop(ParallelFor(stmt.var, stmt.stop, stmt.body), holds_regions=True)
             case For():
@@ -192,35 +192,48 @@ class _Emitter:
         self.out.begin(label)
         self.out.forget(var for body in bodies for var in walk.variables_set(body))
 
-    def branches(self, condition: Value, then: Body, otherwise: Body, is_rare: bool) -> None:
-        out = self.out
+    def branches(self, condition: Value, stmt: If) -> None:
+        out, was_cold = self.out, self.is_cold
         yes, done = out.fresh("then"), out.fresh("endif")
-        no = out.fresh("else") if otherwise else done
-        if is_rare:
+        no = out.fresh("else") if stmt.otherwise else done
+        if traits.is_rare(stmt):
             out.branch(arithmetic.binary(out, "xor", condition, 1), no, yes, likely=True)
         else:
-            out.branch(condition, yes, no)
-        for label, body in ((yes, then), (no, otherwise)):
-            if label != done:
-                out.begin(label)
-                self.arm(body, done)
-        self.join(done, then, otherwise)
+            out.branch(condition, yes, no, likely=traits.is_usual(stmt))
+        with out.side(yes, done):
+            self.body(stmt.then)
+        if stmt.otherwise:
+            self.is_cold |= traits.is_usual(stmt)
+            with out.side(no, done):
+                self.body(stmt.otherwise)
+            self.is_cold = was_cold
+        self.join(done, (stmt,))
 
-    def selection(self, stmt: If) -> None:
-        """Runs both arms, and keeps the values and the overflows of the one that is taken."""
+    def selection(self, stmt: If, found: selecting.Selection) -> None:
         out = self.out
         condition = evaluate(out, stmt.condition)
+        if found.is_safe == TRUE:
+            self.select(stmt, condition, found.arms)
+            return
+        safe, risky, done = out.fresh("safe"), out.fresh("risky"), out.fresh("selected")
+        out.branch(evaluate(out, found.is_safe), safe, risky, likely=True)
+        with out.side(safe, done):
+            self.select(stmt, condition, found.arms)
+        with out.side(risky, done):
+            self.branches(condition, stmt)
+        self.join(done, (stmt,))
+
+    def select(self, stmt: If, condition: Value, arms: Sequence[Body]) -> None:
+        out = self.out
         before = {var: out.read(var) for var in walk.variables_set((stmt,))}
-        opposite = arithmetic.binary(out, "xor", condition, 1)
         outcomes = []
-        for out.reached, arm in ((condition, stmt.then), (opposite, stmt.otherwise)):
+        for arm in arms:
             self.body(arm)
             outcomes.append([out.read(var) for var in before])
             for var, value in before.items():
                 out.write(var, value)
-        out.reached = None
         for var, taken, other in zip(before, *outcomes, strict=True):
-            if taken.type.is_integer and traits.flips_bits(stmt):
+            if taken.type.is_integer and selecting.flips_bits(stmt):
                 taken = arithmetic.hidden(out, taken)  # or the move becomes a longer chain of masks
             # Unmarked, a select in a chain of dependent ones becomes a branch again on x86.
             text = f"select {condition}, {taken}, {other}, !unpredictable !{{}}"
@@ -250,7 +263,7 @@ class _Emitter:
         hint = ""
         if traits.is_worth_unrolling(loop):
             hint = f", !llvm.loop {out.module.unrolling()}"
-        elif traits.is_light(loop) and traits.ends_soon(loop):
+        elif not self.is_cold and traits.is_light(loop, self.loops > 0) and traits.ends_soon(loop):
             hint = f", !llvm.loop {out.module.unrolling(LIGHT_LOOP_COPIES)}"
         out.line(f"br {goes_on}, label %{top}, label %{done}{hint}")
         self.join(done, loop.body)

@@ -1,10 +1,10 @@
 """LLVM instructions for expressions, and for the loads and stores of array elements."""
 
-from hotloop.codegen import arithmetic, dots, tables
+from hotloop.codegen import arithmetic, division, dots, tables
 from hotloop.codegen.writer import Value, Writer, constant, llvm_type, type_suffix
 from hotloop.ir.build import ZERO, integer_value
 from hotloop.ir.nodes import Array, Const, Expr, Load, Op, Var
-from hotloop.ir.operations import DOTS
+from hotloop.ir.operations import DIVISIONS, DOTS
 from hotloop.ir.types import POINTER, U8, Type
 
 
@@ -25,6 +25,10 @@ def _operation(out: Writer, expr: Op) -> Value:
     args = [evaluate(out, arg) for arg in expr.args]
     if expr.name in DOTS:
         return dots.dot(out, expr.name, *args)
+    if expr.name in DIVISIONS:
+        return division.divide(out, expr.name, args[0], args[1], integer_value(term))
+    if expr.name == "fmod":
+        return division.float_remainder(out, *args)
     if expr.name == "pack":
         return dots.pack(out, args, expr.type)
     if expr.name == "widen_pair":

@@ -1,7 +1,7 @@
 """What the emitter reads from a branch or a loop, to choose the shape of its code."""
 
 from hotloop.ir import walk
-from hotloop.ir.build import integer_value, may_raise
+from hotloop.ir.build import integer_value, is_checked
 from hotloop.ir.nodes import (
     Assign,
     Call,
@@ -21,8 +21,6 @@ MAX_UNPOLLED_TRIPS = 1024
 MAX_UNROLLED_TRIPS = 8
 MAX_UNROLLED_STATEMENTS = 48  # over all the copies
 MAX_LIGHT_OPERATIONS = 10
-MAX_SELECTED_OPERATIONS = 6  # in both arms together
-_ONE_CYCLE_OR_SO = frozenset({"add", "sub", "mul", "neg", "and", "or", "xor", "shr", "min", "max"})
 
 
 def is_rare(branch: If) -> bool:
@@ -34,40 +32,8 @@ def is_rare(branch: If) -> bool:
     return isinstance(last, (Raise, Decline)) or (last is not None and only_checks)
 
 
-def _tests_bits(branch: If) -> bool:
-    return any(
-        isinstance(part, Op) and part.name in ("and", "xor") and part.type.is_integer
-        for part in walk.subexpressions(branch.condition)
-    )
-
-
-def flips_bits(branch: If) -> bool:
-    """As each step of a checksum does."""
-    return any(isinstance(e, Op) and e.name == "xor" for e in walk.all_expressions(branch.then))
-
-
-def is_worth_selecting(branch: If) -> bool:
-    """Whether conditional moves are better, and LLVM would not choose them: because of overflow
-    checks, or since it takes a test of the data's bits, or a search's steps, to be predictable."""
-    arms = (*branch.then, *branch.otherwise)
-    values = [stmt.value for stmt in arms if isinstance(stmt, Assign)]
-    is_search = all(walk.bodies(branch)) and all(value.type.is_integer for value in values)
-    is_search &= any(isinstance(e, Load) for e in walk.subexpressions(branch.condition))
-    is_missed = is_search or _tests_bits(branch) or any(map(may_raise, values))
-    if len(values) < len(arms) or not is_missed:
-        return False
-    parts = [part for part in walk.subexpressions(*values) if isinstance(part, (Op, Load))]
-    work = [part for part in parts if isinstance(part, Load) or part.name != "cast"]
-    return len(work) <= MAX_SELECTED_OPERATIONS and all(map(_is_quick, work))
-
-
-def _is_quick(expr: Op | Load) -> bool:
-    if isinstance(expr, Load):
-        return False
-    if expr.name in ("floordiv", "mod"):
-        divisor = integer_value(expr.args[1]) or 0
-        return divisor > 0 and divisor.bit_count() == 1
-    return expr.name in _ONE_CYCLE_OR_SO
+def is_usual(branch: If) -> bool:
+    return isinstance(branch.condition, Op) and branch.condition.name == "usually"
 
 
 def _trips(loop: For) -> int | None:
@@ -91,9 +57,13 @@ def is_worth_unrolling(loop: For) -> bool:
     return trips * sum(1 for _ in walk.statements(loop.body)) <= MAX_UNROLLED_STATEMENTS
 
 
-def is_light(loop: For) -> bool:
+def is_light(loop: For, is_nested: bool) -> bool:
     """Whether counting is much of a scalar loop's work, so that unrolling it a little pays."""
     if loop.step > 1 or _trips(loop) is not None or not _is_innermost(loop):
+        return False
+    # With another way out, each copy keeps its test, and only a long loop gains.
+    has_checks = any(map(is_checked, walk.all_expressions(loop.body)))
+    if walk.escapes(loop.body) or (is_nested and has_checks and not loop.brief):
         return False
     parts = {part for part in walk.all_expressions(loop.body) if isinstance(part, (Op, Load))}
     work = [part for part in parts if isinstance(part, Load) or part.name != "cast"]
@@ -108,8 +78,8 @@ def ends_soon(loop: For) -> bool:
     trips = _trips(loop)
     if loop.brief or (trips is not None and trips < MAX_UNPOLLED_TRIPS):
         return True
-    if not _is_innermost(loop):
-        return False
+    if any(isinstance(stmt, (For, Call, RunVariant)) for stmt in walk.statements(loop.body)):
+        return False  # unlike these, a `Forever` always watches for itself
     moving = {loop.var}
     for stmt in loop.body:
         if isinstance(stmt, Assign) and _moves_with(stmt.value, moving):

@@ -110,7 +110,6 @@ class Writer:
         self.block = "start"
         self.has_streamed = False
         self.assigned: set[Var] = set()
-        self.reached: Value | None = None  # where code runs ahead of its branch, whether it counts
         self._entry: list[str] = []
         self._lines: list[str | _Save] = ["start:"]
         self._known: dict[Var | str, Value] = {}
@@ -194,6 +193,14 @@ class Writer:
         self._known = dict(outside)
         yield
         self._known = outside
+
+    @contextmanager
+    def side(self, label: str, then: str) -> Iterator[None]:
+        """For such code that starts at a label, and goes on to another."""
+        self.begin(label)
+        with self.conditional():
+            yield
+        self.jump(then)
 
     def begin(self, label: str) -> None:
         self.block = label

@@ -8,7 +8,7 @@ import numpy as np
 from hotloop.foreign.emitter import Emitter
 from hotloop.ir import build
 from hotloop.ir.nodes import Const, Expr, Op
-from hotloop.ir.operations import COMPARISONS
+from hotloop.ir.operations import COMPARISONS, FLOORING
 from hotloop.ir.types import BOOL, Type
 
 # Each is correctly rounded, so doing it when compiling changes no bit.
@@ -59,33 +59,24 @@ def quotient(b: Emitter, top: Expr, bottom: Expr) -> Expr:
     """Integers round towards zero."""
     if top.type.is_float:
         return operate("div", top, bottom)
-    top, bottom, is_off = _division(b, top, bottom)
-    return build.add(build.op("floordiv", top, bottom), build.cast(is_off, top.type))
+    return _division(b, "quotient", top, bottom)
 
 
 def remainder(b: Emitter, top: Expr, bottom: Expr) -> Expr:
     """It has the sign of `top`."""
     if top.type.is_float:
         return build.op("fmod", top, bottom)
-    top, bottom, is_off = _division(b, top, bottom)
-    excess = build.select(is_off, bottom, build.const(0, top.type))
-    return build.sub(build.op("mod", top, bottom), excess)
+    return _division(b, "remainder", top, bottom)
 
 
 def check_divisor(b: Emitter, bottom: Expr) -> None:
     b.check(build.op("eq", bottom, 0), "ZeroDivisionError", "integer division by zero")
 
 
-def _division(b: Emitter, top: Expr, bottom: Expr) -> tuple[Expr, Expr, Expr]:
-    """The operands, and whether rounding down differs from rounding towards zero."""
-    top, bottom = b.share(top), b.share(bottom)
+def _division(b: Emitter, name: str, top: Expr, bottom: Expr) -> Expr:
+    bottom = b.share(bottom)
     check_divisor(b, bottom)
-    if not top.type.is_signed:
-        return top, bottom, build.FALSE
-    is_negative, flips = build.op("lt", top, 0), build.op("lt", bottom, 0)
-    signs_differ = is_negative if flips == build.FALSE else build.op("xor", is_negative, flips)
-    is_inexact = build.op("ne", build.op("mod", top, bottom), 0)
-    return top, bottom, build.op("and", signs_differ, is_inexact)
+    return build.op(name if top.type.is_signed else FLOORING[name], top, bottom)
 
 
 def rounded(b: Emitter, value: Expr) -> Expr:

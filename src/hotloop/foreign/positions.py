@@ -12,11 +12,11 @@ from hotloop.analysis.affine import canonical
 from hotloop.analysis.normalise import MAX_SUBSTITUTED_NODES
 from hotloop.ir import build, walk
 from hotloop.ir.nodes import Allocate, Assign, Body, Const, Expr, For, Load, Op, Stmt, Var
-from hotloop.ir.operations import COMPARISONS
+from hotloop.ir.operations import COMPARISONS, DIVISIONS, FLOORING
 from hotloop.ir.types import I64, Type
 
 _RING = frozenset({"add", "sub", "mul", "neg"})  # the same low bits in any width
-_SIGNED = frozenset({"min", "max", "abs", "floordiv", "mod"})
+_SIGNED = DIVISIONS | {"min", "max", "abs"}
 
 
 def with_wide_positions(body: Body, fitting: Mapping[Var, Type]) -> Body:
@@ -93,7 +93,7 @@ class _Widener:
 
     def _is_nonnegative(self, expr: Expr) -> bool:
         if isinstance(expr, Op):
-            keeps_sign = expr.name in ("add", "mul", "floordiv", "mod", "min", "max")
+            keeps_sign = expr.name in DIVISIONS or expr.name in ("add", "mul", "min", "max")
             is_small = all(abs(build.integer_value(arg) or 0) < 2**16 for arg in expr.args)
             return keeps_sign and is_small and all(map(self._is_counted, expr.args))
         value = build.integer_value(expr)
@@ -118,7 +118,9 @@ class _Widener:
                     return build.op(extreme, *arms)
                 return build.select(self._rewritten(inner), *arms)
             elif self._distributes(expr, is_subscript):
-                return build.op(expr.name, *(self._wide(arg, is_subscript) for arg in expr.args))
+                args = [self._wide(arg, is_subscript) for arg in expr.args]
+                rounds_down = expr.name in FLOORING and all(map(self._is_nonnegative, args))
+                return build.op(FLOORING[expr.name] if rounds_down else expr.name, *args)
         return build.cast(self._rewritten(expr), I64)
 
     def _distributes(self, expr: Op, is_subscript: bool) -> bool:

@@ -30,6 +30,12 @@ def const(value: int | float | tuple[int, ...], type: Type = I64) -> Const:
 TRUE, FALSE = const(1, BOOL), const(0, BOOL)
 ZERO, ONE = const(0), const(1)
 
+
+def quotient(top: int, bottom: int) -> int:
+    """Rounded towards zero."""
+    return abs(top) // abs(bottom) * (1 if (top < 0) == (bottom < 0) else -1) if bottom else 0
+
+
 _FOLDS: dict[str, Callable[..., Any]] = {
     **{name: getattr(operator, name) for name in ("add", "sub", "mul", "neg", "abs", "xor")},
     **{name: getattr(operator, name) for name in COMPARISONS},
@@ -37,12 +43,14 @@ _FOLDS: dict[str, Callable[..., Any]] = {
     "or": operator.or_,
     "floordiv": lambda a, b: a // b if b else 0,
     "mod": lambda a, b: a % b if b else 0,
+    "quotient": quotient,
+    "remainder": lambda a, b: a - b * quotient(a, b) if b else 0,
     "min": min,
     "max": max,
     "minimum": min,
     "maximum": max,
 }
-_RIGHT_IDENTITY = {"add": 0, "sub": 0, "mul": 1, "floordiv": 1}
+_RIGHT_IDENTITY = {"add": 0, "sub": 0, "mul": 1, "floordiv": 1, "quotient": 1}
 
 
 def integer_value(expr: Expr) -> int | None:

@@ -5,9 +5,12 @@ Arguments share one type, which is also the result's, except where noted.
 
 from hotloop.ir.types import I8, I16, U8
 
-# Integers wrap, but a `pyint` raises OverflowError. `floordiv` and `mod` are for integers, round
-# down, and give 0 for a zero divisor. Shifts by the width or more shift everything out.
-ARITHMETIC = frozenset({"add", "sub", "mul", "neg", "abs", "floordiv", "mod"})
+# These are for integers, and give 0 for a zero divisor. `floordiv` and `mod` round down, as Python
+# does; `quotient` and `remainder` round towards zero, as C and Fortran do.
+FLOORING = {"quotient": "floordiv", "remainder": "mod"}
+DIVISIONS = frozenset({*FLOORING, *FLOORING.values()})
+# Integers wrap, but a `pyint` raises OverflowError. Shifts by the width or more leave nothing.
+ARITHMETIC = DIVISIONS | {"add", "sub", "mul", "neg", "abs"}
 BITWISE = frozenset({"and", "or", "xor", "not", "shl", "shr", "popcount", "leading_zeros"})
 # `min(a, b)` is Python's, `b if b < a else a`; `minimum` is NumPy's, NaN if either is; `fmin` is
 # for floats, and NaN only if both are.
@@ -45,7 +48,7 @@ OTHER = frozenset(
         "distance",  # (pointer, pointer): the first less the second, in bytes
         "splat",  # (scalar): the same in every lane
         "shuffle",  # (a, b, constant lanes of a followed by b); one lane gives a scalar
-        "usually",  # (bool): itself; a report takes it to be true
+        "usually",  # (bool): itself; reports and the layout of code take it to be true
         "any",  # (vector of bool): one bool
         "greatest",  # (vector of bool, vector of int64): the greatest of the lanes that are true
         "pack",  # (two or four narrow integers): the int32 word that holds them, the first lowest

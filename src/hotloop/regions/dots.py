@@ -16,6 +16,7 @@ from hotloop.analysis import scalars
 from hotloop.ir import build, walk
 from hotloop.ir.nodes import Assign, Body, Expr, For, Function, Load, Op, Stmt, Store, Var
 from hotloop.ir.operations import DOTS
+from hotloop.ir.ranges import bounds
 from hotloop.ir.types import I16, I32, U16, Type
 
 SHORTEST_RAGGED_SUM = 16  # below this, a known length must be a whole number of words
@@ -69,7 +70,7 @@ def _with_lone_products(body: Body) -> Body:
         if isinstance(stmt, (Assign, Store)) and reduces and reduces[0] == "add":
             term = reduces[1]
             if isinstance(term, Op) and (term.name, term.type) == ("mul", I32):
-                if all(_fits(factor, I16) for factor in term.args):
+                if all(bounds(factor).fits(I16) for factor in term.args):
                     stmt = replace(stmt, value=build.add(stmt.target, _lone_dot(*term.args)))
         code.append(stmt)
     return tuple(code)
@@ -77,8 +78,8 @@ def _with_lone_products(body: Body) -> Body:
 
 def _lone_dot(left: Expr, right: Expr) -> Expr:
     """One word's upper half is zero, so the other's may hold anything."""
-    left, right = sorted((left, right), key=lambda factor: _range(factor)[0] < 0)
-    if _range(left)[0] < 0:
+    left, right = sorted((left, right), key=lambda factor: bounds(factor).low < 0)
+    if bounds(left).low < 0:
         left = build.cast(build.cast(left, U16), I32)
     match right:
         case Op("cast", (Op("cast", (whole,), Type(bits=16)),)) if whole.type == I32:
@@ -112,15 +113,15 @@ def _sum_along(loop: For, reads: Counter[Var], available: Collection[str]) -> _S
     term, inside = reduces[1], walk.count_reads((loop,))
     if not isinstance(term, Op) or (term.name, term.type) != ("mul", I32):
         return None
-    bounds = [bound for level in levels[1:] for bound in (level.loop.start, level.loop.stop)]
+    ends = [bound for level in levels[1:] for bound in (level.loop.start, level.loop.stop)]
     checks = [check.value for level in levels for check in level.checks]
     written = last.target.array.storage if isinstance(last, Store) else frozenset()
-    parts = walk.subexpressions(term, *bounds, *checks, *walk.operands(last.target))
+    parts = walk.subexpressions(term, *ends, *checks, *walk.operands(last.target))
     is_plain = (
         all(reads[var] <= inside[var] for var in values)
         and values.keys().isdisjoint(scalars.exposed(loop.body))
         and last.target not in values
-        and loop.var not in walk.variables(last.target, *bounds)
+        and loop.var not in walk.variables(last.target, *ends)
         and all(loop.var in walk.variables(factor) for factor in term.args)
         and not any(
             part == last.target or (isinstance(part, Load) and part.array.storage & written)
@@ -133,32 +134,9 @@ def _sum_along(loop: For, reads: Counter[Var], available: Collection[str]) -> _S
     levels[-1].checks[:] = [check for check in levels[-1].checks if check.value not in evaluated]
     for name in (name for name in DOTS if name in available):
         for left, right in (term.args, term.args[::-1]):
-            if _fits(left, DOTS[name][0]) and _fits(right, DOTS[name][1]):
+            if bounds(left).fits(DOTS[name][0]) and bounds(right).fits(DOTS[name][1]):
                 return _Sum(levels, last, name, (left, right))
     return None
-
-
-def _limits(type: Type) -> tuple[int, int]:
-    low = -(1 << (type.bits - 1)) if type.is_signed else 0
-    return low, low + (1 << type.bits) - 1
-
-
-def _range(expr: Expr) -> tuple[int, int]:
-    """Bounds on an integer's value, from the types of what it is made of."""
-    if (known := build.integer_value(expr)) is not None:
-        return known, known
-    widest = low, high = _limits(expr.type)
-    if isinstance(expr, Op) and expr.name == "cast" and expr.args[0].type.is_integer:
-        low, high = _range(expr.args[0])
-    elif isinstance(expr, Op) and expr.name in ("add", "sub"):
-        (a, b), (c, d) = map(_range, expr.args)
-        low, high = (a + c, b + d) if expr.name == "add" else (a - d, b - c)
-    return (low, high) if widest[0] <= low and high <= widest[1] else widest
-
-
-def _fits(expr: Expr, type: Type) -> bool:
-    (low, high), (lowest, highest) = _range(expr), _limits(type)
-    return lowest <= low and high <= highest
 
 
 def _grouped(found: _Sum, changing: set[Var]) -> Body | None:

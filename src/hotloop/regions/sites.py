@@ -18,6 +18,7 @@ from hotloop.ir.nodes import (
     For,
     Forever,
     Function,
+    Load,
     RunVariant,
     Stmt,
 )
@@ -32,6 +33,7 @@ from hotloop.signature import SMALL_MULTIPLIER, SiteShape
 
 MIN_ITERATIONS = 24  # a region that is known to have fewer is not worth compiling twice
 MIN_INNER_ITERATIONS = 17  # an inner region with fewer runs in place, sooner than a variant would
+MIN_GATHERING_ITERATIONS = 64  # since vectors gain little on those
 MAX_LOOPS_IN_PLACE = 16  # more outlast a call, and cost LLVM time with the square of their number
 MANY_REGIONS = 8
 
@@ -128,8 +130,10 @@ class Sites:
         run = self._run(Site(region, repeats=repeats), key, fallback)
         call: Body = (run,)
         if is_in_place:
-            run = replace(run, shortcut=shortcut(region, self.machine))
-            is_long = build.op("ge", iterations, MIN_INNER_ITERATIONS)
+            gathers = _gathers(region)
+            run = replace(run, shortcut=() if gathers else shortcut(region, self.machine))
+            fewest = MIN_GATHERING_ITERATIONS if gathers else MIN_INNER_ITERATIONS
+            is_long = build.op("ge", iterations, fewest)
             call = (run,) if run.shortcut else build.when(is_long, (run,), region.body)
         needed = walk.variables(*key, iterations)
         return (*scalars.without_dead_assignments(region.key_prelude, needed), *call)
@@ -139,3 +143,12 @@ class Sites:
         region, number = site.region, len(self.sites) - 1
         work, at = region.sizes.iterations, region.at
         return RunVariant(number, key, work, region.args, region.results, fallback, at=at)
+
+
+def _gathers(region: Region) -> bool:
+    """Whether a subscript is loaded anew in each iteration, as in `x[columns[k]]`."""
+    form = region.general
+    loads = (part for part in walk.all_expressions(form.body) if isinstance(part, Load))
+    parts = walk.subexpressions(*(index for load in loads for index in load.indices))
+    found = walk.variables(*(part for part in parts if isinstance(part, Load)))
+    return not form.symbols.counters.keys().isdisjoint(found)

@@ -242,7 +242,8 @@ class Expressions(Names):
             self._require_integer(symbol, y)
         if symbol in ("<<", ">>"):
             x = types.promoted(x)
-            return numbers.operate("shl" if symbol == "<<" else "shr", x, build.cast(y, x.type))
+            places = build.op("and", build.cast(y, x.type), x.type.bits - 1)  # as processors do
+            return numbers.operate("shl" if symbol == "<<" else "shr", x, places)
         x, y = types.balanced(x, y)
         if symbol in ("/", "%"):
             return (numbers.quotient if symbol == "/" else numbers.remainder)(self.b, x, y)

@@ -1,14 +1,12 @@
 """Bounds on integers, which remove the checks that cannot fail and let arithmetic be narrow."""
 
-from collections.abc import Callable, Collection
-from math import ceil
+from collections.abc import Collection, Iterable, Mapping
 from typing import NamedTuple
 
-from hotloop.analysis.symbols import SYMBOL_LIMIT, Symbols
 from hotloop.ir import build, walk
 from hotloop.ir.nodes import Assign, Body, Expr, Op, Stmt, Var
 from hotloop.ir.operations import OVERFLOWING
-from hotloop.ir.types import I32, I64, Type
+from hotloop.ir.types import I32, I64, U64, Type
 
 
 class Bounds(NamedTuple):
@@ -26,25 +24,27 @@ class Bounds(NamedTuple):
         return low <= self.low and self.high <= high
 
 
-def with_bounds_used(
-    body: Body, named: Collection[Var], symbols: Symbols
-) -> tuple[Body, Callable[[Expr], Bounds]]:
-    """`named` variables are set once, ahead of every read. The guard bounds the symbols. Also gives
-    what bounds the new body's integers."""
-    known = {var: Bounds(-SYMBOL_LIMIT, SYMBOL_LIMIT) for var in symbols.definitions}
-    for counter, magnitude in symbols.counters.items():
-        limit = ceil(magnitude * SYMBOL_LIMIT)
-        known[counter] = Bounds(-limit, limit)
-    simplifier = _Simplifier(known, named)
-    return simplifier.body(body), simplifier.bounds
+def are_within(values: Iterable[Expr], limit: int) -> Expr:
+    """Whether all are from `-limit` to below `limit`, a power of two, in one comparison."""
+    shifted = [build.cast(build.add(build.cast(value, I64), limit), U64) for value in values]
+    return build.op("lt", build.fold("or", shifted), 2 * limit) if shifted else build.TRUE
 
 
-class _Simplifier:
-    def __init__(self, known: dict[Var, Bounds], named: Collection[Var]) -> None:
-        self.known = known
+def bounds(expr: Expr) -> Bounds:
+    """From the types of what it is made of."""
+    return Ranges({}).bounds(expr)
+
+
+class Ranges:
+    """Starts from `known` bounds. It learns those of the `named` variables, each of which must keep
+    the value that it is given for as long as it is read."""
+
+    def __init__(self, known: Mapping[Var, Bounds], named: Collection[Var] = ()) -> None:
+        self.known = dict(known)
         self.named = named
 
     def body(self, body: Body) -> Body:
+        """Without the checks and tests that the bounds settle."""
         code: list[Stmt] = []
         for original in body:
             stmt = walk.map_expressions(original, self.expr)
@@ -115,12 +115,19 @@ class _Simplifier:
                 ends = [*map(max, a, b)]
             case "floordiv" if b.low > 0:
                 ends = [x // y for x in a for y in b]
+            case "quotient" if b.low > 0:
+                ends = [build.quotient(x, y) for x in a for y in b]
+            case "remainder" if b.low > 0:
+                ends = [(1 - b.high) * (a.low < 0), b.high - 1]
             case "mod" if b.low > 0:
                 ends = [0, b.high - 1]
             case "shr" if b.low >= 0:
                 ends = [x >> min(y, 64) for x in a for y in b]
             case "and" if max(a.low, b.low) >= 0:
                 ends = [0, min(each.high for each in args if each.low >= 0)]
+            case "and" | "or" | "xor":
+                top = 1 << max(max(end, ~end).bit_length() for end in (*a, *b))
+                ends = [-top * (min(a.low, b.low) < 0), top - 1]
             case _:
                 return None
         return Bounds(min(ends), max(ends))

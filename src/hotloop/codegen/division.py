@@ -1,0 +1,96 @@
+"""LLVM instructions for quotients of integers, and for remainders."""
+
+from hotloop.codegen.arithmetic import binary, cast, compare, rarely, refuse_overflow, select
+from hotloop.codegen.writer import Value, Writer, literal
+from hotloop.ir.nodes import Var
+from hotloop.ir.operations import FLOORING
+from hotloop.ir.types import F32, F64, I32, I64
+
+_EXACT_DOUBLE_BITS = 52
+
+
+def divide(out: Writer, name: str, a: Value, b: Value, known: int | None) -> Value:
+    """`known` is the divisor, if it is a constant."""
+    type, zero = a.type, literal(0, a.type)
+    wants_remainder = name in ("mod", "remainder")
+    rounds_down = name not in FLOORING or not type.is_signed
+    is_positive = known is not None and known > 0
+    if known and is_positive and known.bit_count() == 1 and rounds_down:
+        if wants_remainder:
+            return binary(out, "and", a, known - 1)
+        return binary(out, "ashr" if type.is_signed else "lshr", a, known.bit_length() - 1)
+    if is_positive:
+        # LLVM multiplies by a constant's reciprocal, but no vector has a 128-bit product.
+        by_floats = type.lanes > 1 and type.bits == 64 and (known or 0).bit_count() > 1
+        return _by_safe_divisor(out, a, b, rounds_down, by_floats)[wants_remainder]
+    # The hardware traps on a divisor of zero, and of -1 under the most negative number.
+    by_zero = compare(out, "eq", b, 0)
+    by_minus_one = compare(out, "eq", b, -1) if type.is_signed else by_zero
+    safe = select(out, binary(out, "or", by_zero, by_minus_one), literal(1, type), b)
+    quotient, remainder = _by_safe_divisor(out, a, safe, rounds_down, type.lanes > 1)
+    if wants_remainder:
+        return remainder
+    if type.kind == "pyint":
+        refuse_overflow(out, binary(out, "and", by_minus_one, compare(out, "eq", a, -(2**63))))
+    quotient = select(out, by_minus_one, binary(out, "sub", zero, a), quotient)
+    return select(out, by_zero, zero, quotient)
+
+
+def _by_safe_divisor(
+    out: Writer, a: Value, b: Value, rounds_down: bool, by_floats: bool
+) -> tuple[Value, Value]:
+    """The quotient and the remainder."""
+    sign = "s" if a.type.is_signed else "u"
+    if by_floats:
+        quotient = _quotient_by_floats(out, sign, a, b)
+        remainder = binary(out, "sub", a, binary(out, "mul", quotient, b))
+    else:
+        quotient, remainder = (binary(out, sign + name, a, b) for name in ("div", "rem"))
+    if not rounds_down or not a.type.is_signed:
+        return quotient, remainder
+    # The signs are compared while the division runs.
+    signs_differ = binary(out, "ashr", binary(out, "xor", a, b), a.type.bits - 1)
+    is_exact = compare(out, "eq", remainder, 0)
+    lower = binary(out, "add", quotient, signs_differ)
+    rest = binary(out, "add", remainder, binary(out, "and", b, signs_differ))
+    return select(out, is_exact, quotient, lower), select(out, is_exact, remainder, rest)
+
+
+def _quotient_by_floats(out: Writer, sign: str, a: Value, b: Value) -> Value:
+    """Vectors divide only floats. Where those hold both integers exactly, rounding never takes
+    a quotient up to the next whole number."""
+    type, key = a.type, f"{sign}div {a} {b} by floats"
+    if found := out.recall(key):
+        return found._replace(type=type)
+    real = (F32 if type.bits <= 16 else F64).vector(type.lanes)
+    whole = (I32 if type.bits <= 16 or type.scalar == I32 else I64).vector(type.lanes)
+    top, bottom = (cast(out, cast(out, each, whole), real) for each in (a, b))
+    quotient = cast(out, cast(out, binary(out, "fdiv", top, bottom), whole), type)
+    if type.bits == 64:
+        result, shift = Var(out.fresh("quotient"), type), type.is_signed << _EXACT_DOUBLE_BITS
+        out.write(result, quotient)
+        sizes = binary(out, "or", *(binary(out, "add", each, shift) for each in (a, b)))
+        with rarely(out, compare(out, "ne", binary(out, "lshr", sizes, _EXACT_DOUBLE_BITS + 1), 0)):
+            out.write(result, binary(out, f"{sign}div", a, b))
+        out.forget([result])
+        quotient = out.read(result)
+    return out.remember(key, quotient)
+
+
+def float_remainder(out: Writer, a: Value, b: Value) -> Value:
+    """C's `fmod`, whose library call takes one lane at a time. A quotient that is a whole number
+    of the type is right or one too large, and either way a fused multiply-add is exact."""
+    if not out.module.has_fma:
+        return binary(out, "frem", a, b)
+    type, result = a.type, Var(out.fresh("remainder"), a.type)
+    x, y = (out.intrinsic("fabs", type, each) for each in (a, b))
+    quotient = out.intrinsic("trunc", type, binary(out, "fdiv", x, y))
+    rest = out.intrinsic("fma", type, out.pure(f"fneg {quotient}", type), y, x)
+    rest = select(out, compare(out, "lt", rest, 0), binary(out, "fadd", rest, y), rest)
+    out.write(result, out.intrinsic("copysign", type, rest, a))
+    is_whole = compare(out, "lt", quotient, 2 ** (52 if type.bits == 64 else 23))
+    is_exact = binary(out, "and", is_whole, compare(out, "eq", rest, rest))
+    with rarely(out, binary(out, "xor", is_exact, 1)):
+        out.write(result, binary(out, "frem", a, b))
+    out.forget([result])
+    return out.read(result)
