@@ -63,7 +63,9 @@ class Compilation:
         self.program: frontend.Program = (
             function.translate(signature, math)
             if hasattr(function, "translate")  # it stands for C or Fortran
-            else frontend.translate(function, signature, captures, math, self.dot_lanes)
+            else frontend.translate(
+                function, signature, captures, math, self.dot_lanes, machine.vector_bytes
+            )
         )
         main, keeps_order = self.program.main, self.program.keeps_order
         for each in (main, *self.program.functions):

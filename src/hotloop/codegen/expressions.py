@@ -1,6 +1,7 @@
 """LLVM instructions for expressions, and for the loads and stores of array elements."""
 
 from hotloop.codegen import arithmetic, division, dots, tables
+from hotloop.codegen.compress import compress
 from hotloop.codegen.writer import Value, Writer, constant, llvm_type, type_suffix
 from hotloop.ir.build import ZERO, integer_value
 from hotloop.ir.nodes import Array, Const, Expr, Load, Op, Var
@@ -29,6 +30,8 @@ def _operation(out: Writer, expr: Op) -> Value:
         return division.divide(out, expr.name, args[0], args[1], integer_value(term))
     if expr.name == "fmod":
         return division.float_remainder(out, *args)
+    if expr.name == "compress":
+        return compress(out, *args)
     if expr.name == "pack":
         return dots.pack(out, args, expr.type)
     if expr.name == "widen_pair":

@@ -49,6 +49,7 @@ OTHER = frozenset(
         "splat",  # (scalar): the same in every lane
         "shuffle",  # (a, b, constant lanes of a followed by b); one lane gives a scalar
         "usually",  # (bool): itself; reports and the layout of code take it to be true
+        "compress",  # (vector, mask): the lanes where the mask is true, then arbitrary ones
         "any",  # (vector of bool): one bool
         "greatest",  # (vector of bool, vector of int64): the greatest of the lanes that are true
         "pack",  # (two or four narrow integers): the int32 word that holds them, the first lowest
