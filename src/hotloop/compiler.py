@@ -12,6 +12,7 @@ from hashlib import sha256
 from typing import Any
 
 from hotloop import frontend, tuned
+from hotloop.analysis.counts import without_checks_on_counts
 from hotloop.analysis.region import Nest
 from hotloop.captures import Captures
 from hotloop.codegen.emit import module_text
@@ -99,6 +100,7 @@ class Compilation:
     def llvm(self, functions: Sequence[Function], is_tuned: bool, is_fallback: bool = False) -> str:
         if not is_fallback and not self.program.keeps_order:
             functions = [with_unchecked_stretches(each, self.machine) for each in functions]
+            functions = list(map(without_checks_on_counts, functions))
         if self.math == "fast" and self.machine.has_fma:
             functions = [replace(f, body=walk.rewrite(f.body, fused_everywhere)) for f in functions]
         for function in functions:

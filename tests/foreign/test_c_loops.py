@@ -67,3 +67,28 @@ def test_arithmetic_on_narrow_integers(source, rng):
             np.clip(rng.integers(low - high // 2, high * 3 // 2, n), low, high).astype(dtype)
         )
     source("a.c", text).agrees("f", n, *arrays, np.zeros((len(expressions), n), np.int64))
+
+
+SEARCHES = [
+    "int j = n - 1; while (j >= 0 && x[j] > -0.99f) { y[j + 1] = x[j]; j--; } k = j;",
+    "while (k < n && k < 255 && x[k + 1] < 0.999f) k++;",
+    "for (k = 3; k < n; k++) if (x[k] > 0.99f) break;",
+    "for (int i = 0; i < 9; i++) for (int j = x[i] * 9 + 9; j < n; j++) y[i] += x[j];",
+    "for (k = 0; k + 2 < n; k += 3) { y[k] = x[k]; y[k + 1] = x[k + 1]; y[k + 2] = x[k + 2]; }",
+    "for (int i = 0; i < n; i++) y[i] = x[(i + 1) % n] - x[(i + n - 1) % n] + x[(i - 1) / 2];",
+    "for (int i = 0; i < n; i++) y[i] = (i - 9) % 7 + 10 * ((i - 9) / -4) + i % -n;",
+    "for (int i = 0; i < n; i++) { int v = x[i] * 999; y[i] = v / 8 + v % 8 * 3 + v / (i - n); }",
+    "for (int i = 0; i < n; i++) for (long v = x[i] * 1e18; v; v /= 10) y[i] += v % 10;",
+    "unsigned s = 1; for (int i = 0; i < n; i++) { s ^= s << 13; s^=s >> 17; y[i] = s % 99; }",
+    "for (int i = 0; i < n; i++) switch (i % 7) { case 0: k++; case 1: case 2: k *= 3; break;"
+    " case 3: if (k & 4) break; default: k %= 99; case 5: k += 7; continue; case 6: k--; }",
+]
+
+
+@pytest.mark.parametrize("loop", SEARCHES)
+def test_searches_and_divisions_agree_with_gcc(source, rng, loop):
+    file = source(
+        "a.c", f"int f(int n, const float *x, float *y) {{ int k = 0; {loop} return k; }}"
+    )
+    for n in (0, 5, 300):
+        file.agrees("f", n, *rng.uniform(-1, 1, (2, 1000)).astype(np.float32), result=np.int32)

@@ -3,26 +3,70 @@
 C promotes pixels to `int`, and NumPy's users write `astype(np.int32)`.
 """
 
-from collections.abc import Callable, Collection
+from collections import Counter
+from collections.abc import Callable, Collection, Iterator
+from dataclasses import replace
 
+from hotloop.analysis import scalars
+from hotloop.analysis.affine import canonical
 from hotloop.ir import build, walk
-from hotloop.ir.nodes import Assign, Body, Const, Expr, Load, Op, Stmt, Var
-from hotloop.ir.operations import COMPARISONS, EXTREMES
-from hotloop.ir.ranges import Bounds
+from hotloop.ir.nodes import Assign, Body, Const, Expr, For, If, Load, Op, Stmt, Var
+from hotloop.ir.operations import COMPARISONS, DIVISIONS, EXTREMES
+from hotloop.ir.ranges import Bounds, Ranges
 from hotloop.ir.types import I16, U8, U16, Type
 
 _NARROW = (U8, I16, U16)
 # These give the same low bits in any width.
 _RING = frozenset({"add", "sub", "mul", "neg", "and", "or", "xor"})
-_EXACT = EXTREMES | COMPARISONS | _RING | {"abs", "shr", "select"}
+_EXACT = EXTREMES | COMPARISONS | DIVISIONS | _RING | {"abs", "shr", "select"}
+_NOT_FOR_BYTES = DIVISIONS | {"mul", "shr"}  # x86 has no such instructions
 
 
-def narrowed(body: Body, named: Collection[Var], bounds: Callable[[Expr], Bounds]) -> Body:
-    """`named` variables are set once, ahead of every read, and get narrow twins."""
+def narrowed(body: Body, named: Collection[Var], live_out: Collection[Var], ranges: Ranges) -> Body:
+    """`named` variables are set once, ahead of every read. They and short sums get narrow twins."""
     loads = (part for part in walk.all_expressions(body) if isinstance(part, Load))
     if not any(load.type.is_integer and load.type.bits <= 16 for load in loads):
         return body
-    return _Narrower(named, bounds).body(body)
+    narrower, lasting = _Narrower(named, ranges.bounds), {*live_out, *scalars.exposed(body)}
+    for var, total in _short_sums(body, ranges.bounds).items():
+        type = next((type for type in (U16, I16) if total.fits(type)), None)
+        if type and var.type.bits > 16 and var not in lasting:
+            narrower.twins[var], ranges.known[var] = _twin(var, type), total
+    return narrower.body(body)
+
+
+def _twin(var: Var, type: Type) -> Var:
+    return Var(f"{var.name}$narrow", type)
+
+
+def _short_sums(body: Body, bounds: Callable[[Expr], Bounds]) -> dict[Var, Bounds]:
+    """Integers that start from a constant, and that one nest of known size then adds to."""
+    counts = Counter(var for stmt in walk.statements(body) for var in walk.targets(stmt))
+    found = {}
+    for block in (body, *(each for stmt in walk.statements(body) for each in walk.bodies(stmt))):
+        starts: dict[Expr, int] = {}
+        for stmt in block:
+            if isinstance(stmt, Assign) and (start := build.integer_value(stmt.value)) is not None:
+                starts[stmt.target] = start
+            for update, times in _repeated((stmt,), 1) if starts else ():
+                var, reduces = update.target, scalars.reduction(update)
+                if var in starts and counts[var] == 2 and reduces and reduces[0] == "add":
+                    low, high = bounds(reduces[1])
+                    ends = (starts[var] + times * end for end in (min(low, 0), max(high, 0)))
+                    found[var] = Bounds(*ends)
+    return found
+
+
+def _repeated(body: Body, times: int) -> Iterator[tuple[Assign, int]]:
+    """Each assignment that runs no more than a known number of times, with that number."""
+    for stmt in body:
+        if isinstance(stmt, Assign):
+            yield stmt, times
+        elif isinstance(stmt, If):
+            yield from _repeated(stmt.then + stmt.otherwise, times)
+        elif isinstance(stmt, For):
+            trips = build.integer_value(canonical(build.sub(stmt.stop, stmt.start))) or 0
+            yield from _repeated(stmt.body, times * trips) if trips > 0 else ()
 
 
 class _Narrower:
@@ -37,11 +81,17 @@ class _Narrower:
             stmt = walk.map_expressions(original, self.expr)
             if isinstance(stmt, Assign) and stmt.target in self.named:
                 if (value := _unwidened(stmt.value)) != stmt.value:
-                    twin = Var(f"{stmt.target.name}$narrow", value.type)
-                    self.twins[stmt.target] = twin
+                    twin = self.twins[stmt.target] = _twin(stmt.target, value.type)
                     stmt = Assign(twin, value, at=stmt.at)
+            elif isinstance(original, Assign) and original.target in self.twins:
+                stmt = self.sum(original)
             code += walk.decided(stmt, self.body)
         return tuple(code)
+
+    def sum(self, stmt: Assign) -> Assign:
+        twin, reduces = self.twins[stmt.target], scalars.reduction(stmt)
+        value = self.expr(build.cast(reduces[1] if reduces else stmt.value, twin.type))
+        return replace(stmt, target=twin, value=build.add(twin, value) if reduces else value)
 
     def expr(self, original: Expr) -> Expr:
         """Of the same value and type."""
@@ -62,7 +112,7 @@ class _Narrower:
         if expr.name not in _EXACT or not are_narrow:
             return expr
         needed = [self.bounds(part) for part in (original, *operands)]
-        types = _NARROW[expr.name in ("mul", "shr") :]  # x86 has neither for bytes
+        types = _NARROW[expr.name in _NOT_FOR_BYTES :]
         type = next((type for type in types if all(each.fits(type) for each in needed)), None)
         if type is None:
             return expr

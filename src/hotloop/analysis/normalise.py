@@ -10,6 +10,7 @@ from hotloop.analysis.clamps import Clamps
 from hotloop.analysis.counts import find_counts, with_unchecked_counts
 from hotloop.analysis.narrowing import narrowed
 from hotloop.analysis.polyhedra import System
+from hotloop.analysis.rerolling import rerolled
 from hotloop.analysis.rows import Rows
 from hotloop.analysis.symbols import SYMBOL_LIMIT, Symbols
 from hotloop.ir import build, walk
@@ -51,8 +52,9 @@ def normalise(
     if views := normaliser.rows.views():
         body = walk.rewrite(body, walk.substitution(views))
         plain = _Normaliser(symbols, named, clamps).body(body)
+    plain = rerolled(plain, outputs, symbols)
     ranges = Ranges(symbols.bounds(), named)
-    body = narrowed(ranges.body(plain), named, ranges.bounds)
+    body = narrowed(ranges.body(plain), named, outputs, ranges)
     body = _with_column_sums_in_place(body, outputs)
     return Normalised(
         (

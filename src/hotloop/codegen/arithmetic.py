@@ -1,11 +1,12 @@
 """LLVM instructions for each operation of the IR."""
 
-from collections.abc import Iterator
+from collections.abc import Callable, Iterator
 from contextlib import contextmanager
 
 from hotloop.codegen.writer import Value, Writer, literal, llvm_type, type_suffix
 from hotloop.errors import InternalError
-from hotloop.ir.operations import COMPARISONS, EXTREMES, SPECIAL
+from hotloop.ir.nodes import Var
+from hotloop.ir.operations import COMPARISONS, EXTREMES, OVERFLOW_MESSAGE, SPECIAL
 from hotloop.ir.types import BOOL, I32, I64, U64, Type
 
 _FLOAT_INSTRUCTIONS = {"add": "fadd", "sub": "fsub", "mul": "fmul", "div": "fdiv"}
@@ -158,8 +159,18 @@ def rarely(out: Writer, lanes: Value) -> Iterator[None]:
     out.begin(done)
 
 
+def unless(out: Writer, usual: Value, lanes: Value, rare: Callable[[], Value]) -> Value:
+    """The `usual` value, but for the rare times that some lane is true."""
+    result = Var(out.fresh("either"), usual.type)
+    out.write(result, usual)
+    with rarely(out, lanes):
+        out.write(result, rare())
+    out.forget([result])
+    return out.read(result)
+
+
 def refuse_overflow(out: Writer, overflowed: Value) -> None:
-    failure = out.failure("OverflowError", "a Python integer does not fit in 64 bits")
+    failure = out.failure("OverflowError", OVERFLOW_MESSAGE)
     out.require(binary(out, "xor", _any(out, [overflowed], BOOL), 1), failure)
 
 
@@ -206,15 +217,24 @@ def _index(out: Writer, args: list[Value], result: Type) -> Value:
 
 def _indices(out: Writer, index: Value, size: Value, axis: Value, may_wrap: bool) -> Value:
     """A vector of them. The error names one of those that are out of range."""
-    wrapped = index
-    if may_wrap:
-        wrapped = select(out, compare(out, "lt", index, 0), binary(out, "add", index, size), index)
-    outside = out.pure(f"icmp uge {wrapped}, {size.text}", BOOL.vector(index.type.lanes))
-    with rarely(out, outside):
-        named, limit = (_greatest(out, [outside, each], I64) for each in (index, size))
-        failure = out.failure("IndexError", _OUT_OF_BOUNDS, (named, axis, limit))
-        out.require(literal(0, BOOL), failure)
-    return wrapped
+
+    def is_outside(each: Value) -> Value:
+        return out.pure(f"icmp uge {each}, {size.text}", BOOL.vector(index.type.lanes))
+
+    def wrapped() -> Value:
+        result = index
+        if may_wrap:
+            result = select(
+                out, compare(out, "lt", index, 0), binary(out, "add", index, size), index
+            )
+        outside = is_outside(result)
+        with rarely(out, outside):
+            named, limit = (_greatest(out, [outside, each], I64) for each in (index, size))
+            failure = out.failure("IndexError", _OUT_OF_BOUNDS, (named, axis, limit))
+            out.require(literal(0, BOOL), failure)
+        return result
+
+    return unless(out, index, is_outside(index), wrapped) if may_wrap else wrapped()
 
 
 def _greatest(out: Writer, args: list[Value], result: Type) -> Value:

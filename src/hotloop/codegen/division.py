@@ -1,8 +1,7 @@
 """LLVM instructions for quotients of integers, and for remainders."""
 
-from hotloop.codegen.arithmetic import binary, cast, compare, rarely, refuse_overflow, select
+from hotloop.codegen.arithmetic import binary, cast, compare, refuse_overflow, select, unless
 from hotloop.codegen.writer import Value, Writer, literal
-from hotloop.ir.nodes import Var
 from hotloop.ir.operations import FLOORING
 from hotloop.ir.types import F32, F64, I32, I64
 
@@ -67,13 +66,10 @@ def _quotient_by_floats(out: Writer, sign: str, a: Value, b: Value) -> Value:
     top, bottom = (cast(out, cast(out, each, whole), real) for each in (a, b))
     quotient = cast(out, cast(out, binary(out, "fdiv", top, bottom), whole), type)
     if type.bits == 64:
-        result, shift = Var(out.fresh("quotient"), type), type.is_signed << _EXACT_DOUBLE_BITS
-        out.write(result, quotient)
+        shift = type.is_signed << _EXACT_DOUBLE_BITS
         sizes = binary(out, "or", *(binary(out, "add", each, shift) for each in (a, b)))
-        with rarely(out, compare(out, "ne", binary(out, "lshr", sizes, _EXACT_DOUBLE_BITS + 1), 0)):
-            out.write(result, binary(out, f"{sign}div", a, b))
-        out.forget([result])
-        quotient = out.read(result)
+        is_large = compare(out, "ne", binary(out, "lshr", sizes, _EXACT_DOUBLE_BITS + 1), 0)
+        quotient = unless(out, quotient, is_large, lambda: binary(out, f"{sign}div", a, b))
     return out.remember(key, quotient)
 
 
@@ -82,15 +78,12 @@ def float_remainder(out: Writer, a: Value, b: Value) -> Value:
     of the type is right or one too large, and either way a fused multiply-add is exact."""
     if not out.module.has_fma:
         return binary(out, "frem", a, b)
-    type, result = a.type, Var(out.fresh("remainder"), a.type)
+    type = a.type
     x, y = (out.intrinsic("fabs", type, each) for each in (a, b))
     quotient = out.intrinsic("trunc", type, binary(out, "fdiv", x, y))
     rest = out.intrinsic("fma", type, out.pure(f"fneg {quotient}", type), y, x)
     rest = select(out, compare(out, "lt", rest, 0), binary(out, "fadd", rest, y), rest)
-    out.write(result, out.intrinsic("copysign", type, rest, a))
     is_whole = compare(out, "lt", quotient, 2 ** (52 if type.bits == 64 else 23))
     is_exact = binary(out, "and", is_whole, compare(out, "eq", rest, rest))
-    with rarely(out, binary(out, "xor", is_exact, 1)):
-        out.write(result, binary(out, "frem", a, b))
-    out.forget([result])
-    return out.read(result)
+    usual, is_off = out.intrinsic("copysign", type, rest, a), binary(out, "xor", is_exact, 1)
+    return unless(out, usual, is_off, lambda: binary(out, "frem", a, b))

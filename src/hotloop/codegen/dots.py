@@ -51,6 +51,13 @@ def pack(out: Writer, items: list[Value], result: Type) -> Value:
     return word
 
 
+def byte_distances(out: Writer, a: Value, b: Value) -> Value:
+    type = U8.vector(4 * a.type.lanes)
+    items = _as(out, a, type), _as(out, b, type)
+    larger, smaller = (out.intrinsic(name, type, *items) for name in ("umax", "umin"))
+    return _as(out, binary(out, "sub", larger, smaller), a.type)
+
+
 def widen_pair(out: Writer, pair: Value, result: Type) -> Value:
     items = _as(out, pair, (I8 if pair.type.is_signed else U8).vector(2 * result.lanes))
     return _as(out, cast(out, items, I16.vector(2 * result.lanes)), result)

@@ -274,7 +274,8 @@ class _Emitter:
         self.join(top, loop.body)
         with self.out.conditional():
             self.loop_body(loop)
-            self.poll()
+            if not traits.runs_out(loop):
+                self.poll()
         self.leave(f"br label %{top}")
 
     def loop_body(self, loop: For | Forever) -> None:

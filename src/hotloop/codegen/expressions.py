@@ -34,6 +34,8 @@ def _operation(out: Writer, expr: Op) -> Value:
         return compress(out, *args)
     if expr.name == "pack":
         return dots.pack(out, args, expr.type)
+    if expr.name == "byte_distances":
+        return dots.byte_distances(out, *args)
     if expr.name == "widen_pair":
         return dots.widen_pair(out, args[0], expr.type)
     return arithmetic.operation(out, expr.name, args, expr.type)

@@ -1,10 +1,13 @@
 """What the emitter reads from a branch or a loop, to choose the shape of its code."""
 
+from collections import Counter
+
 from hotloop.ir import walk
-from hotloop.ir.build import integer_value, is_checked
+from hotloop.ir.build import TRUE, const, integer_value, is_checked
 from hotloop.ir.nodes import (
     Assign,
     Call,
+    Const,
     Decline,
     Expr,
     For,
@@ -14,6 +17,7 @@ from hotloop.ir.nodes import (
     Op,
     Raise,
     RunVariant,
+    Scope,
     Var,
 )
 
@@ -79,7 +83,7 @@ def ends_soon(loop: For) -> bool:
     if loop.brief or (trips is not None and trips < MAX_UNPOLLED_TRIPS):
         return True
     if any(isinstance(stmt, (For, Call, RunVariant)) for stmt in walk.statements(loop.body)):
-        return False  # unlike these, a `Forever` always watches for itself
+        return False  # unlike these, a `Forever` watches for itself or is brief
     moving = {loop.var}
     for stmt in loop.body:
         if isinstance(stmt, Assign) and _moves_with(stmt.value, moving):
@@ -91,6 +95,30 @@ def ends_soon(loop: For) -> bool:
         if isinstance(load, Load)
         for index, stride in zip(load.indices, load.array.strides, strict=True)
     )
+
+
+def runs_out(loop: Forever) -> bool:
+    """Whether it drops an integer's digits or bits, and ends when none is left."""
+    inside = list(walk.statements(loop.body))
+    if any(isinstance(stmt, (For, Forever, Call, RunVariant, Scope)) for stmt in inside):
+        return False
+    changes = Counter(var for stmt in inside for var in walk.targets(stmt))
+    tests = [s.condition for s in loop.body if isinstance(s, If) and walk.escapes(s.then[:1])]
+    for stmt in loop.body:
+        if isinstance(stmt, Assign) and changes[stmt.target] == 1 and (lasts := _last_values(stmt)):
+            rules = [walk.substitution({stmt.target: const(n, stmt.target.type)}) for n in lasts]
+            if all(TRUE in map(rule, tests) for rule in rules):
+                return True
+    return False
+
+
+def _last_values(update: Assign) -> tuple[int, ...]:
+    """Where a variable stays after at most 64 such updates, if that is known."""
+    match update.value:
+        case Op(name, (var, Const(int(by)))) if var == update.target:
+            if (name in ("quotient", "floordiv") and by > 1) or (name == "shr" and by > 0):
+                return (0, -1) if name != "quotient" and var.type.is_signed else (0,)
+    return ()
 
 
 def _moves_with(index: Expr, moving: set[Var]) -> bool:

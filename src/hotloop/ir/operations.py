@@ -53,6 +53,7 @@ OTHER = frozenset(
         "any",  # (vector of bool): one bool
         "greatest",  # (vector of bool, vector of int64): the greatest of the lanes that are true
         "pack",  # (two or four narrow integers): the int32 word that holds them, the first lowest
+        "byte_distances",  # (int32 word, int32 word): in each byte, how far apart theirs are
         "widen_pair",  # (two bytes as a 16-bit integer of their signedness): a word of two int16
     }
 )
@@ -60,3 +61,4 @@ ALL = ARITHMETIC | BITWISE | EXTREMES | FLOAT | SPECIAL | COMPARISONS | OTHER | 
 
 # What overflows on a `pyint`. Its `shl` needs a check from the front end.
 OVERFLOWING = frozenset({"add", "sub", "mul", "neg", "abs", "floordiv"})
+OVERFLOW_MESSAGE = "a Python integer does not fit in 64 bits"

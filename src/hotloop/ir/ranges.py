@@ -107,6 +107,8 @@ class Ranges:
                 ends = [x * y for x in a for y in b]
             case "neg":
                 ends = [-a.low, -a.high]
+            case "popcount":
+                ends = [0, expr.type.bits]
             case "abs":
                 ends = [0, abs(a.low), abs(a.high)]
             case "min" | "minimum":

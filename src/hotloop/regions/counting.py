@@ -3,7 +3,22 @@
 from dataclasses import replace
 
 from hotloop.ir import build, walk
-from hotloop.ir.nodes import Assign, Body, Exit, Expr, For, Forever, If, Load, Op, Scope, Stmt, Var
+from hotloop.ir.nodes import (
+    Assign,
+    Body,
+    Exit,
+    Expr,
+    For,
+    Forever,
+    If,
+    Load,
+    Op,
+    Raise,
+    Scope,
+    Stmt,
+    Var,
+)
+from hotloop.ir.operations import OVERFLOW_MESSAGE
 from hotloop.ir.types import I64, PYINT
 
 # For each test that ends a loop: the way that its counter must go, and how far past the limit.
@@ -14,7 +29,10 @@ def with_plain_counting(body: Body) -> Body:
     code: list[Stmt] = []
     for original in body:
         stmt = walk.map_bodies(original, with_plain_counting)
-        code += (_unflattened(stmt),) if isinstance(stmt, For) else _counted(stmt) or (stmt,)
+        if isinstance(stmt, For):
+            code.append(_unflattened(stmt))
+        else:
+            code += _counted(stmt) or _bit_count(stmt) or (stmt,)
     return tuple(code)
 
 
@@ -49,6 +67,36 @@ def _counted(stmt: Stmt) -> Body:
     return (
         For(counter, build.ZERO, trips, first + second, at=stmt.body[0].at),
         Assign(var, after(build.op("max", trips, 0)), at=stmt.at),
+    )
+
+
+def _bit_count(stmt: Stmt) -> Body:
+    """`while v: v &= v - 1; n += 1` takes one step for each bit that is set."""
+    match stmt:
+        case Scope(label, (Forever((If(Op(name, (Var() as var, zero)), ending, ()), *body)),)):
+            if ending != (Exit(label),) or name not in ("eq", "le") or not var.type.is_integer:
+                return ()
+        case _:
+            return ()
+    lower = build.sub(var, 1)
+    clearing = [Assign(var, build.op("and", *pair)) for pair in ((var, lower), (lower, var))]
+    match [inner for inner in body if inner not in clearing]:
+        case [Assign(total) as counting] if len(body) == 2 and zero == build.const(0, var.type):
+            if total == var or not total.type.is_integer or _step([counting], total) != 1:
+                return ()
+        case _:
+            return ()
+    bits = build.op("max", var, 0) if name == "le" else var
+    ones = build.op("popcount", build.cast(bits, var.type._replace(kind="uint")))
+    endless = Raise("OverflowError", OVERFLOW_MESSAGE, at=stmt.at)
+    return (
+        *(
+            build.when(build.op("lt", var, 0), (endless,))
+            if bits == var and var.type == PYINT
+            else ()
+        ),
+        replace(counting, value=build.add(total, build.cast(ones, total.type))),
+        Assign(var, build.sub(var, bits) if name == "le" else zero, at=stmt.at),
     )
 
 

@@ -4,7 +4,8 @@
         s += a[k] * b[k]      ->          s += dot(pack(a[4 * k], ...), pack(b[4 * k], ...))
 
 One more `dot`, padded with zeros, takes what is left over. From here on the loop is a product of
-32-bit words, which the scheduler tiles, packs and vectorises as it would one of floats.
+32-bit words, which the scheduler tiles, packs and vectorises as it would one of floats. A sum
+of absolute differences of bytes goes the same way, as a dot product with ones.
 """
 
 from collections import Counter
@@ -17,7 +18,7 @@ from hotloop.ir import build, walk
 from hotloop.ir.nodes import Assign, Body, Expr, For, Function, Load, Op, Stmt, Store, Var
 from hotloop.ir.operations import DOTS
 from hotloop.ir.ranges import bounds
-from hotloop.ir.types import I16, I32, U16, Type
+from hotloop.ir.types import I16, I32, U8, U16, Type
 
 SHORTEST_RAGGED_SUM = 16  # below this, a known length must be a whole number of words
 
@@ -33,11 +34,16 @@ class _Sum(NamedTuple):
     levels: list[_Level]  # the summing loop, then those inside it
     update: Assign | Store
     name: str
-    factors: tuple[Expr, Expr]
+    factors: tuple[Expr, ...]
+    is_distance: bool = False  # the terms are `abs(a - b)` of two bytes, and not their product
+
+    @property
+    def types(self) -> tuple[Type, Type]:
+        return (U8, U8) if self.is_distance else DOTS[self.name]
 
     @property
     def size(self) -> int:
-        return 32 // DOTS[self.name][0].bits
+        return 32 // self.types[0].bits
 
 
 def with_dots(function: Function, available: Collection[str]) -> Function:
@@ -90,7 +96,9 @@ def _lone_dot(left: Expr, right: Expr) -> Expr:
 def _multiplies_words(stmt: Stmt) -> bool:
     if not isinstance(stmt, (Assign, Store)) or stmt.value.type != I32:
         return False
-    return any(isinstance(e, Op) and e.name == "mul" for e in walk.subexpressions(stmt.value))
+    return any(
+        isinstance(e, Op) and e.name in ("mul", "abs") for e in walk.subexpressions(stmt.value)
+    )
 
 
 def _sum_along(loop: For, reads: Counter[Var], available: Collection[str]) -> _Sum | None:
@@ -111,8 +119,11 @@ def _sum_along(loop: For, reads: Counter[Var], available: Collection[str]) -> _S
     if not isinstance(last, (Assign, Store)) or not reduces or reduces[0] != "add":
         return None
     term, inside = reduces[1], walk.count_reads((loop,))
-    if not isinstance(term, Op) or (term.name, term.type) != ("mul", I32):
-        return None
+    match term:
+        case Op("mul", factors) | Op("abs", (Op("sub", factors),)) if term.type == I32:
+            is_distance = term.name == "abs"
+        case _:
+            return None
     ends = [bound for level in levels[1:] for bound in (level.loop.start, level.loop.stop)]
     checks = [check.value for level in levels for check in level.checks]
     written = last.target.array.storage if isinstance(last, Store) else frozenset()
@@ -122,7 +133,7 @@ def _sum_along(loop: For, reads: Counter[Var], available: Collection[str]) -> _S
         and values.keys().isdisjoint(scalars.exposed(loop.body))
         and last.target not in values
         and loop.var not in walk.variables(last.target, *ends)
-        and all(loop.var in walk.variables(factor) for factor in term.args)
+        and all(loop.var in walk.variables(factor) for factor in factors)
         and not any(
             part == last.target or (isinstance(part, Load) and part.array.storage & written)
             for part in parts
@@ -133,7 +144,9 @@ def _sum_along(loop: For, reads: Counter[Var], available: Collection[str]) -> _S
     evaluated = set(walk.subexpressions(term, last.target))
     levels[-1].checks[:] = [check for check in levels[-1].checks if check.value not in evaluated]
     for name in (name for name in DOTS if name in available):
-        for left, right in (term.args, term.args[::-1]):
+        if is_distance and name != "dot_i8_i8" and all(bounds(x).fits(U8) for x in factors):
+            return _Sum(levels, last, name, factors, is_distance)
+        for left, right in () if is_distance else (factors, factors[::-1]):
             if bounds(left).fits(DOTS[name][0]) and bounds(right).fits(DOTS[name][1]):
                 return _Sum(levels, last, name, (left, right))
     return None
@@ -145,6 +158,8 @@ def _grouped(found: _Sum, changing: set[Var]) -> Body | None:
     known = build.integer_value(length)
     if known is not None and known % size and known < SHORTEST_RAGGED_SUM:
         return None
+    if found.is_distance and _slides(found, changing):
+        return None  # vectors of bytes suit the outer loop, along which words would overlap
     unsteady = changing | set(walk.variables_set(loop.body))
     parts = walk.subexpressions(length)
     if any(isinstance(part, Load) or part in unsteady for part in parts):
@@ -163,17 +178,41 @@ def _grouped(found: _Sum, changing: set[Var]) -> Body | None:
     return (*whole, *build.when(is_ragged, walk.renamed(rest, twins, {})))
 
 
+def _slides(found: _Sum, changing: set[Var]) -> bool:
+    """Whether something else that changes is added to the counter, as in `a[x + k]`."""
+    counter = found.levels[0].loop.var
+
+    def addends(expr: Expr) -> list[Expr]:
+        if isinstance(expr, Op) and expr.name in ("add", "sub", "cast", "index"):
+            return [part for arg in expr.args for part in addends(arg)]
+        return [expr]
+
+    loads = (part for part in walk.subexpressions(*found.factors) if isinstance(part, Load))
+    sums = (set(addends(index)) for load in loads for index in load.indices)
+    return any(counter in parts and parts & changing - {counter} for parts in sums)
+
+
+def _summing_bytes(word: Expr, name: str) -> list[Expr]:
+    """The operands with which that dot product adds up the word's bytes."""
+    if DOTS[name][0] == U8:
+        return [word, build.const(0x01010101, I32)]
+    even, odd = (build.op("and", half, 0x00FF00FF) for half in (word, build.op("shr", word, 8)))
+    return [build.add(even, odd), build.const(0x00010001, I32)]
+
+
 def _step(found: _Sum, iterations: list[tuple[Expr, Expr]]) -> Body:
     """Does several iterations at once. Each is a value of the counter, and whether it counts."""
     counter, update = found.levels[0].loop.var, found.update
     rules = [walk.substitution({counter: position}) for position, _ in iterations]
     words: list[Expr] = []
-    for factor, type in zip(found.factors, DOTS[found.name], strict=True):
+    for factor, type in zip(found.factors, found.types, strict=True):
         items, zero = [build.cast(rule(factor), type) for rule in rules], build.const(0, type)
-        if not words:
+        if not words or found.is_distance:
             pairs = zip(iterations, items, strict=True)
             items = [build.select(counts, item, zero) for (_, counts), item in pairs]
         words.append(Op("pack", (*items, *[zero] * (found.size - len(items))), I32))
+    if found.is_distance:
+        words = _summing_bytes(Op("byte_distances", tuple(words), I32), found.name)
     total = build.add(update.target, Op(found.name, tuple(words), I32))
     body: Body = (replace(update, value=total),)
     for level in reversed(found.levels):

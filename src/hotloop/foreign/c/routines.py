@@ -182,7 +182,15 @@ class _Statements(Expressions):
             for case in cases
             if isinstance(case, c_ast.Case)
         }
-        reached: list[Expr] = []
-        for case in cases:
-            reached.append(matches.get(case) or negate(build.any_of(matches.values())))
-            b.branch(build.any_of(reached), partial(self._each, case.stmts or []))
+        run: list[Node] = []  # the cases that fall through to the one in hand
+        for position, case in enumerate(cases):
+            run.append(case)
+            if all(each in matches for each in run):
+                test = build.any_of(matches[each] for each in run)
+            else:  # after `default`, all that gets here runs, but for the labels to come
+                later = cases[position + 1 :]
+                test = negate(build.any_of(matches[each] for each in later if each in matches))
+            if case.stmts:
+                b.branch(test, partial(self._each, case.stmts))
+                if isinstance(case.stmts[-1], c_ast.Break | c_ast.Continue | c_ast.Return):
+                    run = []
