@@ -9,6 +9,7 @@ import numpy as np
 import hotloop
 from benchmarks.accuracy.cases import cases
 from benchmarks.accuracy.kernels import SUBJECTS
+from hotloop.runtime import compiled
 
 SAMPLE_SECONDS = 0.001
 LINE_BYTES = 64
@@ -17,6 +18,7 @@ LONG_SAMPLES = 4
 
 
 def observe(options):
+    compiled.FIRST_HOT_NS = compiled.COSTLY_COMPILE_FACTOR = 1  # reports are of shapes that are hot
     caches = hotloop.machine.current().caches
     kernels = {name: hotloop.kernel(subject.function) for name, subject in SUBJECTS.items()}
     for name, n in cases(options.kernels, caches, options.seed, 4, 4e9):
@@ -25,6 +27,7 @@ def observe(options):
         call = partial(kernels[name], *arrays)
         for threads in options.threads:
             hotloop.set_num_threads(threads)
+            call()
             call()
             once = timeit.timeit(call, number=1)
             calls = max(int(SAMPLE_SECONDS / once), 1)

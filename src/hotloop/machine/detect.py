@@ -27,7 +27,7 @@ def describe(target: Target, reported: Topology) -> Machine:
     core = core_named(target.cpu, vector_bytes)
     share = min(1.0, core.datapath_bytes / vector_bytes)
     # A few cores saturate a desktop's memory; servers add channels more slowly than cores.
-    busy_cores = max(min(reported.cores, 2), reported.cores**0.6)
+    busy_cores = max(min(reported.cores, 1.75), reported.cores**0.6)
     return Machine(
         name=target.cpu,
         target=target,

@@ -60,7 +60,7 @@ class Report:
 
     @cached_property
     def findings(self) -> Findings:
-        return survey.survey(self.compilation, self.inputs, self.variants)
+        return survey.survey(self.compilation, self.inputs, self.variants, is_hot=True)
 
     @cached_property
     def names(self) -> Names:

@@ -216,6 +216,8 @@ class NestReport:
             notes = account.account(visit.variant, self.plan, self._numbers)
         if not any(map(is_written_loop, self._places)):
             notes = [note._replace(advice="") for note in notes]  # the loops are not the reader's
+        if any(note.topic == "vectorised" for note in notes):  # advice on how to get there is moot
+            notes = [n._replace(advice="") if n.topic == "unknown" else n for n in notes]
         if any(note.topic == "not vectorised" for note in notes) and self._is_helped:
             text = "vectors compute the loop's costly values, or skip its idle iterations"
             notes.insert(0, Note("looked ahead", text))

@@ -39,7 +39,7 @@ from hotloop.report.estimates import add, times
 from hotloop.report.evaluation import Evaluator
 from hotloop.report.inputs import Inputs, describe
 from hotloop.report.obstacles import Note
-from hotloop.signature import SiteKey, site_key
+from hotloop.signature import SMALL_EXTENT, SiteKey, site_key
 
 ASSUMED_TRIP_COUNT = 1000  # picks a plan to show where the real count depends on data
 MOST_FOLLOWED = 64  # iterations; over more, an integer is known only if its steps are equal
@@ -97,11 +97,13 @@ def inputs_of(compilation: Compilation, args: Sequence[Any]) -> Inputs:
     return describe(compilation.functions[0].params, compilation.signature, args)
 
 
-def survey(compilation: Compilation, inputs: Inputs, variants: Variants) -> Findings:
+def survey(
+    compilation: Compilation, inputs: Inputs, variants: Variants, is_hot: bool = False
+) -> Findings:
     """`variants` keeps the plans from one survey for the next."""
     written = {array.data for array in walk.arrays_written(compilation.program.main.body)}
     surveyor = Surveyor(compilation, Evaluator(inputs.values, inputs.arrays, written), variants)
-    surveyor.value.expects_usual = True
+    surveyor.value.expects_usual, surveyor.is_hot = True, is_hot
     surveyor.body(compilation.functions[0].body, Place(1))
     return surveyor.found
 
@@ -142,6 +144,7 @@ class Surveyor:
         self.value = value
         self.variants = variants
         self.found = Findings()
+        self.is_hot = False  # whether short trip counts have got code of their own
         self.threaded: dict[Var, float] = {}  # values that differ if there are several threads
         self.early: dict[str, list[dict[Var, float]]] = {}  # values at exits that may be taken
 
@@ -339,7 +342,8 @@ class Surveyor:
         key = [self.value(expr) for expr in call.key]
         numbers = [ASSUMED_TRIP_COUNT if value is None else int(value) for value in key]
         extents = site.shape.extents
-        chosen = call.site, site_key(numbers[:extents], numbers[extents:])
+        is_exact = self.is_hot and any(1 < n <= SMALL_EXTENT for n in numbers[:extents])
+        chosen = call.site, site_key(numbers[:extents], numbers[extents:], is_exact)
         if chosen not in self.variants:
             self.variants[chosen] = self.compilation.variant(*chosen)
         variant = self.variants[chosen]
