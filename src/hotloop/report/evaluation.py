@@ -20,6 +20,10 @@ def _quotient(a: float, b: float) -> float:
     return floor(a / b) if Formula in (type(a), type(b)) else a // b
 
 
+def _towards_zero(a: float, b: float) -> float:
+    return _quotient(a, b) if (a < 0) == (b < 0) else -_quotient(-a, b)
+
+
 def _on_bits(function: Callable[[int, int], int]) -> Callable[[float, float], float]:
     return lambda a, b: function(int(a), int(b))
 
@@ -31,6 +35,8 @@ _OPERATIONS: dict[str, Callable[..., Any]] = {
     "abs": abs,
     "floordiv": _quotient,
     "mod": lambda a, b: 0 if b == 0 else a - b * _quotient(a, b),
+    "quotient": _towards_zero,
+    "remainder": lambda a, b: 0 if b == 0 else a - b * _towards_zero(a, b),
     "offset": operator.add,
     "distance": operator.sub,
     "and": _on_bits(operator.and_),
