@@ -48,6 +48,8 @@ np.kron(a, b[:2, :2]); np.kron(a[:4, :4], b); np.cross(points, points[::-1])
 np.linalg.solve(system, column); np.linalg.inv(system); np.linalg.det(system / len(a))
 np.linalg.cholesky(system); np.cov(a); np.corrcoef(v, w); np.average(a, 1, row)
 a.reshape(len(a) // 2, 2, -1, 2).mean((1, 3)); a.reshape(len(a) // 4, 4, -1, 4).max((1, 3))
+np.any(m); np.all(m); np.argmax(m); np.count_nonzero(m); np.sum(m, 0); np.any(a > b); (a + b).T
+np.histogram(k, 256, (0, 256)); np.delete(v, few_indices); (a * b)[m]; np.isin(k * 10**9, i)
 points.sum(0); points.sum(1); points.argmax(1); np.sort(points); np.median(points, 1)
 np.diff(a); np.diff(v, 2); np.ediff1d(a); np.trapezoid(a); np.convolve(v, few)
 np.convolve(v, row, "same"); np.correlate(v, row)

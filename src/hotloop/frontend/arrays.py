@@ -162,25 +162,24 @@ def elementwise(
     shape = broadcast_shape(b, [shape_of(x) for x in operands])
     readers = [reader(b, x, shape) for x in operands]
     costly = costly or any(isinstance(x, Lazy) and x.costly for x in operands)
-    order = _common_order(operands)
+    order = common_order(operands)
     has_product = any(isinstance(x, Lazy) and x.has_product for x in operands)
     return Lazy(
         dtype, shape, lambda at: rule([read(at) for read in readers]), costly, order, has_product
     )
 
 
-def _common_order(operands: Sequence[Value]) -> str:
-    """ "F" if each operand with more than one axis runs along its first."""
-    orders = set()
-    for x in operands:
-        if isinstance(x, ARRAYS) and sum(size != ONE for size in x.shape) > 1:
-            units = (
-                [s == build.const(x.dtype.itemsize) for s in views.strides(x)]
-                if isinstance(x, View)
-                else []
-            )
-            orders.add(x.order or ("F" if units[0] and not units[-1] else "C"))
-    return "F" if orders == {"F"} else "C"
+def common_order(operands: Sequence[Value]) -> str:
+    """The letter F if each operand with more than one axis runs along its first, or else C."""
+    matrices = [x for x in operands if sum(size != ONE for size in shape_of(x)) > 1]
+    return "F" if matrices and all(map(_runs_along_first_axis, matrices)) else "C"
+
+
+def _runs_along_first_axis(array: ArrayValue) -> bool:
+    if isinstance(array, Lazy) or array.order:
+        return array.order == "F"
+    steps = [abs(integer_value(step) or 0) for step in views.strides(array)]
+    return steps[0] == array.dtype.itemsize != steps[-1]
 
 
 def apply(
@@ -205,8 +204,16 @@ def materialise(b: Builder, array: ArrayValue, name: str = "temporary") -> View:
 def copy(b: Builder, array: ArrayValue, name: str = "temporary", order: str = "C") -> View:
     result = views.allocate(b, array.shape, array.dtype, name, order=order)
     result = views.in_byte_order_of(array, result)
-    b.nest(array.shape, lambda at: store(b, result, at, element(array, at)))
+    in_memory_order(b, result, lambda at: store(b, result, at, element(array, at)))
     return result
+
+
+def in_memory_order(b: Builder, view: View, body: Callable[[Indices], object]) -> None:
+    """Emits `body` for each element, in the order that suits loops which stay as written."""
+    if common_order([view]) == "F":
+        b.nest(view.shape[::-1], lambda at: body(at[::-1]))
+    else:
+        b.nest(view.shape, body)
 
 
 def settle(b: Builder, value: Value, name: str = "t", arrays: bool = True) -> Value:
@@ -250,7 +257,7 @@ def assign(b: Builder, target: View, value: Value, reduces: bool = False) -> Non
         value = from_items(b, value, target.dtype)
     if not isinstance(operand(b, value), ARRAYS):
         number = casts.pin(b, casts.for_store(b, value, target.dtype))
-        b.nest(target.shape, lambda at: store(b, target, at, number))
+        in_memory_order(b, target, lambda at: store(b, target, at, number))
         return
     if value == target:
         return
@@ -264,7 +271,7 @@ def assign(b: Builder, target: View, value: Value, reduces: bool = False) -> Non
         store(b, target, at, casts.cast(b, read(at), target.dtype), reduces)
         hazards.append(_overlaps(target, at, b.block[start:]))
 
-    b.nest(target.shape, body)
+    in_memory_order(b, target, body)
     if any(hazards):
         b.rewind(mark)
         assign(b, target, copy(b, value))
@@ -296,7 +303,7 @@ def assign_where(b: Builder, target: View, value: Value, mask: Value) -> None:
         b.emit(If(test, block, at=b.at))
         hazards.append(_overlaps(target, at, b.block[start:]))
 
-    b.nest(target.shape, body)
+    in_memory_order(b, target, body)
     if any(hazards):
         b.rewind(mark)
         assign_where(b, target, copy(b, sides[1]), copy(b, sides[0]))

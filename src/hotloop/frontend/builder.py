@@ -178,6 +178,12 @@ class Builder:
                 elif isinstance(part, (Var, Load)):
                     yield part
 
+    def is_in_loop(self) -> bool:
+        frame = self.frame
+        while not frame.loops and frame.caller is not None:
+            frame = frame.caller
+        return bool(frame.loops or self._open_axes) or self.recursion_depth != build.ZERO
+
     def note_test(self, test: Expr) -> None:
         flags = [x for x in walk.variables(test) if x.type.kind == "bool"]
         self.tested_flags += [path for x in flags if (path := self.inputs.get(x))]

@@ -87,6 +87,8 @@ def loop_types(
         found = _resolve(ufunc, types, dtype)
     except TypeError as error:
         b.fail("TypeError", str(error))
+    if found[-1] == BOOL_:  # a test gives the same in a wider type
+        found = tuple(np.dtype("f") if d.char == "e" else d for d in found)
     if any(d.char == "e" for d in found):
         message = f"np.{ufunc.__name__} of an 8-bit value gives float16, which is not supported"
         raise b.refuse(message, "Convert the argument to float32 first.")

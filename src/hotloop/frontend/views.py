@@ -235,14 +235,20 @@ def _forwards(b: Builder, start: Expr | None, stop: Expr | None, size: Expr) -> 
     return first, last if first == ZERO else op("max", sub(last, first), 0)
 
 
+def order_after(permutation: Sequence[int], order: str) -> str:
+    """In which order an array is contiguous, if any, once its axes are permuted."""
+    if list(permutation) == sorted(permutation):
+        return order
+    is_reversed = list(permutation) == sorted(permutation, reverse=True)
+    return {"C": "F", "F": "C"}.get(order, "") if is_reversed else ""
+
+
 def permute(view: View, order: Sequence[int]) -> View:
-    ascending = list(range(len(order)))
-    flipped = {"C": "F", "F": "C"}.get(view.order, "") if list(order) == ascending[::-1] else ""
     return replace(
         view,
         shape=tuple(view.shape[axis] for axis in order),
         axes=tuple(view.axes[axis] for axis in order),
-        order=view.order if list(order) == ascending else flipped,
+        order=order_after(order, view.order),
         position=None,
     )
 

@@ -9,8 +9,7 @@ import numpy as np
 from hotloop.frontend.primitives.intrinsics import (
     constant,
     deliver,
-    element,
-    from_function,
+    mapped,
     refuse,
     reusable,
     stored,
@@ -98,6 +97,11 @@ def reciprocal(x: Any) -> Any:
     return 1 / x
 
 
+@implements((np.reciprocal, "iu"))
+def integer_reciprocal(x: Any) -> Any:
+    return x if abs(x) == 1 else 0
+
+
 @implements((np.sign, "iuf"))
 def sign(x: Any) -> Any:
     unsigned = x if x != x else 0
@@ -109,19 +113,24 @@ def signbit(x: Any) -> Any:
     return np.copysign(1, x) < 0
 
 
-@implements((np.isnan, "biufc"))
+@implements((np.isnan, "biufc"), (np.isinf, "biu"))
 def isnan(x: Any) -> Any:
     return x != x
 
 
-@implements((np.isinf, "biufc"))
+@implements((np.isinf, "fc"))
 def isinf(x: Any) -> Any:
     return (abs(x.real) == np.inf) | (abs(x.imag) == np.inf)
 
 
-@implements((np.isfinite, "biufc"))
+@implements((np.isfinite, "fc"))
 def isfinite(x: Any) -> Any:
     return (abs(x.real) < np.inf) & (abs(x.imag) < np.inf)
+
+
+@implements((np.isfinite, "biu"))
+def is_finite_integer(x: Any) -> Any:
+    return True
 
 
 @implements((np.radians, "f"), (np.deg2rad, "f"))
@@ -147,9 +156,11 @@ def logaddexp(x: Any, y: Any) -> Any:
 
 @implements((np.gcd, "iu"))
 def gcd(x: Any, y: Any) -> Any:
-    while y != 0:
-        x, y = y, x % y
-    return abs(x)
+    kind: Any = np.uint64 if x.itemsize == 8 else np.uint32  # these divide without a fix for signs
+    larger, smaller = [(abs(np.int64(n)) if n < 0 else n).astype(kind) for n in (x, y)]
+    while smaller != 0:
+        larger, smaller = smaller, larger % smaller
+    return larger
 
 
 @implements((np.lcm, "iu"))
@@ -159,7 +170,7 @@ def lcm(x: Any, y: Any) -> Any:
 
 @implements(math.gcd)
 def python_gcd(x: Any, y: Any) -> Any:
-    return gcd(int(x), int(y))
+    return int(gcd(np.int64(int(x)), np.int64(int(y))))
 
 
 @implements(np.clip)
@@ -225,10 +236,10 @@ def polyval(p: Any, x: Any) -> Any:
     p, x = stored(p), np.asarray(x)
     dtype = np.result_type(p, x)
 
-    def value(at: Any) -> Any:
-        point, total = element(x, at), dtype.type(0)
+    def value(point: Any) -> Any:
+        total = dtype.type(0)
         for coefficient in p:
             total = total * point + coefficient
         return total
 
-    return deliver(from_function(x.shape, dtype, value, costly=True), None)
+    return deliver(mapped(x, dtype, value, costly=True), None)

@@ -18,6 +18,7 @@ from hotloop.frontend.primitives.intrinsics import (
 from hotloop.frontend.registry import implements
 
 BATCH = 1024
+SPARE_BINS = 8  # for outliers, which in one bin would each wait for the last to be counted
 
 
 @implements(np.bincount)
@@ -51,8 +52,8 @@ def even_edges(a: Any, count: Any, limits: Any) -> Any:
         raise ValueError("the range must be finite, and its max no smaller than its min")
     margin = 0.5 if first == last else 0.0
     dtype = np.result_type(np.result_type(first, last, a), 1.0)
-    edges = stored(np.linspace(first - margin, last + margin, count + 1, dtype=dtype))
-    if np.any(edges[:-1] >= edges[1:]):
+    edges = np.linspace(first - margin, last + margin, count + 1, dtype=dtype)
+    if np.any(np.diff(edges) <= 0):
         raise ValueError(f"Too many bins for data range. Cannot create {count} finite-sized bins.")
     return edges
 
@@ -75,63 +76,26 @@ def bin_edges(a: Any, bins: Any = 10, range: Any = None) -> Any:
     return edges
 
 
-def tally(values: Any, weights: Any, edges: Any, is_even: Any, totals: Any) -> None:
-    """Even bins are worked out a batch at a time, in vectors, and then counted without a branch.
-
-    The last of `totals` is a spare, for values too near an edge. Those are then found one by one.
-    """
-    spare = np.int64(len(totals) - 1)
-    if spare == 0:
-        return
-    first, last = element(edges, (0,)), element(edges, (spare,))
-    scale = spare / (np.float64(last) - np.float64(first))
-
-    def position(value: Any) -> Any:
-        return (np.float64(value) - first) * scale
-
-    def add(found: Any, n: Any) -> None:
-        weight = 1 if weights is None else element(weights, (n,))
-        set_element(totals, (found,), element(totals, (found,)) + weight)
-
-    doubt = rounding_margin(edges, position) if is_even else 1.0
+def tally(values: Any, weights: Any, bin_of: Any, totals: Any) -> None:
+    """Bins are worked out a batch at a time, in vectors, and then counted without a branch."""
     bins = np.empty(BATCH, np.int64)
     for start in range(0, len(values), BATCH):
-        count, highest = min(BATCH, len(values) - start), np.int64(0)
-        if is_even:
-            for k in range(count):
-                place = position(element(values, (start + k,)))
-                whole = np.floor(place)
-                is_clear = (place - whole > doubt) & (place - whole < 1 - doubt)
-                is_sure = is_clear & (whole >= 0) & (whole < spare)
-                set_element(bins, (k,), whole.astype(np.int64) if is_sure else spare)
-                highest = max(highest, element(bins, (k,)))
-            for k in range(count):
-                add(element(bins, (k,)), start + k)
-        n = 0 if highest == spare or not is_even else count
-        while n < count:
-            if not is_even or element(bins, (n,)) == spare:
-                value = element(values, (start + n,))
-                if first <= value <= last:
-                    add(exact_bin(value, edges, position(value) if is_even else None), start + n)
-            n += 1
+        count = min(BATCH, len(values) - start)
+        for k in range(count):
+            set_element(bins, (k,), bin_of(element(values, (start + k,)), k))
+        for k in range(count):
+            weight = 1 if weights is None else element(weights, (start + k,))
+            set_element(
+                totals, (element(bins, (k,)),), element(totals, (element(bins, (k,)),)) + weight
+            )
 
 
-def rounding_margin(edges: Any, position: Any) -> Any:
-    """More than any edge's position is off its number. Positions never fall as values rise, so a
-    value that is this far from a whole number is on the same side of that edge."""
-    worst, n = np.float64(0), 0
-    while n < len(edges):
-        worst, n = np.maximum(worst, abs(position(element(edges, (n,))) - n)), n + 1
-    return 2 * worst
-
-
-def exact_bin(value: Any, edges: Any, estimate: Any) -> Any:
-    top = np.int64(len(edges) - 2)
-    if estimate is not None:
-        near = min(max(estimate.astype(np.int64), 0), top)
-        if element(edges, (near,)) <= value < element(edges, (near + 1,)):
-            return near
-    return min(insertion_point(edges, value, "right") - 1, top)
+def even_bin(value: Any, edges: Any, first: Any, scale: Any) -> Any:
+    """As in NumPy, an estimate is corrected by one if rounding put it across an edge."""
+    top = np.int64(len(edges)) - 2
+    estimate: Any = min(max(0.0, (np.float64(value) - first) * scale), np.float64(top))
+    near = estimate.astype(np.int64)
+    return near - (value < element(edges, (near,))) + (value >= element(edges, (near + 1,)))
 
 
 def bin_numbers(values: Any, bins: Any, limits: Any) -> Any:
@@ -168,13 +132,27 @@ def histogram(
         raise ValueError("weights should have the same shape as a.")
     values = countable(a)
     weights = None if weights is None else as_vector(weights)
-    edges = np.histogram_bin_edges(values, bins, range)
+    is_even = not isinstance(bins, str) and np.ndim(bins) == 0
+    formula = even_edges(values, bins, range) if is_even else np.histogram_bin_edges(values, bins)
+    edges, common = stored(formula), np.result_type(values, formula)
     dtype = np.dtype(np.int64) if weights is None else weights.dtype
     wide = np.result_type(dtype, np.float64) if dtype.kind in "fc" else dtype
-    totals = np.zeros(max(len(edges), 1), wide)
-    common = np.result_type(values, edges)
-    tally(values.astype(common), weights, edges.astype(common), np.ndim(bins) == 0, totals)
-    counts = totals[:-1].astype(dtype)
+    count = np.int64(max(len(edges) - 1, 0))
+    totals = np.zeros(count + SPARE_BINS, wide)
+    if count > 0:
+        first, last = edges[0].astype(common), edges[-1].astype(common)
+        scale = count / (np.float64(last) - np.float64(first))
+
+        def bin_of(value: Any, k: Any) -> Any:
+            if is_even:
+                found = even_bin(value, formula, first, scale)
+            else:
+                found = insertion_point(edges.astype(common), value, "right") - 1
+            is_inside = (first <= value) & (value <= last)
+            return min(max(found, 0), count - 1) if is_inside else count + np.int64(k) % SPARE_BINS
+
+        tally(values.astype(common), weights, bin_of, totals)
+    counts = totals[:count].astype(dtype)
     if constant(density, "`density`"):
         return counts / np.diff(edges).astype(np.float64) / counts.sum(), edges
     return counts, edges

@@ -16,6 +16,7 @@ from hotloop.frontend.library.lanes import (
 from hotloop.frontend.primitives.intrinsics import (
     apart,
     axes,
+    common_order,
     constant,
     element,
     for_each,
@@ -27,6 +28,7 @@ from hotloop.frontend.primitives.intrinsics import (
     stretched,
     writable,
 )
+from hotloop.frontend.primitives.vectors import lane_count, splat, store_vector
 from hotloop.frontend.registry import implements
 
 
@@ -60,7 +62,7 @@ def concatenate(arrays: Any, axis: Any = 0, out: Any = None, *, dtype: Any = Non
             raise ValueError("Output array is the wrong shape")
         parts = [stored(x) for x in parts]
         out = writable(out)
-    result, start = np.empty(shape, dtype) if out is None else out, 0
+    result, start = np.empty(shape, dtype, common_order(parts)) if out is None else out, 0
     for source in parts:
         place(result, axis, start, source if out is None else apart(source, result))
         start += source.shape[axis]
@@ -79,6 +81,8 @@ def stack(arrays: Any, axis: Any = 0, out: Any = None, *, dtype: Any = None) -> 
     if len(parts) == 0 or any(x.ndim != parts[0].ndim for x in parts):
         raise ValueError("need at least one array to stack, and all of the same shape")
     axis = axes(axis, parts[0].ndim + 1)[0]
+    if out is None and common_order(parts) == "F":
+        return np.moveaxis(np.stack([x.T for x in parts], dtype=dtype).T, -1, axis)
     return np.concatenate([with_axis(x, axis) for x in parts], axis, out, dtype=dtype)
 
 
@@ -113,9 +117,21 @@ def delete(arr: Any, obj: Any, axis: Any = None) -> Any:
     arr, axis = one_axis(arr, axis)
     if isinstance(obj, np.ndarray) and obj.dtype.kind == "b" and obj.shape != (arr.shape[axis],):
         raise ValueError("a boolean `obj` must be a vector as long as the axis")
+    if isinstance(obj, (int, np.integer)) and not isinstance(obj, bool):
+        arr, size = stored(arr), arr.shape[axis]
+        if not -size <= obj < size:
+            raise IndexError(f"index {obj} is out of bounds for axis {axis} with size {size}")
+        gap = int(obj) % size
+        return joined_like(arr, (sliced(arr, axis, 0, gap), sliced(arr, axis, gap + 1, None)), axis)
     is_kept = np.ones(arr.shape[axis], bool)
     is_kept[list(obj) if isinstance(obj, tuple) else obj] = False
-    return np.compress(is_kept, arr, axis)
+    return arr[is_kept] if arr.ndim == 1 else np.compress(is_kept, arr, axis)
+
+
+def joined_like(model: Any, parts: Any, axis: Any) -> Any:
+    if common_order((model,)) == "F":
+        return np.concatenate([x.T for x in parts], model.ndim - 1 - axis).T
+    return np.concatenate(parts, axis)
 
 
 @implements(np.insert)
@@ -127,7 +143,7 @@ def insert(arr: Any, obj: Any, values: Any, axis: Any = None) -> Any:
         raise IndexError(f"index {obj} is out of bounds for axis {axis}")
     added = np.moveaxis(at_least(np.asarray(values, arr.dtype), arr.ndim), 0, axis)
     added = np.broadcast_to(added, replaced(arr.shape, axis, added.shape[axis]))
-    return np.concatenate((sliced(arr, axis, 0, obj), added, sliced(arr, axis, obj, None)), axis)
+    return joined_like(arr, (sliced(arr, axis, 0, obj), added, sliced(arr, axis, obj, None)), axis)
 
 
 @implements(type(np.r_).__getitem__)
@@ -190,13 +206,17 @@ def repeat(a: Any, repeats: Any, axis: Any = None) -> Any:
         if count < 0:
             raise ValueError("repeats may not contain negative values.")
         total += int(count)
-    sources, filled = np.empty(total, np.int64), np.int64(0)
+    lanes = lane_count(counts)
+    sources, filled = np.empty(total + lanes, np.int64), np.int64(0)
     for n in range(size):
         stop = filled + element(counts, (n,))
-        while filled < stop:
-            set_element(sources, (filled,), n)
-            filled += 1
-    return np.take(a, sources, axis)
+        while True:  # a whole vector is written, so that small counts all take the same branches
+            store_vector(sources, filled, splat(np.int64(n), lanes))
+            filled += lanes
+            if filled >= stop:
+                break
+        filled = stop
+    return np.take(a, sources[:total], axis)
 
 
 @implements(np.tile)
@@ -213,10 +233,13 @@ def tile(A: Any, reps: Any) -> Any:
 @implements(np.resize)
 def resize(a: Any, new_shape: Any) -> Any:
     a, shape = as_vector(a), as_tuple(new_shape)
-    result = np.zeros(shape, a.dtype)
+    if len(a) == 0:
+        return np.zeros(shape, a.dtype)
+    result = np.empty(shape, a.dtype)
     flat = result.reshape(math.prod(shape))
-    for n in range(len(flat) if len(a) else 0):
-        set_element(flat, (n,), element(a, (n % len(a),)))
+    copies, rest = divmod(len(flat), len(a))
+    flat[: len(flat) - rest].reshape(copies, len(a))[...] = a
+    place(flat, 0, len(flat) - rest, window(a, 0, 0, rest))
     return result
 
 

@@ -8,6 +8,7 @@ import numpy as np
 from hotloop.frontend.primitives.intrinsics import (
     axes,
     constant,
+    element,
     from_function,
     part,
     when_compiling,
@@ -29,6 +30,15 @@ def replaced(items: Any, n: Any, item: Any) -> Any:
 
 def as_vector(a: Any) -> Any:
     return np.asarray(a) if np.ndim(a) == 1 else np.ravel(np.asarray(a))
+
+
+def cycled(vector: Any, size: Any) -> Any:
+    """The first `size` items of endless copies of a vector that is not empty."""
+
+    def item(at: Any) -> Any:
+        return element(vector, (at[0] if at[0] < len(vector) else at[0] % len(vector),))
+
+    return from_function(size, vector.dtype, item)
 
 
 def at_least(a: Any, ndim: Any) -> Any:

@@ -4,7 +4,7 @@ from typing import Any
 
 import numpy as np
 
-from hotloop.frontend.library.lanes import as_vector
+from hotloop.frontend.library.lanes import as_vector, cycled
 from hotloop.frontend.primitives.intrinsics import (
     apart,
     axes,
@@ -96,5 +96,6 @@ def fill_diagonal(a: Any, val: Any) -> None:
     if a.ndim < 2 or (a.ndim > 2 and min(a.shape) != max(a.shape)):
         raise ValueError("array must be 2-d, or have equal sizes along every axis")
     values = apart(as_vector(np.asarray(val, a.dtype)), a)
-    for n in range(min(a.shape) if len(values) else 0):
-        a[(n,) * a.ndim] = element(values, (n % len(values),))
+    if len(values):
+        for n in range(min(a.shape)):
+            a[(n,) * a.ndim] = element(cycled(values, min(a.shape)), (n,))

@@ -5,7 +5,14 @@ from typing import Any
 import numpy as np
 
 from hotloop.frontend.library.lanes import as_tuple, replaced, sliced
-from hotloop.frontend.primitives.intrinsics import axes, element, for_each, refuse, set_element
+from hotloop.frontend.primitives.intrinsics import (
+    axes,
+    common_order,
+    element,
+    for_each,
+    refuse,
+    set_element,
+)
 from hotloop.frontend.registry import implements
 
 
@@ -38,7 +45,7 @@ def pad(array: Any, pad_width: Any, mode: Any = "constant", *, constant_values: 
             raise ValueError("can't extend an empty axis using modes other than 'constant'")
     starts = [int(before) for before, _ in widths]
     shape = [starts[n] + a.shape[n] + int(widths[n][1]) for n in range(a.ndim)]
-    result: Any = np.empty(shape, a.dtype)
+    result: Any = np.empty(shape, a.dtype, common_order((a,)))
 
     def copy(at: Any) -> None:
         set_element(result, [at[n] + starts[n] for n in range(a.ndim)], element(a, at))

@@ -115,6 +115,9 @@ def inner(a: Any, b: Any) -> Any:
 
 @implements(np.vdot)
 def vdot(a: Any, b: Any) -> Any:
+    a, b = np.asarray(a), np.asarray(b)
+    if a.ndim == b.ndim > 1 and a.shape == b.shape:  # which needs no copies to flatten them
+        return np.sum(conjugated(a) * b, None, np.result_type(a, b))
     return np.dot(conjugated(as_vector(a)), as_vector(b))
 
 

@@ -4,9 +4,10 @@ from typing import Any
 
 import numpy as np
 
+from hotloop.frontend.library.keys import from_key
 from hotloop.frontend.library.lanes import as_vector, lanes, with_axes_kept
-from hotloop.frontend.library.reductions import neutral_extreme, require_order
-from hotloop.frontend.library.sorting import MOST_COUNTED, count_smaller
+from hotloop.frontend.library.reductions import require_order
+from hotloop.frontend.library.sorting import lane_of, sort_keys
 from hotloop.frontend.primitives.intrinsics import (
     deliver,
     element,
@@ -20,74 +21,44 @@ from hotloop.frontend.registry import implements
 
 LONGEST_NETWORK = 32  # lanes up to this long are sorted side by side, a batch at a time
 BATCH = 128
+MOST_SELECTED = 32  # for more quantiles, the whole lane is sorted
 
 
-def partition(work: Any, low: Any, high: Any, goes_first: Any) -> Any:
-    """Moves some of `work[low:high]` to its front, without branching. Gives the split."""
-    split = n = low
-    while n < high:
-        value = element(work, (n,))
-        set_element(work, (n,), element(work, (split,)))
-        set_element(work, (split,), value)
-        split += goes_first(value)
-        n += 1
-    return split
+def statistics(
+    a: Any, axis: Any, count: Any, dtype: Any, skips_nan: Any, rank_of: Any, compute: Any
+) -> Any:
+    """For each lane and each n below `count`, `compute(n, size, lower, upper)`.
 
-
-def ranked_by_counting(work: Any, count: Any, rank: Any) -> Any:
-    smaller, least = count_smaller(work, count), neutral_extreme(work, np.maximum)
-    lower, upper, limit = least, least, smaller.dtype.type(rank)
-    for n in range(count):
-        value, place = element(work, (n,)), element(smaller, (n,))
-        lower = max(lower, value if place <= limit else least)
-        upper = max(upper, value if place <= limit + 1 else least)
-    return lower, upper
-
-
-def ranked(work: Any, count: Any, rank: Any) -> Any:
-    """The values of this rank and the next, or twice the last, among the first `count` numbers."""
-    if count <= MOST_COUNTED:
-        return ranked_by_counting(work, count, rank)
-    low, high, seed = np.int64(0), count, np.uint64(count)
-    while True:
-        # Pivots from scattered places keep ordered and periodic input from being slow.
-        seed = seed * np.uint64(6364136223846793005) + np.uint64(1442695040888963407)
-        pivot = element(work, (low + np.int64(seed >> 16) % (high - low),))
-        split = partition(work, low, high, lambda x, pivot=pivot: x < pivot)
-        if split == low:
-            low = partition(work, low, high, lambda x, pivot=pivot: x <= pivot)
-            if rank < low:
-                break
-        elif rank < split:
-            high = split
-        else:
-            low = split
-    n = min(rank + 1, count - 1)
-    following = element(work, (n,))
-    while n < count:
-        following = min(following, element(work, (n,)))
-        n += 1
-    return pivot, following
-
-
-def statistics(a: Any, axis: Any, count: Any, dtype: Any, skips_nan: Any, compute: Any) -> Any:
-    """For each n below `count` and each lane, `compute(n, numbers, how many there are)`."""
+    Of the lane's `size` numbers, those are the one of rank `rank_of(n, size)` and the next.
+    """
     require_order(a)
     sources = lanes(a, axis)
     result = np.empty((count, *sources.shape[:-1]), dtype)
 
     def one_lane(at: Any) -> None:
-        work = np.empty(sources.shape[-1], a.dtype)
-        source, size = part(sources, at), np.int64(0)
-        for n in range(len(work)):
-            value = element(source, (n,))
-            set_element(work, (size,), value)
-            size += value == value
-        for n in range(count):
-            if size == 0 or (size < len(work) and not skips_nan):
-                set_element(result, (n, *at), np.nan)
+        lane = lane_of(part(sources, at))
+        size = lane.size - lane.nans
+
+        def is_wanted(start: Any, stop: Any) -> Any:
+            n = np.int64(0)
+            while n < count and not start - 1 <= rank_of(n, size) < stop:
+                n += 1
+            return n < count
+
+        def ranked(rank: Any) -> Any:
+            return from_key(element(lane.keys, (max(min(rank, size - 1), 0),)), a.dtype)
+
+        is_defined = size > 0 and (skips_nan or lane.nans == 0)
+        if is_defined:
+            sort_keys(lane, a.dtype, lambda *run: count > MOST_SELECTED or is_wanted(*run))
+        n = np.int64(0)
+        while n < count:
+            if is_defined:
+                rank = rank_of(n, size)
+                set_element(result, (n, *at), compute(n, size, ranked(rank), ranked(rank + 1)))
             else:
-                set_element(result, (n, *at), compute(n, work, size))
+                set_element(result, (n, *at), np.nan)
+            n += 1
 
     for_each(sources.shape[:-1], one_lane)
     return result
@@ -136,15 +107,15 @@ def midway(lower: Any, upper: Any, size: Any, kind: Any) -> Any:
 def middle(a: Any, axis: Any, keepdims: Any, skips_nan: Any) -> Any:
     kind = a.dtype.type if a.dtype.kind == "f" else np.float64
 
-    def compute(_: Any, work: Any, size: Any) -> Any:
-        lower, upper = ranked(work, size, (size - 1) >> 1)
+    def compute(_: Any, size: Any, lower: Any, upper: Any) -> Any:
         return midway(lower, upper, size, kind)
 
     rows = lanes(a, axis) if a.ndim == 2 and isinstance(axis, int) else None
     if rows is not None and a.dtype.kind in "iuf" and not skips_nan:
         if len(rows) >= BATCH and 0 < rows.shape[1] <= LONGEST_NETWORK:
             return with_axes_kept(medians_of_rows(rows, kind), a, axis, keepdims)
-    return with_axes_kept(statistics(a, axis, 1, kind, skips_nan, compute)[0], a, axis, keepdims)
+    result = statistics(a, axis, 1, kind, skips_nan, lambda _, size: (size - 1) >> 1, compute)
+    return with_axes_kept(result[0], a, axis, keepdims)
 
 
 @implements(np.median)
@@ -171,12 +142,21 @@ def quantiles(a: Any, q: Any, axis: Any, method: Any, keepdims: Any, skips_nan: 
     if lanes(a, axis).shape[-1] == 0 and not (skips_nan and dtype.kind == "f"):
         raise IndexError("there is no quantile of an empty array")
 
-    def compute(n: Any, work: Any, size: Any) -> Any:
+    def place_of(n: Any, size: Any) -> Any:
         place = int(size - 1) * element(shares, (n,))
-        if method == "higher" or method == "nearest":
-            place = np.ceil(place) if method == "higher" else np.rint(place)
-        rank = min(np.int64(place), size - 1)
-        lower, upper = ranked(work, size, rank)
+        return (
+            np.ceil(place)
+            if method == "higher"
+            else np.rint(place)
+            if method == "nearest"
+            else place
+        )
+
+    def rank_of(n: Any, size: Any) -> Any:
+        return min(np.int64(place_of(n, size)), size - 1)
+
+    def compute(n: Any, size: Any, lower: Any, upper: Any) -> Any:
+        place, rank = place_of(n, size), rank_of(n, size)
         if picks:
             return lower
         # NumPy measures from index -1 at the top, which decides the sign of a zero there.
@@ -185,7 +165,7 @@ def quantiles(a: Any, q: Any, axis: Any, method: Any, keepdims: Any, skips_nan: 
             weight = place.dtype.type(0.5) * (place != np.floor(place))
         return interpolated(lower, upper, float(weight) if is_weak else weight)
 
-    result = statistics(a, axis, len(shares), dtype, skips_nan, compute)
+    result = statistics(a, axis, len(shares), dtype, skips_nan, rank_of, compute)
     result = result.reshape(np.shape(q) + result.shape[1:])
     return with_axes_kept(result[()], a, axis, keepdims)
 

@@ -5,7 +5,18 @@ from typing import Any
 
 import numpy as np
 
-from hotloop.frontend.primitives.intrinsics import axes, deliver, element, reduce_axes, refuse
+from hotloop.frontend.library.masking import first_flag
+from hotloop.frontend.primitives.intrinsics import (
+    axes,
+    constant,
+    deliver,
+    element,
+    is_in_loop,
+    is_stored,
+    layout,
+    reduce_axes,
+    refuse,
+)
 from hotloop.frontend.registry import implements
 
 
@@ -144,14 +155,23 @@ def count_nonzero(a: Any, axis: Any = None, *, keepdims: Any = False) -> Any:
     return np.sum(np.asarray(a, bool), axis, keepdims=keepdims)
 
 
+def any_or_all(a: Any, axis: Any, keepdims: Any, step: Any) -> Any:
+    """A mask in memory is read only as far as the first flag that decides."""
+    is_whole = axis is None and not constant(keepdims, "`keepdims`")
+    if is_whole and a.dtype.kind == "b" and is_stored(a) and layout(a) and not is_in_loop():
+        flags, decisive = np.ravel(a if layout(a) == "C" else a.T), not step.identity
+        return (first_flag(flags, decisive) < len(flags)) == decisive
+    return reduce_axes(a, axis, keepdims, np.bool_(step.identity), step)
+
+
 @implements(np.any, np.ndarray.any)
 def any_(a: Any, axis: Any = None, out: Any = None, keepdims: Any = False) -> Any:
-    return deliver(reduce_axes(a, axis, keepdims, np.False_, np.logical_or), out)
+    return deliver(any_or_all(np.asarray(a), axis, keepdims, np.logical_or), out)
 
 
 @implements(np.all, np.ndarray.all)
 def all_(a: Any, axis: Any = None, out: Any = None, keepdims: Any = False) -> Any:
-    return deliver(reduce_axes(a, axis, keepdims, np.True_, np.logical_and), out)
+    return deliver(any_or_all(np.asarray(a), axis, keepdims, np.logical_and), out)
 
 
 @implements(sum)

@@ -5,7 +5,7 @@ from typing import Any
 
 import numpy as np
 
-from hotloop.frontend.primitives.intrinsics import deliver, element, from_function, reusable
+from hotloop.frontend.primitives.intrinsics import deliver, mapped, reusable
 from hotloop.frontend.primitives.maths import count_ones
 from hotloop.frontend.registry import implements
 
@@ -24,18 +24,21 @@ def ldexp(x: Any, exponent: Any) -> Any:
     return value * power_of_two(min(max(rest, -1022), 1023))
 
 
-def binary_exponent(x: Any) -> Any:
-    is_tiny = abs(np.float64(x)) < 2.0**-1022
-    normal = np.float64(x) * (2.0**64 if is_tiny else 1.0)
-    exponent = ((normal.view(np.int64) >> 52) & 2047) - 1022 - 64 * is_tiny
-    return exponent * ((x != 0) & np.isfinite(x))
+def fraction_and_exponent(x: Any) -> Any:
+    limits, kind = np.finfo(x.dtype), np.int64 if x.itemsize == 8 else np.int32
+    is_tiny, is_plain = abs(x) < limits.smallest_normal, (x != 0) & np.isfinite(x)
+    bits = (x * 2.0**64 if is_tiny else x).view(kind)
+    exponent = ((bits >> limits.nmant) & (2 * limits.maxexp - 1)) - (limits.maxexp - 2)
+    fraction = (bits - (exponent << limits.nmant)).view(x.dtype)
+    return fraction if is_plain else x, (exponent - 64 if is_tiny else exponent) if is_plain else 0
 
 
 @implements(np.frexp)
 def frexp(x: Any) -> Any:
     x = reusable(np.positive(x, dtype=np.fabs(x).dtype))
-    exponents = from_function(x.shape, np.int32, lambda at: binary_exponent(element(x, at)))
-    return np.ldexp(x, -exponents), deliver(exponents, None)
+    fractions = mapped(x, x.dtype, lambda value: fraction_and_exponent(value)[0])
+    exponents = mapped(x, np.int32, lambda value: fraction_and_exponent(value)[1])
+    return deliver(fractions, None), deliver(exponents, None)
 
 
 @implements(np.modf)

@@ -9,6 +9,7 @@ from hotloop.frontend.primitives.intrinsics import (
     axes,
     dense_copy,
     element,
+    is_stored,
     layout,
     read_only,
     stored,
@@ -64,7 +65,8 @@ def flags(a: Any) -> Any:
 
 @implements(np.ascontiguousarray)
 def ascontiguousarray(a: Any, dtype: Any = None) -> Any:
-    a = stored(np.asarray(a, dtype))
+    a = np.asarray(a, dtype)
+    a = a if is_stored(a) else dense_copy(a)
     if a.ndim == 0:
         return a[None]
     if layout(a) == "C":

@@ -6,7 +6,6 @@ import numpy as np
 
 from hotloop.frontend.library.lanes import at_least, one_axis, replaced, sliced
 from hotloop.frontend.library.products import conjugated
-from hotloop.frontend.library.searching import insertion_point
 from hotloop.frontend.primitives.intrinsics import (
     axes,
     constant,
@@ -14,6 +13,7 @@ from hotloop.frontend.primitives.intrinsics import (
     element,
     from_function,
     refuse,
+    reusable,
     set_element,
     stored,
 )
@@ -61,7 +61,7 @@ def gradient(f: Any, *varargs: Any, axis: Any = None) -> Any:
 def slopes(f: Any, axis: Any, spacing: Any) -> Any:
     if f.shape[axis] < 2:
         raise ValueError("Shape of array too small to calculate a numerical gradient")
-    result = np.empty(f.shape, f.dtype)
+    result = np.empty_like(f, f.dtype)
     values, target = np.moveaxis(f, axis, 0), np.moveaxis(result, axis, 0)
     target[1:-1] = (values[2:] - values[:-2]) / (2.0 * spacing)
     target[0] = (values[1] - values[0]) / spacing
@@ -88,22 +88,25 @@ def interp(x: Any, xp: Any, fp: Any, left: Any = None, right: Any = None) -> Any
     if xp.ndim != 1 or fp.ndim != 1 or len(xp) != len(fp) or (len(xp) == 0 and x.size > 0):
         raise ValueError("xp and fp must be vectors of the same length, and not empty")
 
+    x = reusable(x)
+    last, above = np.int64(len(xp)) - 1, np.asarray(np.searchsorted(xp, x, "right"))
+
     def value(at: Any) -> Any:
-        point = element(x, at)
-        n = insertion_point(xp, point, "right") - 1
-        if point != point and len(xp) > 1:
-            return point
-        if n < 0:
-            return fp[0] if left is None else np.float64(left)
-        if point > xp[-1]:
-            return fp[-1] if right is None else np.float64(right)
-        if n == len(xp) - 1 or xp[n] == point:
-            return fp[n]
-        slope = (fp[n + 1] - fp[n]) / (xp[n + 1] - xp[n])
-        result = slope * (point - xp[n]) + fp[n]
-        if result != result:  # an infinity at one end
-            result = slope * (point - xp[n + 1]) + fp[n + 1]
-        return fp[n] if result != result and fp[n] == fp[n + 1] else result
+        """Without a branch, so that vectors can do it."""
+        point, place = element(x, at), element(above, at)
+        n, following = max(place - 1, 0), min(place, last)
+        x0, x1 = element(xp, (n,)), element(xp, (following,))
+        y0, y1 = element(fp, (n,)), element(fp, (following,))
+        slope = (y1 - y0) / (x1 - x0)
+        result = slope * (point - x0) + y0
+        result = slope * (point - x1) + y1 if result != result else result  # one end is infinite
+        is_exact = (n == following) | (x0 == point) | ((result != result) & (y0 == y1))
+        result = y0 if is_exact else result
+        result = np.float64(left) if left is not None and place == 0 else result
+        result = (
+            np.float64(right) if right is not None and (place > last) & (point > x0) else result
+        )
+        return point if (point != point) & (last > 0) else result
 
     return deliver(from_function(x.shape, np.float64, value, costly=True), None)
 

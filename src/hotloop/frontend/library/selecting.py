@@ -1,125 +1,22 @@
-"""Picking elements by mask, by position or by condition."""
+"""Picking elements by position or by condition."""
 
 from typing import Any
 
 import numpy as np
 
-from hotloop.frontend.library.lanes import as_tuple, as_vector, one_axis, replaced
-from hotloop.frontend.primitives.indexing import GET_MASKED, SET_MASKED, unravelled
+from hotloop.frontend.library.lanes import as_tuple, as_vector, cycled, one_axis, replaced
+from hotloop.frontend.primitives.indexing import unravelled
 from hotloop.frontend.primitives.intrinsics import (
     apart,
-    as_words,
     assign_where,
     deliver,
-    dense_copy,
     element,
-    fold,
     from_function,
-    is_stored,
-    layout,
-    part,
     refuse,
     reusable,
-    set_element,
     stored,
-    strided,
 )
 from hotloop.frontend.registry import implements
-
-RUN_FLAGS = 32  # four words
-ALL_TRUE = np.uint64(0x0101010101010101)
-
-
-def run_of_words(words: Any, first_flag: Any) -> Any:
-    return [element(words, ((first_flag >> 3) + n,)) for n in range(RUN_FLAGS // 8)]
-
-
-def count_flags(flags: Any) -> Any:
-    """Of a contiguous array. Whole words are counted, unless a true byte is not a one."""
-    words, count, n, bits = as_words(flags), np.int64(0), np.int64(0), np.uint64(0)
-    while n + RUN_FLAGS <= flags.size:
-        first, second, third, fourth = run_of_words(words, n)
-        count += np.bitwise_count(first | second << 1 | third << 2 | fourth << 3)
-        n, bits = n + RUN_FLAGS, bits | first | second | third | fourth
-    if bits & ~ALL_TRUE:
-        count = n = np.int64(0)
-    rest = strided(flags, (flags.size,), (1,))
-    while n < len(rest):
-        count, n = count + element(rest, (n,)), n + 1
-    return count
-
-
-def in_c_order(mask: Any) -> Any:
-    return stored(mask) if layout(mask) == "C" else dense_copy(mask)
-
-
-def compacted(mask: Any, dtype: Any, count: Any, values_at: Any) -> Any:
-    """`count` vectors of `values_at(at)` where the mask is true.
-
-    Every element is stored and the next may overwrite it, so there is no branch to mispredict.
-    Only whole runs are tested: one that is all false is skipped, one that is all true is copied.
-    """
-    flags = in_c_order(mask)
-    size, width = count_flags(flags), np.int64(flags.shape[-1])
-    results = [np.empty(size + 1, dtype) for _ in range(count)]
-
-    def keep(n: Any, at: Any) -> None:
-        for result, value in zip(results, values_at(at), strict=True):
-            set_element(result, (n,), value)
-
-    def keep_row(n: Any, at: Any) -> Any:
-        row, j = part(flags, at), np.int64(0)
-        words = as_words(row)
-        while j < width:
-            stop = min(j + RUN_FLAGS, width)
-            if stop - j == RUN_FLAGS:
-                first, second, third, fourth = run_of_words(words, j)
-                if first | second | third | fourth == 0:
-                    j = stop
-                elif first & second & third & fourth == ALL_TRUE and n + RUN_FLAGS <= size:
-                    while j < stop:
-                        for step in (0, 1, 2, 3):
-                            keep(n + step, (*at, j + step))
-                        n, j = n + 4, j + 4
-            while j < stop:
-                keep(min(n, size), (*at, j))
-                n, j = n + element(row, (j,)), j + 1
-        return n
-
-    fold(flags.shape[:-1], np.int64(0), keep_row)
-    return tuple([result[:size] for result in results])
-
-
-@implements(GET_MASKED)
-def get_masked(a: Any, mask: Any) -> Any:
-    if a.ndim > 1 and is_stored(a) and layout(a) == "C":  # one long row has more whole runs
-        a, mask = np.ravel(a), np.ravel(in_c_order(mask))
-    return compacted(mask, a.dtype, 1, lambda at: (element(a, at),))[0]
-
-
-@implements(SET_MASKED)
-def set_masked(a: Any, mask: Any, values: Any) -> None:
-    if values.ndim > 1:
-        raise TypeError("boolean array indexing assignment requires a 0 or 1-dimensional input")
-    mask, values = apart(mask, a), apart(values, a)
-    count, given = np.count_nonzero(mask), len(values)
-    if given != count and given != 1:
-        raise ValueError(f"cannot assign {given} values to the {count} where the mask is true")
-
-    def place(n: Any, at: Any) -> Any:
-        if element(mask, at) and n < count:
-            set_element(a, at, element(values, (min(n, given - 1),)))
-            n += 1
-        return n
-
-    fold(a.shape, np.int64(0), place)
-
-
-@implements(np.nonzero, np.ndarray.nonzero)
-def nonzero(a: Any) -> Any:
-    if np.ndim(a) == 0:
-        raise ValueError("Calling nonzero on 0d arrays is not allowed.")
-    return compacted(reusable(np.asarray(a, bool)), np.int64, np.ndim(a), lambda at: at)
 
 
 @implements(np.flatnonzero)
@@ -209,8 +106,10 @@ def put(a: Any, ind: Any, v: Any, mode: Any = "raise") -> None:
     a = stored(a)
     places = apart(as_vector(positions(ind, a.size, mode)), a)
     values = apart(as_vector(np.asarray(v, a.dtype)), a)
-    for n in range(len(places) if len(values) else 0):
-        a.flat[element(places, (n,))] = element(values, (n % len(values),))
+    if len(values):
+        values = cycled(values, len(places))
+        for n in range(len(places)):
+            a.flat[element(places, (n,))] = element(values, (n,))
 
 
 @implements(np.putmask)

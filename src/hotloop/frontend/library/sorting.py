@@ -1,147 +1,215 @@
-"""A stable sort in linear time, and what is built on it."""
+"""Stable sorts of values and of their positions."""
 
-from typing import Any
+from typing import Any, NamedTuple
 
 import numpy as np
 
-from hotloop.frontend.library.lanes import as_vector, one_axis
+from hotloop.frontend.library.keys import (
+    NEGATIVE_ZERO_KEY,
+    as_key,
+    distance,
+    from_key,
+    key_type,
+    tying_key,
+)
+from hotloop.frontend.library.lanes import one_axis
+from hotloop.frontend.library.quicksort import quicksort, room_for_keys
 from hotloop.frontend.library.reductions import require_order
-from hotloop.frontend.library.searching import precedes
 from hotloop.frontend.primitives.intrinsics import (
-    constant,
     element,
     for_each,
     part,
+    reusable,
     set_element,
     stored,
-    when_compiling,
     writable,
 )
+from hotloop.frontend.primitives.maths import count_bits
+from hotloop.frontend.primitives.vectors import lane_count, splat, store_vector
 from hotloop.frontend.registry import implements
 
-MOST_COUNTED = 128  # beyond this, the radix sort's tables pay for themselves
-BUCKETS = 256
+MOST_COUNTERS = 2**14  # more would leave the nearer caches
+FEWEST_PER_COUNTER = 8
+MOVES_PER_ITEM = 2  # before inserting items gives way to sorting them again
 
 
-def sort_key(x: Any) -> Any:
-    """An integer whose low bytes, read as unsigned, are in the order of the numbers."""
-    sign = np.int64(-1) << (8 * x.itemsize - 1)
-    if x.dtype.kind != "f":
-        return x.astype(np.int64) ^ (sign if x.dtype.kind == "i" else 0)
-    # Adding zero makes -0.0 into 0.0, so that the two tie.
-    bits = (x + 0).view(np.int64 if x.itemsize == 8 else np.int32).astype(np.int64)
-    return -1 if x != x else bits ^ ((bits >> 63) | sign)
+class Lane(NamedTuple):
+    """The keys of a vector, and what was seen of them. What nothing reads is not computed."""
+
+    keys: Any
+    size: Any
+    least: Any
+    most: Any
+    nans: Any
+    has_negative_zero: Any
 
 
-@when_compiling
-def unsigned_like(dtype: Any) -> Any:
-    return np.dtype(f"u{dtype.itemsize}")
+def lane_of(source: Any) -> Any:
+    kind, size = key_type(source), np.int64(len(source))
+    keys, least, most = (
+        room_for_keys(size, kind),
+        kind(np.iinfo(kind).max),
+        kind(np.iinfo(kind).min),
+    )
+    nans, has_negative_zero = np.int64(0), np.False_
+    for n in range(len(source)):
+        value = element(source, (n,))
+        key = as_key(value)
+        set_element(keys, (n,), key)
+        least, most = min(least, key), max(most, key)
+        if source.dtype.kind == "f":
+            nans += value != value
+            has_negative_zero |= key == NEGATIVE_ZERO_KEY
+    return Lane(keys, size, least, most, nans, has_negative_zero)
 
 
-def count_smaller(keys: Any, size: Any) -> Any:
-    """For each of the first few keys, how many of them are smaller. Vectors do this sooner than
-    branches could sort them."""
-    counts = np.empty(MOST_COUNTED, unsigned_like(keys.dtype))
-    for n in range(size):
-        count = counts.dtype.type(0)
-        for other in range(size):
-            count += element(keys, (other,)) < element(keys, (n,))
-        set_element(counts, (n,), count)
+def suits_counting(dtype: Any, size: Any, least: Any, most: Any) -> Any:
+    counters = np.uint64(min(size // FEWEST_PER_COUNTER, MOST_COUNTERS))
+    return dtype.kind != "f" and distance(most, least) < counters
+
+
+def key_counts(key_at: Any, size: Any, least: Any, most: Any) -> Any:
+    """How often each key from `least` up occurs."""
+    counts, n = np.zeros(np.int64(most) - least + 1, np.int64), np.int64(0)
+    while n < size:
+        slot = min(distance(key_at(n), least), distance(most, least))
+        set_element(counts, (slot,), element(counts, (slot,)) + 1)
+        n += 1
     return counts
 
 
-def counting_sort(buffers: Any, size: Any) -> Any:
-    """Deals the items to the second halves of the buffers, and gives where those start."""
-    keys = np.empty(MOST_COUNTED, unsigned_like(buffers[0].dtype))
-    ties, n = np.zeros(MOST_COUNTED, np.uint8), np.int64(0)
+def sort_keys(lane: Any, dtype: Any, is_wanted: Any = None) -> None:
+    keys, size, least, most = lane[:4]
+    if not suits_counting(dtype, size, least, most) or len(keys) < size + lane_count(keys):
+        quicksort(keys, size, is_wanted)
+        return
+    counts = key_counts(lambda n: element(keys, (n,)), size, least, most)
+    slot = start = n = np.int64(0)
     while n < size:
-        set_element(keys, (n,), sort_key(element(buffers[0], (n,))))
-        n += 1
-    counts, n = count_smaller(keys, size), np.int64(0)
-    while n < size:
-        smaller = np.int64(element(counts, (n,)))
-        earlier = element(ties, (smaller,))
-        set_element(ties, (smaller,), earlier + 1)
-        for buffer in buffers:
-            set_element(buffer, (size + smaller + earlier,), element(buffer, (n,)))
-        n += 1
-    return size
+        start += element(counts, (slot,))
+        while n < start:
+            store_vector(keys, n, splat((least + slot).astype(keys.dtype), lane_count(keys)))
+            n += lane_count(keys)
+        slot, n = slot + 1, start
 
 
-def radix_sort(buffers: Any, size: Any) -> Any:
-    """Deals the items between the halves of the buffers by each byte of the key, lowest first.
-
-    Gives where the result starts.
-    """
-    keys, key_bytes = buffers[0], buffers[0].itemsize
-    counts, n = np.zeros((key_bytes, BUCKETS), np.int64), np.int64(0)
-    while n < size:
-        key = sort_key(element(keys, (n,)))
-        for byte in tuple(range(key_bytes)):
-            counts[byte, (key >> 8 * byte) % BUCKETS] += 1
-        n += 1
-    source, place = np.int64(0), np.int64(0)
-    while place < key_bytes:
-        slots, shift = part(counts, (place,)), 8 * place
+def restore_order_of_zeros(keys: Any, source: Any) -> None:
+    """The two zeros are equal, so a stable sort leaves them as they came."""
+    place = n = np.int64(0)
+    while element(keys, (place,)) < NEGATIVE_ZERO_KEY:
         place += 1
-        if slots[(sort_key(element(keys, (source,))) >> shift) % BUCKETS] == size:
-            continue  # every key has the same byte here
-        start, n = size - source, np.int64(0)
-        while n < BUCKETS:
-            slots[n], start = start, start + slots[n]
-            n += 1
-        n = source
-        while n < source + size:
-            items = [element(buffer, (n,)) for buffer in buffers]
-            bucket = (sort_key(items[0]) >> shift) % BUCKETS
-            slot = slots[bucket]
-            slots[bucket] = slot + 1
-            for buffer, item in zip(buffers, items, strict=True):
-                set_element(buffer, (slot,), item)
-            n += 1
-        source = size - source
-    return source
+    while n < len(source) and place < len(source):
+        if element(source, (n,)) == 0:
+            set_element(keys, (place,), as_key(element(source, (n,))))
+            place += 1
+        n += 1
 
 
-def sort_lanes(a: Any, axis: Any, result: Any, gives_order: Any) -> Any:
-    """Sorts in buffers of twice a lane's length: the values, and if wanted their positions.
+def sort_values(source: Any, target: Any) -> None:
+    lane = lane_of(source)
+    sort_keys(lane, source.dtype)
+    if lane.has_negative_zero:
+        restore_order_of_zeros(lane.keys, source)
+    for n in range(len(source)):
+        set_element(target, (n,), from_key(element(lane.keys, (n,)), source.dtype))
 
-    The loops are `while` loops since the scheduler could gain nothing from them.
+
+def sort_positions(source: Any, order: Any) -> None:
+    def key_at(n: Any) -> Any:
+        return tying_key(element(source, (n,)))
+
+    kind, size = key_type(source), np.int64(len(source))
+    least, most = kind(np.iinfo(kind).max), kind(np.iinfo(kind).min)
+    for n in range(len(source)):
+        least, most = min(least, key_at(n)), max(most, key_at(n))
+    if suits_counting(source.dtype, size, least, most):
+        deal_positions(key_at, order, least, most)
+    else:
+        sort_tagged(lambda n: distance(key_at(n), least), count_bits(distance(most, least)), order)
+
+
+def deal_positions(key_at: Any, order: Any, least: Any, most: Any) -> None:
+    size, start, n = np.int64(len(order)), np.int64(0), np.int64(0)
+    places = key_counts(key_at, size, least, most)
+    while n < len(places):
+        count = element(places, (n,))
+        set_element(places, (n,), start)
+        start, n = start + count, n + 1
+    n = np.int64(0)
+    while n < size:
+        slot = min(distance(key_at(n), least), distance(most, least))
+        place = element(places, (slot,))
+        set_element(places, (slot,), place + 1)
+        set_element(order, (min(place, size - 1),), n)
+        n += 1
+
+
+def sort_tagged(key_at: Any, key_bits: Any, order: Any) -> None:
+    """Sorts words that hold a digit of an unsigned key above its position.
+
+    The top digit nearly always decides. Where it does not, the words are sorted again by each digit
+    in turn, from the lowest.
     """
-    require_order(a)
-    sources, targets = np.moveaxis(a, axis, -1), np.moveaxis(result, axis, -1)
-    size = np.int64(a.shape[axis])
+    size = np.int64(len(order))
+    tag_bits = count_bits(np.uint64(size))
+    digit_bits, tags = 63 - tag_bits, (np.int64(1) << tag_bits) - 1
 
-    def sort_lane(at: Any) -> None:
-        keys = np.empty(2 * size, a.dtype)
-        buffers = (keys, np.empty(2 * size, np.int64)) if gives_order else (keys,)
-        source, target = part(sources, at), part(targets, at)
-        n, start, falls = np.int64(0), np.int64(0), np.int64(0)
+    def word(key: Any, shift: Any, n: Any) -> Any:
+        digit = (key >> shift.astype(np.uint64)).astype(np.int64)
+        return (digit << tag_bits | n) & np.iinfo(np.int64).max
+
+    words, shift = room_for_keys(size, np.int64), max(key_bits - digit_bits, np.int64(0))
+    for position in range(len(order)):
+        set_element(words, (position,), word(key_at(position), shift, position))
+    is_first = True
+    while True:
+        quicksort(words, size)
+        if is_first and (shift == 0 or settle_ties(words, size, tags, key_at)):
+            break
+        n = np.int64(0)
         while n < size:
-            set_element(keys, (n,), element(source, (n,)))
-            falls += precedes(element(keys, (n,)), element(keys, (max(n - 1, 0),)))
-            if gives_order:
-                set_element(buffers[-1], (n,), n)
+            set_element(
+                words, (n,), n if is_first else element(order, (element(words, (n,)) & tags,))
+            )
             n += 1
-        step = np.int64(1)
-        if falls == size - 1:
-            start, step = size - 1, -step
-        elif falls > 0 and size > MOST_COUNTED:
-            start = radix_sort(buffers, size)
-        elif falls > 0:
-            start = counting_sort(buffers, size)
+        shift, is_first = np.int64(0) if is_first else shift + digit_bits, False
+        if shift >= key_bits:
+            break
         while n > 0:
             n -= 1
-            set_element(target, (n,), element(buffers[-1], (start + n * step,)))
+            set_element(order, (n,), element(words, (n,)))
+            set_element(words, (n,), word(key_at(element(words, (n,))), shift, n))
+    for position in range(len(order)):
+        set_element(order, (position,), element(words, (position,)) & tags)
 
-    for_each(sources.shape[:-1], sort_lane)
+
+def settle_ties(words: Any, size: Any, tags: Any, key_at: Any) -> Any:
+    """Orders the words with equal digits by their whole keys, unless that takes many moves."""
+    moves, n = MOVES_PER_ITEM * size, np.int64(1)
+    while n < size and moves > 0:
+        word, place = element(words, (n,)), n
+        while place > 0 and element(words, (place - 1,)) ^ word <= tags:
+            other = element(words, (place - 1,))
+            if key_at(other & tags) <= key_at(word & tags):
+                break
+            set_element(words, (place,), other)
+            set_element(words, (place - 1,), word)
+            place, moves = place - 1, moves - 1
+        n += 1
+    return n >= size
+
+
+def along_lanes(function: Any, a: Any, axis: Any, result: Any) -> Any:
+    require_order(a)
+    sources, targets = np.moveaxis(a, axis, -1), np.moveaxis(result, axis, -1)
+    for_each(sources.shape[:-1], lambda at: function(part(sources, at), part(targets, at)))
     return result
 
 
 @implements(np.sort)
 def sort(a: Any, axis: Any = -1, kind: Any = None, *, stable: Any = None) -> Any:
     a, axis = one_axis(a, axis)
-    return sort_lanes(a, axis, np.empty(a.shape, a.dtype), False)
+    return along_lanes(sort_values, a, axis, np.empty_like(a, a.dtype))
 
 
 @implements(np.ndarray.sort)
@@ -149,13 +217,13 @@ def sort_in_place(a: Any, axis: Any = -1, kind: Any = None, *, stable: Any = Non
     if axis is None:
         raise TypeError("`axis` must be an integer")
     target = writable(a)
-    sort_lanes(target, axis, target, False)
+    along_lanes(sort_values, target, axis, target)
 
 
 @implements(np.argsort, np.ndarray.argsort)
 def argsort(a: Any, axis: Any = -1, kind: Any = None, *, stable: Any = None) -> Any:
     a, axis = one_axis(a, axis)
-    return sort_lanes(a, axis, np.empty(a.shape, np.int64), True)
+    return along_lanes(sort_positions, reusable(a), axis, np.empty(a.shape, np.int64))
 
 
 def check_ranks(a: Any, kth: Any, axis: Any) -> None:
@@ -168,7 +236,7 @@ def check_ranks(a: Any, kth: Any, axis: Any) -> None:
 
 @implements(np.partition)
 def partition(a: Any, kth: Any, axis: Any = -1) -> Any:
-    """NumPy leaves the order on each side open, and the sort takes linear time too."""
+    """NumPy leaves the order on each side open; docs/language.md says that it is sorted."""
     check_ranks(a, kth, axis)
     return np.sort(a, axis)
 
@@ -187,42 +255,3 @@ def lexsort(keys: Any) -> Any:
             raise ValueError("all keys need to be vectors of the same length")
         order = stored(order[np.argsort(key[order])])
     return order
-
-
-@implements(np.unique)
-def unique(
-    ar: Any, return_index: Any = False, return_inverse: Any = False, return_counts: Any = False
-) -> Any:
-    wants = constant((return_index, return_inverse, return_counts), "each `return_` option")
-    values = stored(as_vector(ar))
-    order: Any = np.argsort(values) if wants[0] or wants[1] else None
-    ordered = np.sort(values) if order is None else stored(values[order])
-    is_first = np.ones(len(values), bool)
-    is_first[1:] = precedes(ordered[:-1], ordered[1:])
-    results: Any = (ordered[is_first],)
-    if wants[0]:
-        results += (order[is_first],)
-    if wants[1]:
-        inverse = np.empty(len(values), np.int64)
-        inverse[order] = np.cumsum(is_first) - 1
-        results += (inverse.reshape(np.shape(ar)),)
-    if wants[2]:
-        results += (np.diff(np.flatnonzero(is_first), append=len(values)),)
-    return results if len(results) > 1 else results[0]
-
-
-@implements(np.union1d)
-def union1d(ar1: Any, ar2: Any) -> Any:
-    return np.unique(np.concatenate((ar1, ar2), None))
-
-
-@implements(np.intersect1d)
-def intersect1d(ar1: Any, ar2: Any) -> Any:
-    values = np.unique(ar1)
-    return values[np.isin(values, ar2)].astype(np.result_type(values, np.asarray(ar2)))
-
-
-@implements(np.setdiff1d)
-def setdiff1d(ar1: Any, ar2: Any) -> Any:
-    values = np.unique(ar1)
-    return values[~np.isin(values, ar2)]

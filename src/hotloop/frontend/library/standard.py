@@ -6,24 +6,18 @@ from typing import Any
 
 import numpy as np
 
+from hotloop.frontend.primitives.maths import count_bits
 from hotloop.frontend.registry import implements
 
 
 @implements(int.bit_length)
 def bit_length(n: Any) -> Any:
-    rest, length = abs(np.int64(n)).astype(np.uint64), 0
-    for shift in (32, 16, 8, 4, 2, 1):
-        step = shift if rest >> shift else 0
-        rest, length = rest >> step, length + step
-    return length + int(rest)
+    return int(count_bits(abs(np.int64(n)).astype(np.uint64)))
 
 
 @implements(int.bit_count)
 def bit_count(n: Any) -> Any:
-    rest, count = abs(np.int64(n)).astype(np.uint64), 0
-    while rest:
-        rest, count = rest & (rest - 1), count + 1
-    return count
+    return int(np.bitwise_count(np.int64(n)))
 
 
 @implements(float.is_integer)

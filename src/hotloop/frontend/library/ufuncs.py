@@ -77,7 +77,7 @@ def reduce(
 def accumulate(ufunc: Any, array: Any, axis: Any = 0, dtype: Any = None, out: Any = None) -> Any:
     a, axis = one_axis(array, axis)
     source = a.astype(running_type(ufunc, a, dtype, out))
-    result = np.empty(a.shape, source.dtype)
+    result = np.empty_like(source)
     if a.shape[axis] > 0:
         for_each(a.shape[:axis], lambda at: scan(ufunc, part(source, at), part(result, at)))
     return deliver(result, out)

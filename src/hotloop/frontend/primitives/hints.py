@@ -9,6 +9,7 @@ from hotloop.frontend import arrays, casts, views
 from hotloop.frontend.builder import Block, Builder, DeadEnd
 from hotloop.frontend.finish import freeze
 from hotloop.frontend.primitives.memory import sizes
+from hotloop.frontend.primitives.vectors import folded
 from hotloop.frontend.registry import primitive
 from hotloop.frontend.values import Scalar, Value, View, python_bool, python_int
 from hotloop.ir import build, walk
@@ -69,15 +70,7 @@ def _fold_few(b: Builder, a: View, first: Value, step: Value, fill: Value) -> Sc
     loaded = views.locate(a, (start,))[0]._replace(lanes=lanes, mask=mask)
     found = build.cast(loaded, filler.expr.type.vector(lanes))
     items = build.select(mask, found, build.splat(filler.expr, lanes))
-    while True:
-        held, lanes = b.fresh("items", items.type), lanes // 2
-        b.assign(held, items)
-        halves = [build.shuffle(held, held, range(n, n + lanes)) for n in (0, lanes)]
-        if lanes < width:
-            return Scalar(filler.dtype, False, *halves)
-        items = build.op(step.__name__, *halves)
-        if lanes == 1:
-            return Scalar(filler.dtype, False, items)
+    return Scalar(filler.dtype, False, *folded(b, step.__name__, items, width))
 
 
 @primitive(hints.fused)

@@ -117,6 +117,8 @@ def _get(b: Builder, array: ArrayValue, key: Value) -> Value:
         return b.call(GET_MASKED, array, items[0] if isinstance(items[0], View) else mask)
     view, shape, locate = _select(b, arrays.materialise(b, array), items)
     result = Lazy(view.dtype, shape, lambda at: views.load(view, locate(at)))
+    if len(shape) == len(view.shape) and isinstance(items[0], slice):
+        result.order = arrays.common_order([view])
     return result if shape else result.element(())
 
 

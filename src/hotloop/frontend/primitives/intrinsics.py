@@ -18,6 +18,8 @@ from hotloop.frontend.primitives.memory import sizes
 from hotloop.frontend.registry import intrinsic
 from hotloop.frontend.values import Indices, Lazy, Scalar, Value, View, ir_type, python_int
 from hotloop.ir import build, walk
+from hotloop.ir.nodes import Call
+from hotloop.ir.types import I64
 
 
 @intrinsic
@@ -52,6 +54,20 @@ def stored(b: Builder, a: Value) -> View:
 @intrinsic
 def is_stored(b: Builder, a: Value) -> bool:
     return isinstance(a, View)
+
+
+@intrinsic
+def is_in_loop(b: Builder) -> bool:
+    """There, vectors or tasks of a function's own would keep the scheduler from the loop."""
+    return b.is_in_loop()
+
+
+@intrinsic
+def thread_count(b: Builder) -> Value:
+    """How many threads would share tasks. No result may depend on it."""
+    count = b.fresh("threads", I64)
+    b.emit(Call("threads", results=(count,), at=b.at))
+    return python_int(count)
 
 
 @intrinsic
@@ -115,17 +131,16 @@ def layout(b: Builder, a: Value) -> str:
 
 
 @intrinsic
+def common_order(b: Builder, operands: Value) -> str:
+    """The order, "C" or "F", in which to store what is made from these arrays."""
+    return arrays.common_order(operands)
+
+
+@intrinsic
 def strided(b: Builder, a: View, shape: Value, strides: Value, order: str = "") -> View:
     """A view with trusted strides in bytes."""
     steps = tuple(casts.index(b, step) for step in strides)
     return views.restride(b, a, sizes(b, shape), steps, a.dtype, order)
-
-
-@intrinsic
-def as_words(b: Builder, flags: View) -> View:
-    """An array of bytes that is trusted to be contiguous, as a vector of eight at a time."""
-    length = views.extent(b, build.op("shr", build.fold("mul", list(flags.shape)), 3))
-    return views.restride(b, flags, (length,), (build.const(8),), np.dtype(np.uint64))
 
 
 @intrinsic
@@ -200,6 +215,17 @@ def from_function(
         return casts.cast(b, b.call(function, tuple(map(python_int, at))), dtype)
 
     return Lazy(dtype, sizes(b, shape), compute, costly, has_product=has_product)
+
+
+@intrinsic
+def mapped(b: Builder, a: Value, dtype: Value, function: Value, costly: bool = False) -> Lazy:
+    """The lazy array of `function(x)` for each element `x`, stored in the order that `a` is."""
+    function, dtype = _as_it_is_now(function), casts.supported(b, dtype)
+
+    def compute(values: list[Value]) -> Scalar:
+        return casts.cast(b, b.call(function, *values), dtype)
+
+    return arrays.elementwise(b, compute, [arrays.as_array(b, a)], dtype, costly)
 
 
 @intrinsic

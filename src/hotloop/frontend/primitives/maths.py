@@ -22,6 +22,7 @@ from hotloop.frontend.values import (
     type_of,
 )
 from hotloop.ir import build
+from hotloop.ir.types import I64
 
 _SAME_NAME = (
     "sqrt exp exp2 expm1 log2 log10 log1p cbrt sin cos tan sinh cosh tanh asin acos atan atan2 "
@@ -91,6 +92,13 @@ def _round(b: Builder, number: Value, ndigits: Value = None) -> Value:
 @intrinsic
 def count_ones(b: Builder, x: Scalar) -> Scalar:
     return Scalar(x.dtype, False, build.op("popcount", casts.scalar(b, x).expr))
+
+
+@intrinsic
+def count_bits(b: Builder, x: Scalar) -> Scalar:
+    """The length of a `uint64` without its leading zeros."""
+    zeros = build.op("leading_zeros", casts.scalar(b, x).expr)
+    return Scalar(INT64, False, build.sub(64, build.cast(zeros, I64)))
 
 
 @primitive(np.where)

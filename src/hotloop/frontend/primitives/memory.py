@@ -37,7 +37,8 @@ def sizes(b: Builder, shape: Value) -> Indices:
 def _order(b: Builder, order: Value, model: Value = None) -> str:
     if order not in ("C", "F", "K", "A", None):
         b.fail("ValueError", "order must be one of 'C', 'F', 'A', or 'K'")
-    keeps = order != "C" and isinstance(model, (View, Lazy)) and model.order == "F"
+    keeps = order != "C" and arrays.common_order([model]) == "F"
+    keeps = keeps and (order != "A" or model.order == "F")
     return "F" if order == "F" or keeps else "C"
 
 

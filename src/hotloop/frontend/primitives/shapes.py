@@ -66,9 +66,8 @@ def _transpose_method(b: Builder, a: Value, *given: Value) -> Value:
         return views.permute(array, order)
     back = [order.index(axis) for axis in range(ndim)]
     shape = tuple(array.shape[axis] for axis in order)
-    return Lazy(
-        array.dtype, shape, lambda at: array.element((*(at[n] for n in back),)), array.costly
-    )
+    moved = Lazy(array.dtype, shape, lambda at: array.element(tuple(at[n] for n in back)))
+    return replace(moved, costly=array.costly, order=views.order_after(order, array.order) or "C")
 
 
 @primitive(np.swapaxes, np.ndarray.swapaxes)
@@ -171,7 +170,7 @@ def _reshape(b: Builder, a: Value, shape: Value, order: Value = "C") -> Value:
         return _transpose(b, _reshape(b, _transpose(b, a), backwards))
     if order != "C":
         raise b.refuse("reshape() supports only the orders 'C' and 'F'")
-    view = _stored(b, a)
+    view = arrays.copy(b, a) if isinstance(a, Lazy) else _stored(b, a)
     wanted = _resolve(b, view, shape if isinstance(shape, (tuple, list)) else (shape,))
     kept = [(size, axis) for size, axis in zip(view.shape, view.axes, strict=True) if size != ONE]
     if [size for size, _ in kept] == [size for size in wanted if size != ONE]:

@@ -1,0 +1,113 @@
+"""Sorts, selections and searches, which the library writes in vectors of the target's width."""
+
+import numpy as np
+import pytest
+from differential import assert_same, sample
+from test_library_algorithms import awkward
+
+import hotloop
+from hotloop.codegen.writer import Module
+from hotloop.frontend.library import quicksort
+
+SIZES = [*range(36), *range(60, 70), 127, 128, 129, 255, 256, 257, 300, 1000, 20011]
+
+
+@pytest.fixture
+def any_target(machine_shape, monkeypatch):
+    """Narrower machines also do without the host's instruction to compress a vector."""
+    if machine_shape.vector_bytes < 64:
+        monkeypatch.setattr(Module, "has_avx512", False)
+
+
+def patterns(size, dtype):
+    values = awkward(size, dtype, size)
+    ordered = np.sort(values)
+    peak = np.concatenate((ordered[::2], ordered[1::2][::-1]))
+    return values, ordered, ordered[::-1].copy(), peak, sample(size, dtype), values[:1].repeat(size)
+
+
+@pytest.mark.parametrize("dtype", ["f8", "i4"])
+def test_every_short_length(any_target, guarded, dtype):
+    def survey(a, mask):
+        found = (np.argmin(a), np.argmax(a), np.argmax(mask), np.argmin(mask)) if len(a) else None
+        return np.sort(a, stable=True), a[mask], np.nonzero(mask), mask.any(), mask.all(), found
+
+    compiled = hotloop.kernel(survey)
+    for size in SIZES:
+        for values in patterns(size, dtype):
+            for a in (values, np.nan_to_num(values) + 0):
+                mask = a > np.nan_to_num(a[size // 3 :][:1]).sum()
+                assert_same(compiled(guarded(a), guarded(mask)), survey(a, mask))
+
+
+def test_runs_are_cut_by_range_once_pivots_have_failed(monkeypatch):
+    monkeypatch.setattr(quicksort, "MOST_RANDOM_LEVELS", 0)
+    sort = hotloop.kernel(lambda a: np.sort(a))
+    for a in (*patterns(5000, "i8"), np.repeat(1 << np.arange(63), 200)[::-1].copy()):
+        assert_same(sort(a), np.sort(a))
+
+
+def test_positions_of_keys_that_share_their_top_digit():
+    argsort, rng = hotloop.kernel(lambda a: np.argsort(a)), np.random.default_rng(0)
+    for size in (5, 100, 5000):
+        for spread in (2, 1000, 2**14, 2**26):
+            a = np.append(2**62 + rng.integers(0, spread, size), (-(2**63), 2**63 - 1))
+            assert_same(argsort(a), np.argsort(a, stable=True))
+
+
+def test_long_vectors_are_sorted_by_several_threads(four_threads):
+    def both(a):
+        return np.sort(a, stable=True), np.argsort(a, stable=True)
+
+    compiled = hotloop.kernel(both)
+    for a in patterns(70001, "f8"):
+        assert_same(compiled(a), both(a))
+
+
+@pytest.mark.parametrize("dtype", ["f8", "i8", "u1"])
+def test_membership(dtype):
+    def among(a, b):
+        return np.isin(a, b), np.isin(a, b, invert=True)
+
+    compiled = hotloop.kernel(among)
+    for size in (0, 1, 9, 3000):
+        for a in patterns(size, dtype):
+            for b in (a[::3].copy(), a[:0], sample(7, dtype)):
+                assert_same(compiled(a, b), among(a, b))
+
+
+@pytest.mark.parametrize("size", [1, 2, 64, 65, 1000])
+def test_searches_in_short_and_long_tables(size):
+    def search(table, x, y):
+        places = np.searchsorted(table, x), np.searchsorted(table, x, "right")
+        return places, np.interp(x, table, y, -1, 2)
+
+    compiled, table = hotloop.kernel(search), np.sort(sample(size) + sample(size, seed=1) / 4)
+    x = np.append(sample(300, seed=2) * 1.5, (np.nan, np.inf, -np.inf))
+    y = np.where(np.arange(size) % 5 < 2, np.inf, sample(size, seed=3))
+    for points in (x, np.sort(x)):
+        assert_same(compiled(table, points, y), search(table, points, y))
+
+
+def test_results_keep_the_order_of_their_inputs():
+    def made(a):
+        joined = np.concatenate((a, a)), np.stack((a, a)), np.pad(a, 1), np.delete(a, 1, 0)
+        return *joined, np.insert(a, 1, 0, 1), (a + 1).T, a + a[::-1], np.cumsum(a, 0), np.sort(a)
+
+    a = np.asfortranarray(sample((5, 7)))
+    ours, theirs = hotloop.kernel(made)(a), made(a)
+    assert_same(ours, theirs)
+    assert [x.strides for x in ours] == [x.strides for x in theirs]
+
+
+@pytest.mark.parametrize(("dtype", "axis"), [("float64", 1), ("int16", 0)])
+def test_medians_of_many_short_rows(dtype, axis):
+    median = hotloop.kernel(lambda a: np.median(a, axis=axis))
+    rng = np.random.default_rng(0)
+    for size in range(1, 35):
+        rows = rng.integers(-20, 20, (300, size)).astype(dtype)
+        if dtype == "float64":
+            rows[np.arange(size), np.arange(size)] = np.nan
+            rows[-1, 0] = np.inf
+        a = rows if axis else rows.T.copy()
+        np.testing.assert_array_equal(median(a), np.median(a, axis=axis), strict=True)
