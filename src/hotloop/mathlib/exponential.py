@@ -83,8 +83,8 @@ def expm1(x: Value) -> Value:
 
 
 def _half_exp(size: Value) -> Value:
-    n, _, p = exp_parts(at_most(size, (size.format.max_exponent + 3) * LN2))
-    return scaled(1 + p, n - 1)
+    n, scale, p = exp_parts(size)
+    return _assemble(size, LN2, n - 1, 0.5 * scale, p)
 
 
 def sinh(x: Value) -> Value:

@@ -3,7 +3,8 @@
 import math
 
 from hotloop.mathlib.floats import mul_add, polynomial, sign_bit, sqrt, with_sign_of
-from hotloop.mathlib.tracing import Value, select
+from hotloop.mathlib.logarithm import is_unusual
+from hotloop.mathlib.tracing import Value, if_any, select
 
 
 def _small_asin(x: Value) -> tuple[Value, Value, Value]:
@@ -54,8 +55,10 @@ def atan(x: Value) -> Value:
 
 def atan2(y: Value, x: Value) -> Value:
     rise, run = abs(y), abs(x)
-    # Keep clear of inf / inf, of 0 / 0, and of sums that overflow.
-    infinite = rise.equals(math.inf) & run.equals(math.inf)
-    rise, run = select(infinite, 1, rise), select(infinite | (rise + run).equals(0), 1, run)
-    scale = select((rise > 1) & (run > 1), 0.25, x.constant(1))
-    return with_sign_of(_angle(rise * scale, run * scale, sign_bit(x).differs(0)), y)
+    unusual = is_unusual(rise + run)
+    with if_any(unusual):  # keep clear of inf / inf, of 0 / 0, and of sums that overflow
+        infinite, zero = rise.equals(math.inf) & run.equals(math.inf), (rise + run).equals(0)
+        large = unusual & (rise > 1) & (run > 1)
+        rise.patch(large, select(infinite, 1, rise * 0.25))
+        run.patch(large | zero, select(infinite | zero, 1, run * 0.25))
+    return with_sign_of(_angle(rise, run, sign_bit(x).differs(0)), y)

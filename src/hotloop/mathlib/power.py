@@ -20,7 +20,7 @@ from hotloop.mathlib.logarithm import (
     precise_log,
     split_log,
 )
-from hotloop.mathlib.pairs import cancelling_mul_add, exact_product
+from hotloop.mathlib.pairs import cancelling_mul_add
 from hotloop.mathlib.tracing import Value, if_any, select
 
 
@@ -51,17 +51,27 @@ def pow(x: Value, y: Value) -> Value:
 
 
 def cbrt(x: Value) -> Value:
-    k, f = decompose(abs(x))
+    size = abs(x)
+    result, unusual = _normal_cbrt(size), is_unusual(size)
+    with if_any(unusual):
+        lift = 2.0 ** (x.format.fraction_bits // 3 + 1)
+        result.patch(
+            unusual, select((size > 0) & (size < 1), _normal_cbrt(size * lift**3) / lift, size)
+        )
+    return with_sign_of(result, x)
+
+
+def _normal_cbrt(x: Value) -> Value:
+    k, f = decompose_normal(x)
     third, biased = shifted_integer(k, 1 / 3)
     left = mul_add(third, -3, k)  # -1, 0 or 1
     target = (1 + f) * power_of_two(left)
     up, down = math.cbrt(2), math.cbrt(0.5)
     root = polynomial(f, "cbrt") * polynomial(left, (1, (up - down) / 2, (up + down) / 2 - 1))
-    # One step of Newton's method, with an exact residual so that cubes give whole roots.
-    square = exact_product(root, root)
-    excess = mul_add(square.low, root, cancelling_mul_add(square.high, root, -target))
-    root = mul_add(excess, (-1 / 3) / square.high, root)
-    return select(abs(k) < math.inf, with_sign_of(root * from_exponent(biased), x), x)
+    # One step of Newton's method, with a residual so nearly exact that cubes give whole roots.
+    square = root * root
+    excess = cancelling_mul_add(square, root, -target)
+    return mul_add(excess, (-1 / 3) / square, root) * from_exponent(biased)
 
 
 def hypot(x: Value, y: Value) -> Value:
