@@ -35,7 +35,8 @@ def _forwarded(loop: For, numbers: Iterator[int]) -> Body:
     starts: list[Stmt] = []
     for target in targets:
         along = _moving_axis(target, loop.var, changing)
-        rivals = [other for other in targets if other.array == target.array and other != target]
+        rivals = [other for other in targets if other.array.data == target.array.data]
+        rivals.remove(target)
         if along is None or not all(_is_other_row(other, target, along) for other in rivals):
             continue
         behind = _at(target, loop.var, Affine.of(loop.var) - 1)
@@ -81,6 +82,8 @@ def _lane_axis(element: Load) -> int | None:
 
 
 def _is_other_row(other: Load, target: Load, along: int) -> bool:
+    if other.array != target.array:
+        return False
     for number, indices in enumerate(zip(other.indices, target.indices, strict=True)):
         gap = parse(build.sub(*indices))
         width = max(x.lanes if _lane_axis(x) in (None, number) else 1 for x in (other, target))

@@ -23,8 +23,9 @@ from hotloop.lower import bands, buffers
 from hotloop.lower.bounds import Cut, Range, axis_range, named
 from hotloop.lower.buffers import Buffer, Panels
 from hotloop.lower.flags import with_flags
+from hotloop.lower.rows import folded, joined
 from hotloop.lower.threads import parallel_loop
-from hotloop.lower.tiled import Layout, SinglePrefetch, TiledFor, joined
+from hotloop.lower.tiled import Layout, SinglePrefetch, TiledFor
 from hotloop.plan import legality, placing, tree
 from hotloop.plan.bands import reach
 from hotloop.plan.carrying import carried
@@ -165,6 +166,8 @@ class _Generator:
             aligned = node.aligned and self.element(node.aligned)
             layout = Layout(place.panels.get(axis), aligned, tuple(map(self.element, node.streams)))
             loop = TiledFor(axis, start, stop, body + layout.notes(), steps=node.steps, at=at)
+            if isinstance(node.child, Tile) and node.child.folded and invariant is None:
+                return folded(loop, node.child.folded)
         elif isinstance(node.child, Tile) and node.child.joins and invariant is None:
             return joined(loop)
         return build.when(invariant or build.TRUE, (loop,))

@@ -12,7 +12,8 @@ from hotloop.analysis.affine import Affine, parse
 from hotloop.ir import build, walk
 from hotloop.ir.nodes import Assign, Const, Expr, Load, Op, Stmt, Var
 from hotloop.ir.types import I32, I64, POINTER
-from hotloop.lower import interleaving
+from hotloop.lower import patterns
+from hotloop.lower.patterns import Pattern
 from hotloop.lower.sliding import slid
 from hotloop.plan.repeats import repeat_of
 from hotloop.plan.tree import Step
@@ -28,6 +29,15 @@ class Extent(NamedTuple):
     step: Step
 
 
+class Folded(NamedTuple):
+    """A row's or a column's counter, where a tile on `axis` runs through rows of `width`."""
+
+    first: Affine
+    axis: Var
+    width: int
+    counts_rows: bool
+
+
 class Condition(NamedTuple):
     """Part of the mask that says which copies and lanes are live."""
 
@@ -36,6 +46,7 @@ class Condition(NamedTuple):
     local: Collection[Var] | None  # variables that nobody reads where it is false; None is all
     never_empty: bool = False
     guards_loads: bool = True
+    filled: Expr | None = None  # at the end of an axis, how many of the last lanes are live
 
 
 @dataclass(frozen=True)
@@ -47,8 +58,11 @@ class Tiles:
     analysed: Collection[Var]
     extents: Mapping[Var, Extent] = field(default_factory=dict)
     conditions: tuple[Condition, ...] = ()
+    folded: Mapping[Var, Folded] = field(default_factory=dict)
+    loaded_nearby: tuple[Load, ...] = ()  # by the statements around, under the same masks
     aligned: Load | None = None
     streamed: tuple[Load, ...] = ()  # aligned vectors of these bypass the caches
+    patterns: dict[tuple[Load, Copy], Pattern | None] = field(default_factory=dict)  # a memo
     numbers: Iterator[int] = field(default_factory=count)
 
     def axes_of(self, *exprs: Expr) -> frozenset[Var]:
@@ -60,6 +74,10 @@ class Tiles:
 
     def is_analysed(self, form: Affine | None) -> bool:
         return form is not None and all(var in self.analysed for var in form.variables)
+
+    def is_vouched_for(self, index: Expr) -> bool:
+        form = parse(index)
+        return self.is_analysed(form and form.substituted(dict.fromkeys(self.folded, Affine())))
 
     def copies(self, axes: Collection[Var]) -> list[Copy]:
         unrolled = [
@@ -154,13 +172,11 @@ class Spreader:
         return self._values[key]
 
     def _value(self, expr: Expr, copy: Copy) -> Expr:
-        if linear := self.linear(expr, copy):
-            first, slope = linear
+        if across := self.across(expr, copy):
+            first, added = across
             lanes = self.tiles.lanes(self.axes(expr))
-            if lanes == 1:
-                return first.expr()
             start = build.splat(first.expr(), lanes)
-            return build.add(start, iota(lanes, slope)) if slope else start
+            return build.add(start, build.const(added, start.type)) if any(added) else start
         if isinstance(expr, Var):
             return self.tiles.instance(expr, self.axes(expr), copy)
         if isinstance(expr, Load):
@@ -208,6 +224,32 @@ class Spreader:
                 slope += coefficient * (step.lanes > 1)
         return form.substituted(places), slope
 
+    def across(self, expr: Expr, copy: Copy) -> tuple[Affine, tuple[int, ...]] | None:
+        """As `linear`, but with what each lane adds, which need not rise evenly."""
+        tiles, form = self.tiles, parse(expr)
+        if form is None:
+            return None
+        folded = [(tiles.folded[var], factor) for var, factor in form.terms if var in tiles.folded]
+        rest = form.substituted({var: each.first for var, each in tiles.folded.items()})
+        linear = self.linear(rest.expr() if folded else expr, copy)
+        if linear is None:
+            return None
+        lanes = tiles.lanes(tiles.extents)
+        added = [lane * linear[1] for lane in range(lanes)]
+        for (_, axis, width, counts_rows), factor in folded:
+            start = dict(copy).get(axis, 0) * lanes
+            steps = (divmod(start + lane, width)[not counts_rows] for lane in range(lanes))
+            added = [total + factor * step for total, step in zip(added, steps, strict=True)]
+        return linear[0], tuple(added)
+
+    def pattern(self, element: Load, copy: Copy) -> Pattern | None:
+        known = self.tiles.patterns
+        if (element, copy) not in known:
+            indices = [self.across(index, copy) for index in element.indices]
+            found = patterns.pattern_of(element, [*filter(None, indices)]) if all(indices) else None
+            known[element, copy] = found
+        return known[element, copy]
+
     def step_elements(self, load: Load, axis: Var) -> int | None:
         """How far the address moves with `axis`, if that is a known number of elements."""
         total_bytes = 0
@@ -247,19 +289,14 @@ class Spreader:
 
     def load(self, load: Load, copy: Copy) -> Expr:
         tiles, axes = self.tiles, self.axes(load)
-        is_vouched_for = all(map(self.is_in_range, load.indices))
-        guards = [c for c in tiles.conditions if c.guards_loads or not is_vouched_for]
+        guards = self.guards(load)
         mask = self.name("live", tiles.anywhere(guards, copy, axes))
         axis, lanes = tiles.vector_axis(axes), tiles.lanes(axes)
         step = self.step_elements(load, axis) if axis else 1
-        if axis and step not in (1, -1) and all(self.linear(i, copy) for i in load.indices):
-            rearranged = self.transposed(load, copy, axis, guards)
-            if rearranged is None and step and interleaving.is_interleaved(load, step, lanes):
-                first = Load(load.array, self.first_lane(load, copy))
-                name = partial(self.name, load.array.name)
-                fields = interleaving.fields_around(load, self._loads, step)
-                rearranged = interleaving.load(first, step, lanes, mask, name, *fields)
-            if rearranged is not None:
+        if axis and step not in (1, -1):
+            is_linear = all(self.linear(index, copy) for index in load.indices)
+            transposed = self.transposed(load, copy, axis, guards) if is_linear else None
+            if rearranged := transposed or self.patterned(load, copy, mask):
                 return rearranged
         if axis and mask == build.TRUE and (repeated := self.repeated(load, copy, axis)):
             return repeated
@@ -269,12 +306,49 @@ class Spreader:
         loaded = self.name(load.array.name, element)
         return backwards(loaded) if is_reversed else loaded
 
+    def guards(self, load: Load) -> list[Condition]:
+        conditions = self.tiles.conditions
+        guards = [condition for condition in conditions if condition.guards_loads]
+        if len(guards) < len(conditions) and not all(map(self.is_in_range, load.indices)):
+            return list(conditions)
+        return guards
+
+    def patterned(self, load: Load, copy: Copy, mask: Expr) -> Expr | None:
+        """Shares its windows with the other loads that are made under the same mask."""
+        tiles, axes, wanted = self.tiles, self.axes(load), self.pattern(load, copy)
+        if wanted is None:
+            return None
+        guards, name = self.guards(load), partial(self.name, load.array.name)
+        nearby = dict.fromkeys((load, *self._loads, *tiles.loaded_nearby))
+        beside = (e for e in nearby if e.array == load.array and self.axes(e) == axes)
+        alike = [element for element in beside if self.guards(element) == guards]
+
+        def read_by(copy: Copy) -> list[tuple[int, ...]]:
+            found = filter(None, (self.pattern(element, copy) for element in alike))
+            return [each.offsets for each in found if each.base == wanted.base]
+
+        offsets = read_by(copy)
+        if mask == build.TRUE:
+            whole = [c for c in tiles.copies(axes) if tiles.anywhere(guards, c, axes) == mask]
+            outermost = dict.fromkeys((whole[0], copy, whole[-1]))
+            ends = [end(each) for c in outermost for each in read_by(c) for end in (min, max)]
+            return patterns.load(wanted, set().union(*offsets), (min(ends), max(ends)), name)
+        # At the end of an axis, a lane is live whenever a later one is.
+        is_tail = all(condition.local is None for condition in guards)
+        for sharing in (offsets, offsets[:1]):
+            pairs = sorted({pair for each in sharing for pair in enumerate(each)}, reverse=True)
+            readers = {offset: lane for lane, offset in pairs}
+            if is_tail or len(readers) == len(pairs):
+                live = name(build.splat(mask, tiles.lanes(axes)))
+                return patterns.masked_load(wanted, readers, live, name)
+        return None
+
     def is_in_range(self, index: Expr) -> bool:
         """In every lane: by the guard, or by a check that all lanes share and some lane makes."""
         tiles = self.tiles
         if isinstance(index, Op) and index.name == "index" and not self.axes(index):
             return tiles.anywhere(tiles.conditions, (), ()) == build.TRUE
-        return tiles.is_analysed(parse(index))
+        return tiles.is_vouched_for(index)
 
     def repeated(self, load: Load, copy: Copy, axis: Var) -> Expr | None:
         """`x[i // 2]` from two short vectors: those that start with its first element and end with
@@ -325,15 +399,19 @@ class Spreader:
         if across is None or width.bit_count() != 1 or lanes.bit_count() != 1 or width > lanes:
             return None
         siblings = [tuple((a, n if a == across else m) for a, m in copy) for n in range(width)]
-        if any(
-            tiles.anywhere(guards, sibling, self.axes(load)) != build.TRUE for sibling in siblings
-        ):
+        tail = next((c for c in guards if c.filled is not None and c.axes == {axis}), None)
+        others = [condition for condition in guards if condition is not tail]
+        if any(tiles.anywhere(others, each, self.axes(load)) != build.TRUE for each in siblings):
             return None
         name = load.array.name
         rows = [
             Load(load.array, self.first_lane(load, siblings[0], {axis: lane}), width)
             for lane in range(lanes)
         ]
+        if tail and tail.filled and tiles.mask([tail], copy) != build.TRUE:
+            rows = [
+                _either(build.op("lt", n, tail.filled), row, rows[0]) for n, row in enumerate(rows)
+            ]
         vectors: list[Expr] = list(rows)
         while len(vectors) > width:
             joined = range(2 * vectors[0].type.lanes)
@@ -350,6 +428,13 @@ class Spreader:
         for sibling, vector in zip(siblings, vectors, strict=True):
             self._values[load, sibling] = self.name(name, vector)
         return self._values[load, copy]
+
+
+def _either(condition: Expr, load: Load, other: Load) -> Load:
+    pairs = zip(load.indices, other.indices, strict=True)
+    return load._replace(
+        indices=tuple(a if a == b else build.select(condition, a, b) for a, b in pairs)
+    )
 
 
 def address_of(element: Load) -> Expr:

@@ -9,7 +9,7 @@ from hotloop.analysis.affine import Affine, canonical, parse
 from hotloop.ir import build, walk
 from hotloop.ir.nodes import Assign, Body, Expr, For, If, Load, Stmt, Var
 from hotloop.ir.types import BOOL, I32, I64
-from hotloop.lower.spread import Condition, Copy, Extent, Spreader, Tiles, address_of
+from hotloop.lower.spread import Condition, Copy, Extent, Folded, Spreader, Tiles, address_of
 from hotloop.lower.tiled import Layout, TiledFor
 from hotloop.plan.tree import Step
 
@@ -119,7 +119,17 @@ class Stepper:
                 Assign(panels.number, number),
                 Assign(panels.start, first.expr() if whole else start),
             ]
-        inside = replace(tiles, extents={**tiles.extents, loop.var: Extent(first, step)})
+        extents = {**tiles.extents, loop.var: Extent(first, step)}
+        inside = replace(tiles, extents=extents, patterns={})
+        if fold := self.layout.fold:
+            top = Var(f"{fold.row.name}.at", I64)
+            rows = build.op("floordiv", first.expr(), fold.width)
+            code.append(Assign(top, build.add(fold.first_row, rows)))
+            folded = {
+                fold.row: Folded(Affine.of(top), loop.var, fold.width, True),
+                fold.column: Folded(Affine.of(fold.first_column), loop.var, fold.width, False),
+            }
+            inside = replace(inside, folded=folded)
         if streams and all(extent.step.width == 1 for extent in tiles.extents.values()):
             inside = replace(inside, aligned=self.layout.aligned, streamed=self.layout.streams)
         if step.masked:
@@ -131,7 +141,7 @@ class Stepper:
                 code.append(Assign(mask, build.op("lt", lanes, build.splat(filled, step.lanes))))
                 *full, last = inside.copies({loop.var})
                 values: dict[Copy, Expr] = {**dict.fromkeys(full, build.TRUE), last: mask}
-                tail = Condition(frozenset({loop.var}), values, None, never_empty=True)
+                tail = Condition(frozenset({loop.var}), values, None, True, filled=filled)
                 inside = replace(inside, conditions=(*tiles.conditions, tail))
         self.cursor.advance(step, limit, (*code, *self.widen(body, inside)))
 

@@ -3,11 +3,9 @@
 from dataclasses import dataclass, replace
 from typing import NamedTuple
 
-from hotloop.ir import build, walk
-from hotloop.ir.nodes import Assign, Body, Const, For, If, Load, Note, Prefetch, Var
-from hotloop.ir.types import I64
+from hotloop.ir import build
+from hotloop.ir.nodes import Body, Const, Expr, For, If, Load, Note, Prefetch, Var
 from hotloop.lower.buffers import Panels
-from hotloop.plan.joining import joinable_elements, pitch
 from hotloop.plan.tree import Step
 
 
@@ -16,18 +14,33 @@ class TiledFor(For):
     steps: tuple[Step, ...] = ()
 
 
+class Fold(NamedTuple):
+    """The loop counts through rows of `width` from zero. Its body calls the place that it has
+    reached `row` and `column`, and each of its steps takes whole rows."""
+
+    row: Var
+    column: Var
+    first_row: Expr
+    first_column: int
+    width: int
+
+
 class Layout(NamedTuple):
     """How a tiled loop's steps must meet memory. It travels as notes in the loop's body."""
 
     panels: Panels | None = None
     aligned: Load | None = None
     streams: tuple[Load, ...] = ()
+    fold: Fold | None = None
 
     def notes(self) -> Body:
         notes = [Note("aligned", (self.aligned, *self.streams))] if self.aligned else []
         if panels := self.panels:
             width = build.const(panels.width)
             notes.append(Note("panels", (panels.origin, width, panels.number, panels.start)))
+        if fold := self.fold:
+            numbers = map(build.const, (fold.first_column, fold.width))
+            notes.append(Note("fold", (fold.row, fold.column, fold.first_row, *numbers)))
         return tuple(notes)
 
 
@@ -37,6 +50,8 @@ def without_notes(loop: TiledFor) -> tuple[TiledFor, Layout]:
         match stmt:
             case Note("panels", (origin, Const(int(width)), Var() as number, Var() as start)):
                 layout = layout._replace(panels=Panels(origin, width, number, start))
+            case Note("fold", (Var() as i, Var() as j, top, Const(int(left)), Const(int(width)))):
+                layout = layout._replace(fold=Fold(i, j, top, left, width))
             case Note("aligned", (Load() as aligned, *streams)):
                 elements = tuple(each for each in streams if isinstance(each, Load))
                 layout = layout._replace(aligned=aligned, streams=elements)
@@ -49,24 +64,3 @@ class SinglePrefetch(Prefetch):
 
 class Seldom(If):
     """A branch that each lane takes at most once in a loop, so a tile skips it while none does."""
-
-
-def joined(rows: For) -> Body:
-    """Where the rows lie end to end, there is one of them, as long as all together."""
-    match rows.body:
-        case (TiledFor() as inner,) if rows.var not in walk.variables(inner.start, inner.stop):
-            elements = joinable_elements(inner.body, rows.var, inner.var)
-        case _:
-            elements = None
-    if not elements:
-        return (rows,)
-    height, width = build.sub(rows.stop, rows.start), build.sub(inner.stop, inner.start)
-    gaps = (build.op("eq", pitch(e, rows.var), build.mul(width, e.type.bytes)) for e in elements)
-    is_dense = build.all_of((build.op("gt", height, 0), *gaps))
-    row_stop, column_stop = (Var(f"{loop.var.name}$joined", I64) for loop in (rows, inner))
-    whole = build.add(inner.start, build.mul(height, width))
-    return (
-        Assign(row_stop, build.select(is_dense, build.add(rows.start, 1), rows.stop)),
-        Assign(column_stop, build.select(is_dense, whole, inner.stop)),
-        replace(rows, stop=row_stop, body=(replace(inner, stop=column_stop),)),
-    )

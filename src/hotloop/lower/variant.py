@@ -9,6 +9,7 @@ from hotloop.analysis.region import Nest
 from hotloop.ir import build
 from hotloop.ir.nodes import Body, Decline, Var
 from hotloop.lower.buffers import with_allocations
+from hotloop.lower.fields import with_fields_unrolled
 from hotloop.lower.forwarding import with_forwarding
 from hotloop.lower.invariants import with_invariants_ahead
 from hotloop.lower.loops import Watch, generate
@@ -38,6 +39,7 @@ def lower(
     for statement in statements.values():
         typical = sizes.midpoints(statement.axes, statement.domain, typical)[0] | typical
     lasting = {var for s in nest.statements for var, depth in s.scalars.items() if depth == 0}
+    body = with_fields_unrolled(body)
     body = with_invariants_ahead(body)
     body = with_own_temporaries(body, lasting)
     body = with_vector_help(body, lasting, typical.keys(), machine)

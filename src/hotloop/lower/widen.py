@@ -10,7 +10,6 @@ from __future__ import annotations
 from collections import Counter
 from collections.abc import Mapping
 from dataclasses import replace
-from functools import partial
 from itertools import takewhile
 
 from hotloop.analysis import scalars
@@ -36,7 +35,6 @@ from hotloop.ir.nodes import (
     Var,
 )
 from hotloop.ir.types import BOOL, I64
-from hotloop.lower import interleaving
 from hotloop.lower.bounds import end
 from hotloop.lower.partials import Partials, accumulators, folded, narrow_term
 from hotloop.lower.reductions import fused_update
@@ -45,11 +43,10 @@ from hotloop.lower.spread import (
     Copy,
     Spreader,
     Tiles,
-    address_of,
-    backwards,
     narrowed,
 )
 from hotloop.lower.stepping import Partition, Stepper, is_misaligned
+from hotloop.lower.stores import spread_stores
 from hotloop.lower.tiled import Seldom, SinglePrefetch, TiledFor, without_notes
 from hotloop.machine.description import Machine
 
@@ -71,6 +68,8 @@ def _varying(body: Body) -> dict[Var, frozenset[Var]]:
                 enclosing[var] = enclosing.get(var, tiled) & tiled
             if isinstance(stmt, Assign):
                 sources.setdefault(stmt.target, set()).update(reads, control)
+            if isinstance(stmt, TiledFor) and (fold := without_notes(stmt)[1].fold):
+                sources.update({fold.row: {stmt.var}, fold.column: {stmt.var}})
             for inner in walk.bodies(stmt):
                 visit(
                     inner,
@@ -112,6 +111,13 @@ def _is_own_input(stmt: Assign) -> bool:
     return not stmt.target.type.is_float and stmt.target in walk.variables(stmt.value)
 
 
+def _sure_loads(body: Body, tiles: Tiles) -> tuple[Load, ...]:
+    """Those that it always makes, at places that it does not change."""
+    values = (stmt.value for stmt in body if isinstance(stmt, (Assign, Store)) and tiles.extents)
+    loads = dict.fromkeys(part for part in walk.subexpressions(*values) if isinstance(part, Load))
+    return tuple(load for load in loads if all(map(tiles.is_vouched_for, load.indices)))
+
+
 def _reads(body: Body) -> Counter[Expr]:
     return Counter(expr for expr in walk.all_expressions(body) if isinstance(expr, Var))
 
@@ -128,6 +134,7 @@ class _Widener:
 
     def body(self, body: Body, tiles: Tiles) -> Body:
         code: list[Stmt] = []
+        tiles = replace(tiles, loaded_nearby=_sure_loads(body, tiles))
         grouped, done = _with_assignments_grouped(body), 0
         for position, stmt in enumerate(grouped):
             if position < done:
@@ -142,22 +149,25 @@ class _Widener:
                 code.append(walk.map_bodies(stmt, lambda inner: self.body(inner, tiles)))
             elif isinstance(stmt, Store):
                 following = takewhile(lambda s: isinstance(s, Store), grouped[position:])
-                done = position + self.stores(
-                    [s for s in following if isinstance(s, Store)], tiles, code
-                )
+                run = [replace(s, value=self.value_of(s)) for s in following if type(s) is Store]
+                spreader = Spreader(tiles, code)
+                done = position + spread_stores(run, spreader, self.has_masks, self.slides)
             elif isinstance(stmt, If):
                 self.branch(stmt, tiles, code)
             elif isinstance(stmt, Prefetch):
-                spreader = Spreader(tiles, code)
-                copies = tiles.copies(tiles.axes_of(stmt.target))
-                for copy in copies[:1] if isinstance(stmt, SinglePrefetch) else copies:
-                    line = Load(stmt.target.array, spreader.first_lane(stmt.target, copy))
-                    if all(index.type.lanes == 1 for index in line.indices):  # or it is a gather
-                        code.append(Prefetch(line, stmt.level))
+                self.prefetch(stmt, tiles, code)
             else:
                 assert isinstance(stmt, Raise)
                 self.error(stmt, tiles, code)
         return tuple(code)
+
+    def prefetch(self, stmt: Prefetch, tiles: Tiles, code: list[Stmt]) -> None:
+        spreader, copies = Spreader(tiles, code), tiles.copies(tiles.axes_of(stmt.target))
+        for copy in copies[:1] if isinstance(stmt, SinglePrefetch) else copies:
+            forms = [spreader.across(index, copy) for index in stmt.target.indices]
+            if all(forms):  # or it is a gather
+                first = tuple((form + added[0]).expr() for form, added in filter(None, forms))
+                code.append(Prefetch(Load(stmt.target.array, first), stmt.level))
 
     def error(self, stmt: Raise, tiles: Tiles, code: list[Stmt]) -> None:
         """Its message has at most one value, which comes from a live lane."""
@@ -230,56 +240,6 @@ class _Widener:
         return target, result if mask == build.TRUE else build.select(
             build.splat(mask, lanes), result, target
         )
-
-    def stores(self, run: list[Store], tiles: Tiles, code: list[Stmt]) -> int:
-        """Does the first store, and any that fill the gaps that it leaves. Says how many it did."""
-        spreader, target = Spreader(tiles, code), run[0].target
-        axis = tiles.vector_axis(tiles.axes_of(target))
-        step = spreader.step_elements(target, axis) if axis else None
-        lanes = tiles.lanes(tiles.axes_of(target))
-        if not step or not interleaving.is_interleaved(target, step, lanes):
-            self.store(run[0], tiles, code)
-            return 1
-        fields = list(
-            takewhile(
-                lambda n: interleaving.is_field(target, run[n], n), range(min(step, len(run)))
-            )
-        )
-        if len(fields) < step and not self.has_masks:
-            self.store(run[0], tiles, code)
-            return 1
-        values = [self.value_of(run[n]) for n in fields]
-        axes = tiles.axes_of(target, *values).union(*(c.axes for c in tiles.conditions))
-        name, pieces = partial(spreader.name, "mixed"), []
-        spreader.share_loads(values, slides=False)
-        for copy in tiles.copies(axes):
-            vectors = [name(build.splat(spreader.value(value, copy), lanes)) for value in values]
-            first = Load(target.array, spreader.first_lane(target, copy))
-            pieces += interleaving.stores(
-                first, step, vectors, tiles.mask(tiles.conditions, copy), name
-            )
-        code += [Store(*piece, at=run[0].at) for piece in pieces]
-        return len(fields)
-
-    def store(self, stmt: Store, tiles: Tiles, code: list[Stmt]) -> None:
-        spreader, value = Spreader(tiles, code), self.value_of(stmt)
-        axes = tiles.axes_of(stmt.target, value).union(*(c.axes for c in tiles.conditions))
-        lanes = tiles.lanes(axes)
-        stores: list[Stmt] = []
-        spreader.share_loads([value], self.slides)
-        for copy in tiles.copies(axes):
-            result = build.splat(spreader.value(value, copy), lanes)
-            target, is_reversed = spreader.element(
-                stmt.target, copy, lanes, tiles.mask(tiles.conditions, copy)
-            )
-            result = backwards(spreader.name("value", result)) if is_reversed else result
-            store = Store(target, result, at=stmt.at)
-            is_whole = target.mask is None and not is_reversed and lanes > 1
-            if is_whole and stmt.target in tiles.streamed:
-                stores += _streaming(store, stmt.target == tiles.aligned, spreader)
-            else:
-                stores.append(store)
-        code += stores
 
     def condition(self, test: Expr, arm: Body, tiles: Tiles, code: list[Stmt]) -> Condition:
         spreader, axes = Spreader(tiles, code), tiles.axes_of(test)
@@ -393,18 +353,6 @@ class _Widener:
         starts_early = is_misaligned(layout, cut) and loop.steps[-1].lanes > 1
         border = self.ragged(loop, tiles, cut.start if starts_early else None)
         return Stepper(loop, layout, cut, tiles, self.body).code(border)
-
-
-def _streaming(store: Store, is_aligned: bool, spreader: Spreader) -> Body:
-    """Arrays of one shape are nearly always aligned together, so the test is well predicted."""
-    if is_aligned:
-        return (replace(store, streams=True),)
-    target = store.target
-    if any(index.type.lanes > 1 for index in target.indices):
-        return (store,)
-    store = replace(store, value=spreader.name("value", store.value))
-    excess = build.op("and", address_of(target), target.array.element.bytes * target.lanes - 1)
-    return build.when(build.op("eq", excess, 0), (replace(store, streams=True),), (store,))
 
 
 def _extreme(bound: Expr, highest: bool, tiles: Tiles) -> Expr:

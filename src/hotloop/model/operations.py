@@ -220,8 +220,8 @@ class Pass:
             return 1 + cost * self.problem.straddling_share(element, vector, lanes, aligned)
         step = self.problem.known_step(element, vector)
         is_whole = kind == "load" or machine.has_masks or step == 2
-        if step and 0 < step <= min(MAX_INTERLEAVED_STEP, lanes) and is_whole:
-            return 2 * step
+        if step and 0 < step <= MAX_INTERLEAVED_STEP and is_whole:
+            return min(2 * step, 4 + step, 4 + lanes)
         if kind == "load" and repeat_of(element, vector, lanes):
             return 3
         if kind == "store":

@@ -20,7 +20,8 @@ from hotloop.ir.printer import expression
 
 MAX_REDUCTION_CHUNKS = 256
 TASKS_PER_THREAD = 4  # so that a slow core or an uneven block does not hold up the rest
-MAX_INTERLEAVED_STEP = 4  # elements this far apart are loaded whole and shuffled, not gathered
+MAX_INTERLEAVED_STEP = 16  # elements this far apart are loaded whole and shuffled, not gathered
+MOST_FIELDS = 32  # of a record, for a loop over them to be unrolled
 COPY = -1  # the number of the statement that fills a stage's buffer
 
 
@@ -71,6 +72,8 @@ class Tile:
     It may begin with a short step that makes the vectors of one element `aligned`. Stores to the
     elements that it `streams` then bypass the caches, wherever they are aligned too. If it `joins`,
     it runs on through all the rows of the loop around it whenever those lie end to end in memory.
+    Where that is so, the `folded` steps replace both its own and those of the tile around it: their
+    vectors hold several rows of a known width.
     """
 
     axis: Var
@@ -79,6 +82,7 @@ class Tile:
     aligned: Load | None = None
     streams: tuple[Load, ...] = ()
     joins: bool = False
+    folded: tuple[Step, ...] = ()
 
 
 @dataclass(frozen=True)
@@ -253,6 +257,10 @@ def _slab_text(slab: Slab) -> str:
     return f"{slab.largest} along ({'; '.join(places)})"
 
 
+def _steps_text(steps: tuple[Step, ...]) -> str:
+    return ", ".join(f"{s.copies}x{s.lanes}{' masked' * s.masked}" for s in steps)
+
+
 def _heading(node: Plan) -> str:
     match node:
         case Run():
@@ -261,11 +269,11 @@ def _heading(node: Plan) -> str:
         case Loop():
             return f"loop {node.axis.name}"
         case Tile():
-            steps = (f"{s.copies}x{s.lanes}{' masked' * s.masked}" for s in node.steps)
             aligned = f", aligned on {expression(node.aligned)}" if node.aligned else ""
             streamed = "".join(f", streaming to {expression(each)}" for each in node.streams)
             manner = aligned + streamed + ", joining rows" * node.joins
-            return f"tile {node.axis.name}: {', '.join(steps)}{manner}"
+            manner += f", or through the rows: {_steps_text(node.folded)}" * bool(node.folded)
+            return f"tile {node.axis.name}: {_steps_text(node.steps)}{manner}"
         case Block():
             return f"block {node.axis.name} up to {node.largest} in steps of {node.multiple}"
         case Parallel():

@@ -10,6 +10,7 @@ from hotloop.ir.nodes import Var
 from hotloop.plan.joining import joinable_elements
 from hotloop.plan.tree import Step
 from hotloop.schedule import steps
+from hotloop.schedule.folding import folded_steps
 from hotloop.schedule.roles import Roles, uses
 from hotloop.schedule.steps import Length
 
@@ -30,6 +31,7 @@ class Shape:
     vector: Var | None
     steps: dict[Var, tuple[Step, ...]]
     joins: bool = False  # short rows are walked as one long one
+    folded: tuple[Step, ...] = ()
 
     def width(self, axis: Var) -> int:
         return self.steps[axis][0].width if axis in self.steps else 1
@@ -39,6 +41,9 @@ def shapes(roles: Roles) -> Iterator[Shape]:
     machine, lengths, axes = roles.machine, roles.lengths, roles.long_outer
     if joined := _joined(roles):
         yield joined
+        return
+    if folded := _folded(roles):
+        yield folded
         return
     columns = [axis for axis in reversed(axes) if roles.is_contiguous(axis)][:2]
     longest = sorted(axes, key=lambda axis: lengths[axis].typical)[-1:]
@@ -90,6 +95,18 @@ def _joined(roles: Roles) -> Shape | None:
     copies = 1 if roles.weight >= MEDIUM_BODY else 4 if roles.inner else 2
     tile = {column: steps.vectorised(machine, copies, lanes, any_length, False)}
     return Shape(None, None if roles.inner else column, column, tile, joins=True)
+
+
+def _folded(roles: Roles) -> Shape | None:
+    """The ordinary tile is there for rows that turn out to have gaps between them."""
+    if len(roles.long_outer) < 2:
+        return None
+    row, column = roles.long_outer[-2:]
+    if not (folded := folded_steps(roles, row, column)):
+        return None
+    lanes = steps.lanes_for(roles.machine, roles.element_bytes, roles.lengths[column])
+    shape = next(_across(roles, row if roles.inner else None, column, lanes))
+    return Shape(row, column, column, {row: (Step(1),), **shape.steps}, folded=folded)
 
 
 def _rows(roles: Roles, column: Var) -> list[Var | None]:

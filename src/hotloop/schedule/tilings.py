@@ -58,6 +58,8 @@ def proposals(roles: Roles) -> Iterator[Proposal]:
             yield through_buffer
             return
         yield _assemble(roles, shape, _Blocking())
+        if shape.folded:
+            return
         if shape.column and not roles.inner:
             yield from (
                 _assemble(roles, shape, b) for b in _flat_blockings(roles, shape, shape.column)
@@ -240,6 +242,10 @@ def _splits(
     """In the order in which threads should cut them. Every task packs its own operands."""
     row, column, lengths = shape.row, shape.column, roles.lengths
     others = [axis for axis in roles.long_outer if axis not in (row, column)]
+    if row and shape.folded:  # a row's width must stay a constant
+        rows = shape.folded[0].width // lengths[column or row].most
+        is_long = lengths[row].most > LONG_AXIS or not others
+        return (*map(Split, others), *[Split(row, rows, rows)] * is_long)
     order = [*sorted(others, key=reusing.__contains__), row, column]
     smallest = {axis: shape.width(axis) for axis in order if axis}
     if row and blocking.column_operands:
@@ -270,7 +276,9 @@ def _register_tile(roles: Roles, shape: Shape, blocking: _Blocking, inner: list[
         plan = Hold(element, plan, is_unseen and not roles.inner)
     for axis in filter(None, (row, column) if blocking.is_streaming else (column, row)):
         plan = Tile(axis, shape.steps[axis], plan, joins=shape.joins)
-        if axis == shape.vector and roles.weight < 4 * MEDIUM_BODY:
+        if axis == shape.vector and shape.folded:
+            plan = replace(plan, folded=shape.folded)
+        elif axis == shape.vector and roles.weight < 4 * MEDIUM_BODY:
             streams = () if row else tuple(roles.streamed_outputs(axis))
             if streams or roles.machine.has_masks:
                 plan = replace(plan, aligned=roles.output_along(axis), streams=streams)
