@@ -28,7 +28,6 @@ from hotloop.ir.types import I64, POINTER
 from hotloop.lower.lookahead import SerialLoop, may_guard_loads
 from hotloop.lower.tiled import TiledFor
 from hotloop.lower.widen import widen
-from hotloop.model.work import divides_integers
 from hotloop.plan.tree import Step
 
 BLOCK = 256  # a whole number of any vectors
@@ -148,7 +147,6 @@ class _Split:
         loads = [part for part in parts if isinstance(part, Load)]
         return (
             value.type != POINTER
-            and not any(map(divides_integers, parts))
             and all(v in self._early_names or v not in loop.changing for v in walk.variables(value))
             and (self._may_load or not loads)
             and all(loop.has_fixed_course(e) and not e.array.storage & self._written for e in loads)
@@ -183,7 +181,7 @@ def _is_light(branch: If) -> bool:
     """Whether it has one arm, which converts a float and costs little in lanes that skip it."""
     operations = [e for e in walk.all_expressions(branch.then) if isinstance(e, Op)]
     converts = any(op.name == "cast" and op.args[0].type.is_float for op in operations)
-    return converts and not branch.otherwise and not any(op.name in COSTS for op in operations)
+    return converts and not branch.otherwise and not any(op.name in SPECIAL for op in operations)
 
 
 def _is_free(op: Op) -> bool:

@@ -32,7 +32,10 @@ def with_skips(loop: SerialLoop) -> Body | None:
         for part in walk.subexpressions(test)
         if isinstance(part, Load) and source.var in walk.variables(part)
     ]
-    if not moving or loop.is_shorter_than(SKIPPED_AT_ONCE):
+    written = walk.arrays_written(source.body)
+    rewritten = [load.array for load in set(moving) if load.array in written]
+    # Where neighbours trade places, a vector's load would wait for the stores before it.
+    if not moving or len(set(rewritten)) < len(rewritten) or loop.is_shorter_than(SKIPPED_AT_ONCE):
         return None
 
     first, stop = Var(f"{loop.name} first", I64), Var(f"{loop.name} stop", I64)

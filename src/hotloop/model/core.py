@@ -33,6 +33,7 @@ from hotloop.plan.tree import (
 
 LOOP_START_CYCLES = 3
 ADDRESS_CYCLES = 0.9  # to find the start of a row
+EXACT_START_SHARE = 0.4  # of those two, where trip counts are compiled in
 BLOCK_CYCLES = 15
 STAGE_CYCLES = 40
 FORK_CYCLES = 3000  # to start the other threads and wait for the last
@@ -74,6 +75,7 @@ class Core:
         coverage: Coverage,
     ) -> None:
         self.problem = problem
+        self.start_share = EXACT_START_SHARE if problem.conditions.has_exact_counts else 1
         self.busy: dict[Phase, dict[str, float]] = defaultdict(lambda: defaultdict(float))
         self.parts = dict.fromkeys(statements, next(iter(statements)))  # by statement
         self.cycles: dict[int, float] = defaultdict(float)  # by statement
@@ -103,7 +105,7 @@ class Core:
                     self.speedups[place.phase.part] = place.speedup
                     self.registers.setdefault(node.statement, registers)
             case Tile():
-                busy["loop overhead"] += LOOP_START_CYCLES * times
+                busy["loop overhead"] += LOOP_START_CYCLES * self.start_share * times
                 for step, count in cuts.takings(node.steps, place.spans[node.axis]):
                     wider = (*tiles, (node.axis, step))
                     inside = Setting(
@@ -115,10 +117,12 @@ class Core:
                     statement = place.statements[leaf.statement]
                     if node.steps[0].lanes > 1 and not held and leaf.statement != COPY:
                         addresses = self.registers[leaf.statement].integer
-                        busy["loop overhead"] += ADDRESS_CYCLES * addresses * times
+                        busy["loop overhead"] += (
+                            ADDRESS_CYCLES * self.start_share * addresses * times
+                        )
                     busy["merging partial sums"] += self.merging(node, statement, setting) * times
             case Loop():
-                busy["loop overhead"] += LOOP_START_CYCLES * times
+                busy["loop overhead"] += LOOP_START_CYCLES * self.start_share * times
                 trips = place.spans[node.axis]
                 inside = Setting((*bound, node.axis), tiles, held, fetched, aligned)
                 if isinstance(tile := node.child, Tile) and self.joins(node, tile, place):
@@ -175,7 +179,7 @@ class Core:
         nested = cuts.task_cuts(node, place.spans, threads)
         if is_shared := exceeds(threads, 1):
             tasks = prod(cut.blocks for cut in nested)
-            place = place._replace(speedup=cuts.speedup_of(tasks, threads))
+            place = place._replace(speedup=cuts.busy_threads(nested, place.spans, threads))
             self.fork(place, times * is_shared * exceeds(tasks, 1))
         self.blocks(nested, node.child, place, setting, times)
 

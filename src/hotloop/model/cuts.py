@@ -8,6 +8,9 @@ from hotloop.ir.nodes import Var
 from hotloop.model.formula import ceiling, choose, exceeds, floor, maximum, minimum
 from hotloop.plan.tree import TASKS_PER_THREAD, Band, Parallel, Step
 
+# Of what further threads would gain. The rest goes on lines that come from a neighbour's core.
+WAVEFRONT_EFFICIENCY = 0.5
+
 
 class Cut(NamedTuple):
     axis: Var
@@ -117,13 +120,20 @@ def band_layers(
         waves = down + across - 1
         # On average half the threads idle through the last turn of a wave.
         turns = maximum(down * across / threads + waves * (1 - 1 / threads) / 2, waves)
-        speedup = maximum(down * across / turns, 1)
+        speedup = 1 + WAVEFRONT_EFFICIENCY * maximum(down * across / turns - 1, 0)
         return Layers(layers, leaning, speedup, waves * is_shared, minimum(down, across))
     if not node.task_points or not is_shared:
         return Layers(layers, leaning, 1, 0, 1)
     affordable = minimum(floor(points / node.task_points), threads * TASKS_PER_THREAD)
     tasks = maximum(minimum(affordable, prod(counts)), 1)
     return Layers(layers, leaning, speedup_of(tasks, threads), is_shared * exceeds(tasks, 1), 1)
+
+
+def busy_threads(nested: Sequence[Cut], spans: Mapping[Var, float], threads: float) -> float:
+    """On average. The longest task takes its time, however short the others are."""
+    shares = (lengths(cut, spans[cut.axis])[0][0] / maximum(spans[cut.axis], 1) for cut in nested)
+    even = speedup_of(prod(cut.blocks for cut in nested), threads)
+    return minimum(even, 1 / prod(shares))
 
 
 def speedup_of(tasks: float, threads: float) -> float:

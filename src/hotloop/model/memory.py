@@ -19,6 +19,7 @@ from hotloop.model.formula import (
     common_divisor,
     exceeds,
     floor,
+    greatest,
     maximum,
     minimum,
     ramp,
@@ -47,6 +48,7 @@ FIRST_CACHE_FADE = 0.85, 1.15
 MIDDLE_CACHE_FADE = 0.6, 1.25
 LAST_CACHE_FADE = 0.72, 1.5
 CROWDING_FADE = 1.0, 1.25
+FURTHER_CACHE_SHARE = 0.6  # tasks do not always return to the core that has their data
 PAGE_BYTES = 4096
 TRACKED_STREAMS = 24  # rows that the hardware prefetches at once
 TRACKED_PITCH_BYTES = 1024  # rows this close together look like one to it
@@ -110,9 +112,14 @@ class Memory:
         self.confined: dict[Stream, Footprint] = {}  # to one block of a band
         self.leaning: dict[Var, float] = {}
         threads: float = 1
-        if exceeds(self.conditions.threads, 1) and any(map(tree.starts_threads, tree.nodes(plan))):
-            threads = self.conditions.threads
-        capacities = [c.size_bytes * ceiling(threads / c.shared_by_cores) for c in self.caches]
+        if exceeds(most := self.conditions.threads, 1):
+            shared = (node for node in tree.nodes(plan) if tree.starts_threads(node))
+            threads = greatest((1, *(minimum(_tasks(node, spans, most), most) for node in shared)))
+        copies = (ceiling(threads / cache.shared_by_cores) for cache in self.caches)
+        capacities = [
+            cache.size_bytes * (1 + FURTHER_CACHE_SHARE * (count - 1))
+            for cache, count in zip(self.caches, copies, strict=True)
+        ]
         place = _Place(statements, bound, frozenset(bound), {}, frozenset(), capacities)
         self.flow = self.node(plan, place, {**spans, **dict.fromkeys(bound, 1)})
         self.cycle_bytes = self.occupied(self.flow.distinct) + self.conditions.other_bytes
@@ -342,6 +349,12 @@ class Memory:
         claimed_bytes = footprint.rows * common_divisor(footprint.pitch_bytes, way_bytes)
         crowded = ramp(claimed_bytes / cache.size_bytes, *CROWDING_FADE)
         return maximum(lost, crowded * exceeds(footprint.pitch_bytes, 0))
+
+
+def _tasks(node: Plan, spans: Mapping[Var, float], threads: float) -> float:
+    if not isinstance(node, Parallel):
+        return threads
+    return prod(cut.blocks for cut in cuts.task_cuts(node, spans, threads))
 
 
 def _drifts(stream: Stream, drifting: frozenset[Var]) -> bool:

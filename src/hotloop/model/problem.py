@@ -37,6 +37,7 @@ class Conditions(NamedTuple):
     streaming_stores: float = 0  # 1 if arrays that are only written bypass the caches
     nontemporal_loads: float = 0  # 1 if data that will not be used again takes no room in them
     exact_lru: bool = False  # caches behave as a simulator's do, rather than fading like real ones
+    has_exact_counts: bool = False  # the short trip counts are compiled in
     other_bytes: float = 0  # what the rest of the kernel touches before this nest runs again
     drifting: frozenset[Var] = frozenset()  # symbols and addresses that differ from run to run
 

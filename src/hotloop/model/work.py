@@ -9,9 +9,9 @@ from typing import Literal, NamedTuple
 from hotloop.analysis import scalars
 from hotloop.analysis.affine import parse
 from hotloop.analysis.sizes import UNKNOWN_TRIP_COUNT
-from hotloop.ir import build, walk
+from hotloop.ir import walk
 from hotloop.ir.nodes import Assign, Body, Const, Expr, For, Forever, Load, Op, Store, Var
-from hotloop.ir.operations import DOTS, SPECIAL
+from hotloop.ir.operations import DIVISIONS, DOTS, SPECIAL
 from hotloop.ir.types import BOOL, Type
 
 Kind = Literal["add", "multiply", "fma", "divide", "special", "other", "load", "store"]
@@ -160,13 +160,6 @@ def _temporaries(expr: Expr) -> int:
     return max((need + waiting for waiting, need in enumerate(needs) if need), default=1)
 
 
-def divides_integers(expr: Expr) -> bool:
-    """Vectors have no instruction for that."""
-    if not isinstance(expr, Op) or expr.name not in ("floordiv", "mod"):
-        return False
-    return (build.integer_value(expr.args[1]) or 0).bit_count() != 1
-
-
 def _kind(expr: Op) -> Kind:
     if expr.name == "div" and isinstance(divisor := expr.args[1], Const):
         if isinstance(divisor.value, float) and abs(frexp(divisor.value)[0]) == 0.5:
@@ -175,7 +168,7 @@ def _kind(expr: Op) -> Kind:
         return _FLOAT_KINDS.get(expr.name, "other")
     if expr.name in DOTS:
         return "fma"
-    if expr.name in ("floordiv", "mod"):  # by a constant, it becomes a shift or a multiply
+    if expr.name in DIVISIONS:  # by a constant, it becomes a shift or a multiply
         return "multiply" if isinstance(expr.args[1], Const) else "divide"
     return "multiply" if expr.name == "mul" else "other"
 

@@ -67,6 +67,8 @@ class PricedRegion:
                 conditions = conditions._replace(threads=1)
             if self.plan and view == PLANNED:
                 problem, plan = self._planned_problem, blocks.resized(self.plan, choose)
+                is_exact = bool(self.visit.variant and self.visit.variant.key.exact)
+                conditions = conditions._replace(has_exact_counts=is_exact)
             else:
                 plan = blocks.blocked(self.source_order, self.problem, choose)
                 conditions = conditions._replace(threads=1)

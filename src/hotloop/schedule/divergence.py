@@ -10,7 +10,7 @@ from hotloop.analysis.scalars import exposed
 from hotloop.analysis.statements import Statement
 from hotloop.ir import walk
 from hotloop.ir.nodes import Assign, Expr, For, Forever, Load, Op, Var
-from hotloop.model.work import divides_integers
+from hotloop.ir.operations import DIVISIONS
 from hotloop.plan import divergence, legality, tree
 from hotloop.plan.tree import Split, Tile
 from hotloop.schedule import steps
@@ -20,7 +20,7 @@ from hotloop.schedule.tilings import Proposal
 
 FEWEST_ITERATIONS = 5
 SLOWDOWN = 4  # beside the model's price, which knows nothing of idle lanes or of their waiting
-_LEAPS = frozenset({"mul", "floordiv", "shl", "shr"})
+_LEAPS = frozenset({"mul", "shl", "shr", *DIVISIONS})
 _BIT_COUNTING = frozenset({"add", "sub", "and", "shr", "eq", "ne", "not", "cast"})
 
 
@@ -39,6 +39,8 @@ def proposal(roles: Roles) -> Proposal | None:
         return None
     lanes = steps.lanes_for(machine, roles.element_bytes, lengths[axis])
     copies = 4 if machine.vector_registers >= 32 and roles.weight < HEAVY_BODY else 2
+    if not any(_waits(loop) for statement in group.statements for loop in _loops(statement)):
+        copies = 1 if any(op.kind == "divide" for op in roles.work.operations) else 2
     copies = min(copies, steps.power_of_two_above(lengths[axis].most / lanes))
     tile = steps.vectorised(machine, copies, lanes, lengths[axis], is_heavy=True)
     outer = [other for other in free if other != axis]
@@ -47,13 +49,29 @@ def proposal(roles: Roles) -> Proposal | None:
     return Proposal(plan, splits if roles.outer else splits[:1])
 
 
+def _loops(statement: Statement) -> list[For | Forever]:
+    return [stmt for stmt in walk.statements(statement.body) if isinstance(stmt, (For, Forever))]
+
+
+def _waits(loop: For | Forever) -> bool:
+    """Whether each turn needs more of the last than a count. If not, further copies of the tile
+    have no latency to hide, and only add lanes that may idle."""
+    carried = set(walk.variables_set(loop.body)).intersection(exposed(loop.body))
+    parts = _sources(tuple(carried), loop)
+    return any(isinstance(e, Load) or e.type.is_float or _is_leap(e) for e in parts)
+
+
+def _is_leap(expr: Expr) -> bool:
+    return isinstance(expr, Op) and expr.name in _LEAPS
+
+
 def _suits(axis: Var, statement: Statement, roles: Roles) -> bool:
     """A lone iteration that walks through an array is quicker than lanes that gather from it."""
     per_lane = {*walk.variables_set(statement.body), *statement.scalars}
     per_lane -= divergence.shared_counters(statement)
-    for loop in (s for s in walk.statements(statement.body) if isinstance(s, (For, Forever))):
+    for loop in _loops(statement):
         parts, changing = list(walk.all_expressions(loop.body)), set(walk.variables_set((loop,)))
-        if any(map(divides_integers, parts)) or _counts_bits(loop, parts):
+        if _counts_bits(loop, parts):
             return False
         for load in (part for part in parts if isinstance(part, Load)):
             used = set(walk.variables(load))
@@ -81,7 +99,7 @@ def _leaps(load: Load, loop: For | Forever) -> bool:
     changing = set(walk.variables_set(loop.body))
     carried = changing.intersection(exposed(loop.body), _sources(load.indices, loop))
     return any(
-        isinstance(part, Load) or (isinstance(part, Op) and part.name in _LEAPS)
+        isinstance(part, Load) or _is_leap(part)
         for part in _sources(tuple(carried), loop)
         if changing.intersection(walk.variables(part))
     )

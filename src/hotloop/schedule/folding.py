@@ -42,6 +42,8 @@ def _around_loops(roles: Roles, height: int, width: int, lanes: int) -> tuple[St
     depth = (depths[0] if len(depths) == 1 else None) or inf
     if rows < 2 or not roles.is_one_nest or not roles.machine.has_masks or depth > MOST_FIELDS:
         return ()
+    if rows == 2 and rows * depth > lanes:  # the shuffles would cost what the loads did
+        return ()
     most = max(min(roles.in_flight // roles.accumulators, MOST_OPERATIONS // 4 // int(depth)), 1)
     vectors = ceil(height / rows)
     copies = even(most, vectors)
