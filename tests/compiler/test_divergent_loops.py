@@ -32,6 +32,7 @@ ACROSS = {
     " y[0, i] += 1.5 / p\n p -= 1",
 }
 ONE_AT_A_TIME = {
+    "trial division": "p = 2\nwhile p * p <= i:\n if i % p == 0:\n  z[0, i] = 1\n  break\n p += 1",
     "along a row": "for c in range(i, i + k[0, i]):\n z[0, i] += k[0, c - 12]",
 }
 

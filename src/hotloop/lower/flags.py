@@ -8,7 +8,6 @@ from collections.abc import Collection, Iterator
 from dataclasses import replace
 from itertools import count
 
-from hotloop.analysis.scalars import exposed
 from hotloop.analysis.statements import Statement
 from hotloop.ir import build, walk
 from hotloop.ir.nodes import Assign, Body, Exit, Expr, For, Forever, If, Load, Op, Scope, Stmt, Var
@@ -27,31 +26,11 @@ def with_flags(statement: Statement) -> Body:
         return statement.body
     names = (f"${statement.number}.{number}" for number in count())
     body = with_steady_values_ahead(statement.body, names)
-    return _Flagger(names, shared_counters(statement), _own_counts(statement)).body(body, {})
-
-
-def _own_counts(statement: Statement) -> set[Stmt]:
-    """The `k += 1` that ends a loop, where nothing else reads `k`. Done in every lane, live or not,
-    it can stay a scalar."""
-    reads, counts = walk.count_reads(statement.body), set[Stmt]()
-    for loop in (s for s in walk.statements(statement.body) if isinstance(s, Forever)):
-        match loop.body[-1:]:
-            case (Assign(var, value) as count,) if var.type.is_integer and _is_harmless(value):
-                is_own = reads[var] == walk.count_reads(loop.body)[var]
-                around = (
-                    s for s in walk.statements(statement.body) if isinstance(s, (For, Forever))
-                )
-                carriers = sum(var in exposed(each.body) for each in around)
-                if is_own and carriers == 1 and var not in statement.scalars:
-                    counts.add(count)
-    return counts
+    return _Flagger(names, shared_counters(statement)).body(body, {})
 
 
 class _Flagger:
-    def __init__(
-        self, names: Iterator[str], shared: Collection[Var], counts: Collection[Stmt]
-    ) -> None:
-        self.counts = counts
+    def __init__(self, names: Iterator[str], shared: Collection[Var]) -> None:
         self.shared = shared
         self.names = names
 
@@ -95,10 +74,8 @@ class _Flagger:
             ):
                 body = tuple(rest)
                 test = (Assign(flag, build.op("and", flag, build.op("not", done))),)
-        count = body[-1:] if body[1:] and body[-1] in self.counts else ()
-        body = body[: len(body) - len(count)]
         steps = (If(flag, stretch, (Exit(idle),)) for stretch in self.stretches(body, flags))
-        return (Scope(idle, (self.in_bursts(replace(loop, body=(*test, *steps, *count))),)),)
+        return (Scope(idle, (self.in_bursts(replace(loop, body=(*test, *steps))),)),)
 
     def in_bursts(self, loop: For | Forever) -> Stmt:
         """Watching for Ctrl-C is a call, which would push the vectors out of their registers."""

@@ -40,7 +40,9 @@ def proposal(roles: Roles) -> Proposal | None:
     lanes = steps.lanes_for(machine, roles.element_bytes, lengths[axis])
     copies = 4 if machine.vector_registers >= 32 and roles.weight < HEAVY_BODY else 2
     if not any(_waits(loop) for statement in group.statements for loop in _loops(statement)):
-        copies = 1 if any(op.kind == "divide" for op in roles.work.operations) else 2
+        if any(op.kind == "divide" and op.type.is_integer for op in roles.work.operations):
+            return None  # a search for a divisor ends at once in most lanes, and late in a few
+        copies = 2
     copies = min(copies, steps.power_of_two_above(lengths[axis].most / lanes))
     tile = steps.vectorised(machine, copies, lanes, lengths[axis], is_heavy=True)
     outer = [other for other in free if other != axis]
