@@ -1,9 +1,16 @@
 """Short rows: walked as one where they lie end to end, or as fields of interleaved records."""
 
+import random
+
 import numpy as np
 import pytest
+import random_records
+from harness import compiling, defined, threads
+from test_random_nests import EXAMPLES, printing, seeded
 
 import hotloop
+from hotloop.schedule.search import schedule
+from shrinking import drawn
 
 
 def brighten(image, out):
@@ -125,3 +132,53 @@ def test_a_lone_column_is_read_in_whole_vectors():
     code = hotloop.kernel(product).source("llvm", *specs)
     assert "gather" not in code
     assert " x float>" in code
+
+
+def weighted(points, out):
+    for i in range(points.shape[0]):
+        for j in range(points.shape[1]):
+            out[i, j] = points[i, j] * points[i, 0]
+
+
+def running_sums(points, out):
+    for i in range(points.shape[0]):
+        total = points.dtype.type(0)
+        for j in range(points.shape[1]):
+            total += points[i, j]
+            out[i, j] = total
+
+
+@pytest.mark.parametrize("width", [3, 5])
+@pytest.mark.parametrize("function", [weighted, running_sums])
+def test_a_hot_shape_reads_and_writes_whole_vectors(monkeypatch, function, width):
+    monkeypatch.setenv("HOTLOOP_MACHINE", "skylake-avx512")
+    points = hotloop.ArraySpec((100_000, width), "f4")
+    code = hotloop.kernel(function).source("llvm", points, points)
+    assert "gather" not in code
+    assert "scatter" not in code
+    assert "store <16 x float>" in code
+
+
+def records(rng):
+    writer, dtype = random_records.Writer(rng), rng.choice(random_records.DTYPES)
+    function, edge = defined(drawn(writer.source())), rng.choice(("start", "end"))
+    with compiling(printing(schedule), hot_at_once=True), np.errstate(all="ignore"):
+        kernel = hotloop.kernel(function)
+        for n in (rng.randint(2, 40), rng.randint(130, 500)):
+            paddings = [rng.choice((0, 0, 0, 0, 0, 1, 2)) for _ in range(3)]
+            print(setting := (n, writer.width, dtype, paddings, edge))
+            theirs, their_wholes = random_records.arguments(*setting)
+            function(*theirs)
+            for count in (1, 3):  # the second call gets code for its shape
+                ours, our_wholes = random_records.arguments(*setting)
+                with threads(count):
+                    kernel(*ours)
+                for pair in zip(ours + our_wholes, theirs + their_wholes, strict=True):
+                    is_exact = np.abs(pair[1]) < 2**20  # a recurrence may outgrow that
+                    np.testing.assert_array_equal(*(np.where(is_exact, x, 0) for x in pair))
+
+
+@pytest.mark.filterwarnings("ignore:this .* has type u?int")
+@seeded(EXAMPLES)
+def test_random_records(machine_shape, seed):
+    records(random.Random(f"{machine_shape.name} {seed}"))

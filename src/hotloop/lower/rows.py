@@ -44,11 +44,11 @@ def folded(rows: TiledFor, steps: tuple[Step, ...]) -> Body:
     dense = dense_arrays(body, rows.var, inner.var, {v: r.stop for v, r in ranges.items()})
     if dense is None or any(step.width % len(columns) for step in steps):
         return (rows,)
-    row, column = (Var(f"{loop.var.name}$folded", I64) for loop in (rows, inner))
+    place = Var(f"{rows.var.name}&{inner.var.name}", I64)
+    row, column = (Var(f"{place.name}${part}", I64) for part in ("row", "column"))
     body = walk.renamed(body, {rows.var: row, inner.var: column}, dense)
     layout = Layout(fold=Fold(row, column, rows.start, columns.start, len(columns)))
     length = canonical(build.mul(build.sub(rows.stop, rows.start), len(columns)))
-    place = Var(f"{rows.var.name}&{inner.var.name}", I64)
     loop = TiledFor(place, build.ZERO, length, body + layout.notes(), steps=steps, at=rows.at)
     strides = (zip(old.strides, new.strides, strict=True) for old, new in dense.items())
     tests = (build.op("eq", a, b) for pairs in strides for a, b in pairs if a != b)
