@@ -163,10 +163,11 @@ def with_allocations(
 
 
 def _allocating(body: Body, temporaries: Mapping[Array, Temporary]) -> Body:
-    used = [walk.arrays((stmt,)) for stmt in body]
+    # By address, since a window of an array is another array.
+    used = [{array.data for array in walk.arrays((stmt,))} for stmt in body]
     code: list[list[Stmt]] = [[stmt] for stmt in body]
     for array, (request, _, strides) in temporaries.items():
-        if users := [position for position, arrays in enumerate(used) if array in arrays]:
+        if users := [position for position, pointers in enumerate(used) if array.data in pointers]:
             pitches = zip(array.strides, strides, strict=True)
             setup = [Assign(var, value) for var, value in pitches if isinstance(var, Var)]
             code[users[0]][:0] = [*setup, replace(request, zeroed=False)]
