@@ -3,7 +3,7 @@
 from __future__ import annotations
 
 from collections.abc import Container, Iterable, Mapping
-from dataclasses import dataclass
+from typing import NamedTuple
 
 from hotloop.ir import build, walk
 from hotloop.ir.nodes import Const, Expr, Op, Var
@@ -17,9 +17,9 @@ MAX_CONSTANT = 2**44
 Terms = tuple[tuple[Var, int], ...]
 
 
-@dataclass(frozen=True, slots=True)
-class Affine:
-    """As a constraint, a form says that its value is at least zero."""
+class Affine(NamedTuple):
+    """As a constraint, a form says that its value is at least zero. It is a tuple only to be quick
+    to make, hash and compare."""
 
     terms: Terms = ()  # sorted, with no zero coefficient
     constant: int = 0
@@ -30,7 +30,7 @@ class Affine:
             return value
         return Affine((), value) if isinstance(value, int) else Affine(((value, 1),))
 
-    def __add__(self, other: Affine | Var | int) -> Affine:
+    def __add__(self, other: Affine | Var | int) -> Affine:  # type: ignore[override]
         if isinstance(other, int):
             return Affine(self.terms, self.constant + other)
         return self.plus_multiple(Affine.of(other), 1)
@@ -38,7 +38,7 @@ class Affine:
     def __sub__(self, other: Affine | Var | int) -> Affine:
         return self.plus_multiple(Affine.of(other), -1)
 
-    def __mul__(self, factor: int) -> Affine:
+    def __mul__(self, factor: int) -> Affine:  # type: ignore[override]
         if factor == 0:
             return Affine()
         return Affine(tuple((var, c * factor) for var, c in self.terms), self.constant * factor)
@@ -72,7 +72,10 @@ class Affine:
         return weight <= MAX_TOTAL_COEFFICIENT and abs(self.constant) <= MAX_CONSTANT
 
     def uses(self, variables: Container[Var]) -> bool:
-        return any(var in variables for var, _ in self.terms)
+        for var, _ in self.terms:
+            if var in variables:
+                return True
+        return False
 
     def without(self, var: Var) -> Affine:
         return Affine(tuple(term for term in self.terms if term[0] != var), self.constant)

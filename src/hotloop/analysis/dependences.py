@@ -4,6 +4,7 @@ from __future__ import annotations
 
 from collections.abc import Container, Iterable, Iterator, Mapping, Sequence
 from dataclasses import dataclass, replace
+from functools import cached_property, lru_cache
 from itertools import product
 
 from hotloop.analysis import polyhedra
@@ -11,7 +12,7 @@ from hotloop.analysis.affine import Affine, substitution
 from hotloop.analysis.polyhedra import System
 from hotloop.analysis.statements import Reference, Statement, variable_of
 from hotloop.ir import walk
-from hotloop.ir.nodes import Array, Raise, Var
+from hotloop.ir.nodes import Array, Expr, Raise, Var
 from hotloop.ir.types import BOOL
 
 # What a statement that may raise shares with those after it, which may rely on its check.
@@ -43,7 +44,13 @@ class Dependence:
 
     def distance(self, axis: Var) -> tuple[float, float]:
         """The least and the most by which the target's value of `axis` exceeds the source's."""
-        return polyhedra.extremes(self.pairs, Affine.of(later(axis)) - axis)
+        if axis not in self._distances:
+            self._distances[axis] = polyhedra.extremes(self.pairs, Affine.of(later(axis)) - axis)
+        return self._distances[axis]
+
+    @cached_property
+    def _distances(self) -> dict[Var, tuple[float, float]]:
+        return {}
 
     def is_level(self, axis: Var) -> bool:
         low, high = self.distance(axis)
@@ -83,7 +90,15 @@ def moved(
 def _moved_reference(reference: Reference, values: Mapping[Var, Affine]) -> Reference:
     if isinstance(reference, Var) or not values:
         return reference
-    return reference._replace(indices=tuple(map(substitution(values), reference.indices)))
+    return reference._replace(indices=_moved_indices(reference.indices, tuple(values.items())))
+
+
+@lru_cache(maxsize=256)
+def _moved_indices(
+    indices: tuple[Expr, ...], values: tuple[tuple[Var, Affine], ...]
+) -> tuple[Expr, ...]:
+    """A deep nest has many dependences between the same two references."""
+    return tuple(map(substitution(dict(values)), indices))
 
 
 def within(dependences: Iterable[Dependence], *axes: Var) -> list[Dependence]:
@@ -108,8 +123,9 @@ def find(statements: Sequence[Statement]) -> tuple[Dependence, ...]:
 def _between(source: Statement, target: Statement) -> Iterator[Dependence]:
     renaming = {axis: Affine.of(later(axis)) for axis in target.axes}
     meetings: dict[tuple[Reference, Reference, System, bool], None] = {}
-    for first, second in product(source.accesses, target.accesses):
-        if (first.writes or second.writes) and first.variable == second.variable:
+    rivals = target.accesses_by_variable
+    for first, second in ((a, b) for a in source.accesses for b in rivals.get(a.variable, ())):
+        if first.writes or second.writes:
             loose = source is target and first.merge is not None and first.merge == second.merge
             meeting = polyhedra.system(
                 constraint

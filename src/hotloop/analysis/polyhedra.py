@@ -22,8 +22,11 @@ _VALUE = Var("", I64)
 
 def tightened(constraint: Affine) -> Affine:
     """Divides through by the coefficients' common factor: 2x >= 1 is x >= 1."""
-    divisor = gcd(*(c for _, c in constraint.terms))
-    if divisor <= 1:
+    divisor = 0
+    for _, c in constraint.terms:
+        if (divisor := gcd(divisor, c)) == 1:
+            return constraint
+    if not divisor:
         return constraint
     terms = tuple((var, c // divisor) for var, c in constraint.terms)
     return Affine(terms, constraint.constant // divisor)
@@ -108,7 +111,10 @@ def irredundant(constraints: Iterable[Affine], known: Collection[Affine] = ()) -
 
 @lru_cache(maxsize=4096)
 def extremes(constraints: System, form: Affine) -> tuple[float, float]:
-    """The least and greatest values of `form`, infinite where unbounded; (inf, -inf) if empty."""
+    """The least and greatest values of `form`, infinite where unbounded. An empty system may give
+    (inf, -inf)."""
+    if form in constraints and -form in constraints:
+        return 0, 0
     whole = (*constraints, *equal(Affine.of(_VALUE), form))
     bounds = eliminate(whole, variables(whole) - {_VALUE})
     if bounds == EMPTY:

@@ -35,8 +35,9 @@ def record_lengths(body: Body, symbols: Symbols) -> dict[Var, Records]:
     """A variable for each such array, to hold the elements from one record to the next."""
     by_record: dict[Array, bool] = {}
     by_column: set[Array] = set()
-    depth = _depth(body)
-    innermost = {s.var for s in walk.statements(body) if isinstance(s, For) and not _depth(s.body)}
+    depth = walk.depth(body, (For,))
+    loops = (stmt for stmt in walk.statements(body) if isinstance(stmt, For))
+    innermost = {loop.var for loop in loops if not walk.depth(loop.body, (For,))}
     for element in (e for e in walk.all_expressions(body) if isinstance(e, Load) and e.indices):
         is_walked = _is_walked_by_record(element, symbols, depth)
         agree = all if _has_unit_axis(element.array) else any
@@ -49,11 +50,6 @@ def record_lengths(body: Body, symbols: Symbols) -> dict[Var, Records]:
         if (found or array in by_column)
         and not any(name.startswith("temporary ") for name in array.storage)
     }
-
-
-def _depth(body: Body) -> int:
-    inner = (isinstance(s, For) + _depth(each) for s in body for each in walk.bodies(s))
-    return max(inner, default=0)
 
 
 def _has_unit_axis(array: Array) -> bool:

@@ -86,6 +86,13 @@ class Statement:
         return tuple(found)
 
     @cached_property
+    def accesses_by_variable(self) -> Mapping[Array | Var, list[Access]]:
+        found: dict[Array | Var, list[Access]] = {}
+        for access in self.accesses:
+            found.setdefault(access.variable, []).append(access)
+        return found
+
+    @cached_property
     def is_irregular(self) -> bool:
         """Whether it has loops of its own, or checks or gathers that are better made singly."""
         has_control = walk.depth(self.body, (If,)) > MAX_MASKED_DEPTH or any(

@@ -1,13 +1,29 @@
-"""Keeps an array of unknown size off the heap, if it turns out small and has only one owner."""
+"""Allocates memory. An array stays off the heap if it turns out small and has only one owner."""
 
 from dataclasses import replace
 
+from hotloop.codegen.expressions import evaluate
+from hotloop.codegen.writer import Value, Writer
 from hotloop.ir import build, walk
 from hotloop.ir.nodes import Allocate, Assign, Body, Call, For, Forever, If, Stmt, Var
-from hotloop.ir.types import BOOL
+from hotloop.ir.types import BOOL, POINTER
 
 SMALL_BLOCK_BYTES = 1024
 MAX_SMALL_BLOCKS = 16  # in one function, since a thread's stack may be small
+
+
+def allocate(out: Writer, stmt: Allocate) -> None:
+    size = evaluate(out, stmt.size_bytes)
+    if stmt.place == "heap":
+        data = out.require_pointer(out.service("allocate", "ptr", size, f"i32 {int(stmt.zeroed)}"))
+    elif stmt.place == "scratch":
+        data = out.require_pointer(out.service("scratch", "ptr", size))
+    else:
+        room_bytes = build.integer_value(stmt.size_bytes) or SMALL_BLOCK_BYTES
+        data = Value(out.stack(room_bytes, 64 if room_bytes > 512 else 16), POINTER)
+    if stmt.zeroed and stmt.place != "heap":
+        out.line(out.declare("llvm.memset.p0.i64", "void", (data, "i8 0", size, "i1 false")))
+    out.write(stmt.array.data, data)
 
 
 def with_small_blocks_on_stack(body: Body) -> Body:

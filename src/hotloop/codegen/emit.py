@@ -5,13 +5,15 @@ from dataclasses import replace
 
 from hotloop.codegen import arithmetic, selecting, traits
 from hotloop.codegen.aliasing import Aliasing
-from hotloop.codegen.blocks import SMALL_BLOCK_BYTES, with_small_blocks_on_stack
+from hotloop.codegen.blocks import allocate, with_small_blocks_on_stack
 from hotloop.codegen.expressions import address, evaluate, store
+from hotloop.codegen.frames import pack, unpack, words
 from hotloop.codegen.objects import NEEDS_FEW_PASSES
 from hotloop.codegen.polling import poll
-from hotloop.codegen.writer import Module, Value, Writer, literal, llvm_type
+from hotloop.codegen.variants import find_variant, recall_variant
+from hotloop.codegen.writer import Module, Value, Writer, llvm_type
 from hotloop.ir import services, walk
-from hotloop.ir.build import TRUE, integer_value
+from hotloop.ir.build import TRUE
 from hotloop.ir.nodes import (
     Allocate,
     Assign,
@@ -32,11 +34,10 @@ from hotloop.ir.nodes import (
     Store,
     Var,
 )
-from hotloop.ir.types import BOOL, I32, I64, POINTER, U8, Type
+from hotloop.ir.types import BOOL, I32, I64, Type
 from hotloop.limits import MAX_RECURSION_DEPTH
 
 ENTRY_SYMBOL = "hotloop_run"
-VISITS_PER_LOOKUP = 16  # of a site within a loop, while its key stays the same
 LIGHT_LOOP_COPIES = 4
 MAX_INLINED_SPECIALS = 4  # calls to one special function; beyond that the code grows too long
 # Without the width, LLVM halves 512-bit vectors on some Intel CPUs.
@@ -89,9 +90,9 @@ class _Emitter:
         self.labels: dict[str, str] = {}
 
     def entry(self, function: Function) -> None:
-        self.unpack("%frame", function.params)
+        unpack(self.out, "%frame", function.params)
         self.body(with_small_blocks_on_stack(function.body))
-        self.pack("%frame", function.results, len(function.params))
+        pack(self.out, "%frame", function.results, len(function.params))
         self.succeed(f"i32 @{ENTRY_SYMBOL}(ptr noalias %frame, ptr %context)")
 
     def internal(self, function: Function) -> None:
@@ -100,7 +101,7 @@ class _Emitter:
         shallow = out.effect(f"icmp ult i64 %depth, {MAX_RECURSION_DEPTH}", BOOL)
         out.require(shallow, out.failure("RecursionError", "maximum recursion depth exceeded"))
         self.body(function.body)
-        self.pack("%frame", function.results)
+        pack(self.out, "%frame", function.results)
         self.succeed(f"internal i32 {_symbol(function.name)}({', '.join(params)})")
 
     def special(self, name: str, function: Function, inlined: bool) -> None:
@@ -123,17 +124,6 @@ class _Emitter:
         for var, value in zip(params, values, strict=True):
             self.out.write(var, value)
         return [str(value) for value in values]
-
-    def pack(self, frame: str, variables: Sequence[Var], first_slot: int = 0) -> None:
-        for position, var in enumerate(variables, first_slot):
-            value = arithmetic.cast(self.out, self.out.read(var), _slot_type(var))
-            self.out.line(f"store {value}, ptr {self.out.slot(frame, position)}")
-
-    def unpack(self, frame: str, variables: Sequence[Var], first_slot: int = 0) -> None:
-        for position, var in enumerate(variables, first_slot):
-            type, slot = _slot_type(var), self.out.slot(frame, position)
-            value = self.out.effect(f"load {llvm_type(type)}, ptr {slot}", type)
-            self.out.write(var, arithmetic.cast(self.out, value, var.type))
 
     def body(self, body: Body) -> None:
         for stmt in body:
@@ -168,7 +158,7 @@ class _Emitter:
             case Decline():
                 self.leave(self.on_decline)
             case Allocate():
-                self.allocate(stmt)
+                allocate(out, stmt)
             case Call():
                 self.call(stmt)
             case Prefetch():
@@ -213,31 +203,15 @@ class _Emitter:
         out = self.out
         condition = evaluate(out, stmt.condition)
         if found.is_safe == TRUE:
-            self.select(stmt, condition, found.arms)
+            selecting.select(out, condition, found.arms)
             return
         safe, risky, done = out.fresh("safe"), out.fresh("risky"), out.fresh("selected")
         out.branch(evaluate(out, found.is_safe), safe, risky, likely=True)
         with out.side(safe, done):
-            self.select(stmt, condition, found.arms)
+            selecting.select(out, condition, found.arms)
         with out.side(risky, done):
             self.branches(condition, stmt)
         self.join(done, (stmt,))
-
-    def select(self, stmt: If, condition: Value, arms: Sequence[Body]) -> None:
-        out = self.out
-        before = {var: out.read(var) for var in walk.variables_set((stmt,))}
-        outcomes = []
-        for arm in arms:
-            self.body(arm)
-            outcomes.append([out.read(var) for var in before])
-            for var, value in before.items():
-                out.write(var, value)
-        for var, taken, other in zip(before, *outcomes, strict=True):
-            if taken.type.is_integer and selecting.flips_bits(stmt):
-                taken = arithmetic.hidden(out, taken)  # or the move becomes a longer chain of masks
-            # Unmarked, a select in a chain of dependent ones becomes a branch again on x86.
-            text = f"select {condition}, {taken}, {other}, !unpredictable !{{}}"
-            out.write(var, out.pure(text, taken.type))
 
     def counted_loop(self, loop: For) -> None:
         out = self.out
@@ -287,32 +261,12 @@ class _Emitter:
         if self.polls:
             poll(self.out)
 
-    def pointer_or_fail(self, call: str) -> Value:
-        pointer = self.out.effect(call, POINTER)
-        self.out.require(self.out.effect(f"icmp ne {pointer}, null", BOOL), "failed")
-        return pointer
-
-    def allocate(self, stmt: Allocate) -> None:
-        out, size = self.out, evaluate(self.out, stmt.size_bytes)
-        if stmt.place == "heap":
-            data = self.pointer_or_fail(
-                out.service("allocate", "ptr", size, f"i32 {int(stmt.zeroed)}")
-            )
-        elif stmt.place == "scratch":
-            data = self.pointer_or_fail(out.service("scratch", "ptr", size))
-        else:
-            room_bytes = integer_value(stmt.size_bytes) or SMALL_BLOCK_BYTES
-            data = Value(out.stack(room_bytes, 64 if room_bytes > 512 else 16), POINTER)
-        if stmt.zeroed and stmt.place != "heap":
-            out.line(out.declare("llvm.memset.p0.i64", "void", (data, "i8 0", size, "i1 false")))
-        out.write(stmt.array.data, data)
-
     def call(self, stmt: Call) -> None:
         out = self.out
         args = [evaluate(out, arg) for arg in stmt.args]
         if stmt.function == "show":
             text = f"ptr {out.module.string(stmt.text)}"
-            out.require_ok(out.service("show", "i32", text, self.words(args), f"i64 {len(args)}"))
+            out.require_ok(out.service("show", "i32", text, words(out, args), f"i64 {len(args)}"))
         elif stmt.function in services.CALLABLE and stmt.results:
             (result,) = stmt.results
             call = out.service(stmt.function, llvm_type(result.type), *args)
@@ -325,7 +279,7 @@ class _Emitter:
             depth = out.effect(f"add i64 {self.depth}, 1", I64)
             texts = ", ".join(map(str, (f"ptr {frame}", "ptr %context", depth, *args)))
             out.require_ok(f"call i32 {_symbol(stmt.function)}({texts})")
-            self.unpack(frame, stmt.results)
+            unpack(out, frame, stmt.results)
 
     def parallel_loop(self, loop: ParallelFor, holds_regions: bool = False) -> None:
         """A lone task that holds regions is a plain call, which leaves the threads to them."""
@@ -333,13 +287,13 @@ class _Emitter:
         shared = [var for var in walk.variables_read(loop.body) if var in out.assigned]
         shared = [var for var in shared if var != loop.var and var.type.lanes == 1]
         task = _Emitter(out.module)
-        task.unpack("%frame", shared)
+        unpack(task.out, "%frame", shared)
         task.out.write(loop.var, Value("%task", I64))
         task.body(loop.body)
         name = f"@task{len(out.module.definitions)}"
         task.succeed(f"internal i32 {name}(ptr noalias %frame, ptr %context, i64 %task) noinline")
         frame = out.stack(8 * len(shared))
-        self.pack(frame, shared)
+        pack(out, frame, shared)
         tasks = evaluate(out, loop.tasks)
         alone, several, done = out.fresh("alone"), out.fresh("several"), out.fresh("endtasks")
         if holds_regions:
@@ -351,40 +305,6 @@ class _Emitter:
         out.require_ok(out.service("parallel_for", "i32", f"ptr {name}", f"ptr {frame}", tasks))
         out.jump(done)
         out.begin(done)
-
-    def words(self, values: Sequence[Value]) -> str:
-        """A pointer to the values, side by side."""
-        buffer = self.out.stack(8 * len(values))
-        for position, value in enumerate(values):
-            self.out.line(f"store {value}, ptr {self.out.slot(buffer, position)}")
-        return f"ptr {buffer}"
-
-    def find_variant(self, stmt: RunVariant, key: list[Value]) -> Value:
-        site, work = literal(stmt.site, I64), evaluate(self.out, stmt.iterations)
-        return self.pointer_or_fail(self.out.service("variant", "ptr", site, self.words(key), work))
-
-    def recall_variant(self, stmt: RunVariant, key: list[Value]) -> Value:
-        """Uses the last visit's code for the same key. It asks now and then all the same, so that
-        the runtime notices a hot shape."""
-        out, name = self.out, self.out.fresh("site ")
-        code, left = Var(f"{name} code", POINTER), Var(f"{name} visits left", I64)
-        last = [Var(f"{name} key {n}", I64) for n in range(len(key))]
-        is_known = arithmetic.compare(out, "ne", out.read(left), 0)
-        for var, value in zip(last, key, strict=True):
-            is_same = arithmetic.compare(out, "eq", out.read(var), value)
-            is_known = arithmetic.binary(out, "and", is_known, is_same)
-        ask, done = out.fresh("ask"), out.fresh("known")
-        out.write(left, arithmetic.binary(out, "sub", out.read(left), 1))
-        out.branch(is_known, done, ask, likely=True)
-        out.begin(ask)
-        with out.conditional():
-            found = self.find_variant(stmt, key), literal(VISITS_PER_LOOKUP, I64)
-            for var, value in zip((code, left, *last), (*found, *key), strict=True):
-                out.write(var, value)
-        out.jump(done)
-        out.begin(done)
-        out.forget((code, left, *last))
-        return out.read(code)
 
     def run_variant(self, stmt: RunVariant) -> None:
         out = self.out
@@ -398,21 +318,15 @@ class _Emitter:
             self.join(done, (stmt,), stmt.shortcut)
             return
         key = [evaluate(out, expr) for expr in stmt.key]
-        code = self.recall_variant(stmt, key) if self.loops else self.find_variant(stmt, key)
+        code = (recall_variant if self.loops else find_variant)(out, stmt, key)
         frame = out.stack(8 * (len(stmt.args) + len(stmt.results)))
-        self.pack(frame, stmt.args)
+        pack(out, frame, stmt.args)
         status = out.effect(f"call i32 {code.text}(ptr {frame}, ptr %context)", I32)
         ran, unusual, done = out.fresh("ran"), out.fresh("unusual"), out.fresh("endsite")
         out.branch(out.effect(f"icmp eq {status}, {services.OK}", BOOL), ran, unusual, likely=True)
         out.begin(unusual)
         out.require(out.effect(f"icmp eq {status}, {services.DECLINED}", BOOL), "failed")
         self.arm(stmt.fallback, done)
-        out.begin(ran)
-        with out.conditional():
-            self.unpack(frame, stmt.results, len(stmt.args))
-        out.jump(done)
+        with out.side(ran, done):
+            unpack(out, frame, stmt.results, len(stmt.args))
         self.join(done, (stmt,))
-
-
-def _slot_type(var: Var) -> Type:
-    return U8 if var.type.kind == "bool" else var.type

@@ -14,6 +14,8 @@ from hotloop.machine.description import Target
 # compile time and gain nothing.
 NEEDS_FEW_PASSES = "; needs few passes\n"
 
+# Beyond this, the passes that follow values from branch to branch take most of the time.
+MANY_BRANCHES = 600
 LONG_MODULE_LINES = 6000
 # Up to its own limits, LLVM takes time with the square of a block's length or of their number.
 # Each option has its default, and its value for long modules.
@@ -21,6 +23,7 @@ _SEARCH_LIMITS = {
     "cgpp-huge-func": (10000, 300),
     "misched-limit": (256, 32),
     "dag-maps-huge-region": (1000, 100),
+    "grow-region-complexity-budget": (10000, 200),
 }
 
 
@@ -43,7 +46,8 @@ def optimised(text: str, target: Target) -> llvm.ModuleRef:
     except RuntimeError as error:
         raise InternalError(f"invalid LLVM IR: {error}") from None
     # Vectors are the plan's decision, not LLVM's.
-    tuning = llvm.create_pipeline_tuning_options(speed_level=2)
+    level = 1 if text.count("br i1") > MANY_BRANCHES else 2
+    tuning = llvm.create_pipeline_tuning_options(speed_level=level)
     tuning.loop_vectorization = tuning.slp_vectorization = False
     tuning.loop_unrolling = tuning.loop_interleaving = False
     builder = llvm.create_pass_builder(machine, tuning)

@@ -2,6 +2,9 @@
 
 from typing import NamedTuple
 
+from hotloop.codegen.arithmetic import hidden
+from hotloop.codegen.expressions import evaluate
+from hotloop.codegen.writer import Value, Writer
 from hotloop.ir import build, walk
 from hotloop.ir.build import integer_value, may_raise
 from hotloop.ir.nodes import Assign, Body, Expr, If, Load, Op
@@ -37,6 +40,26 @@ def selection(branch: If) -> Selection | None:
     return None
 
 
+def select(out: Writer, condition: Value, arms: tuple[Body, ...]) -> None:
+    before = {var: out.read(var) for arm in arms for var in walk.variables_set(arm)}
+    outcomes = []
+    for arm in arms:
+        for stmt in arm:
+            assert isinstance(stmt, Assign)
+            out.write(stmt.target, evaluate(out, stmt.value))
+        outcomes.append([out.read(var) for var in before])
+        for var, value in before.items():
+            out.write(var, value)
+    # In a checksum, LLVM would turn the move into a longer chain of masks.
+    flips_bits = any(isinstance(e, Op) and e.name == "xor" for e in walk.all_expressions(arms[0]))
+    for var, taken, other in zip(before, *outcomes, strict=True):
+        if taken.type.is_integer and flips_bits:
+            taken = hidden(out, taken)
+        # Unmarked, a select in a chain of dependent ones becomes a branch again on x86.
+        text = f"select {condition}, {taken}, {other}, !unpredictable !{{}}"
+        out.write(var, out.pure(text, taken.type))
+
+
 def _may_raise(arms: tuple[Body, ...]) -> bool:
     return any(build.is_checked(part) for arm in arms for part in walk.all_expressions(arm))
 
@@ -46,11 +69,6 @@ def _tests_bits(branch: If) -> bool:
         isinstance(part, Op) and part.name in ("and", "xor") and part.type.is_integer
         for part in walk.subexpressions(branch.condition)
     )
-
-
-def flips_bits(branch: If) -> bool:
-    """As each step of a checksum does."""
-    return any(isinstance(e, Op) and e.name == "xor" for e in walk.all_expressions(branch.then))
 
 
 def _is_worth_selecting(branch: If) -> bool:

@@ -31,11 +31,9 @@ def look_up(
     out.branch(arithmetic.compare(out, "le", size, 2 * type.lanes), short, long)
     arrivals = []
     for label in (short, long):
-        out.begin(label)
-        with out.conditional():
+        with out.side(label, done):
             value = gather() if label == long else _permuted(out, type, row, size, indices)
         arrivals.append(f"[{value.text}, %{out.block}]")
-        out.jump(done)
     out.begin(done)
     return out.effect(f"phi {llvm_type(type)} {', '.join(arrivals)}", type)
 

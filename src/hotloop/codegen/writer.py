@@ -10,7 +10,7 @@ from typing import NamedTuple
 from hotloop.codegen.aliasing import Aliasing
 from hotloop.ir import services
 from hotloop.ir.nodes import Array, Const, Var
-from hotloop.ir.types import BOOL, I64, Type
+from hotloop.ir.types import BOOL, I64, POINTER, Type
 
 LIKELY = '!prof !{!"branch_weights", i32 2000, i32 1}'
 FIRST_LOOP_METADATA = 1_000_000  # the numbers below are for alias scopes
@@ -223,6 +223,11 @@ class Writer:
         status = self.fresh("%status")
         self.line(f"{status} = {status_call}")
         self.require(self.effect(f"icmp eq i32 {status}, {services.OK}", BOOL), "failed")
+
+    def require_pointer(self, call: str) -> Value:
+        pointer = self.effect(call, POINTER)
+        self.require(self.effect(f"icmp ne {pointer}, null", BOOL), "failed")
+        return pointer
 
     def failure(self, error: str, message: str, values: Iterable[Value] = ()) -> str:
         """Saves the message's values, and returns the label of the block that reports it."""
