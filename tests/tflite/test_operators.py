@@ -6,7 +6,7 @@ from sketches import RELU, RELU6, RELU_N1_TO_1, SAME, VALID, Sketch, assert_same
 
 import hotloop
 from benchmarks import litert
-from hotloop.network import rounding
+from hotloop.network import target
 from hotloop.tflite import winograd
 
 
@@ -64,7 +64,7 @@ def test_factors_above_one_and_silent_channels():
 
 @pytest.mark.parametrize("layout", [("int16", 0, "int16", 2), ("int8", 0, "int8", 4)])
 def test_the_layouts_of_other_processors(layout, monkeypatch):
-    monkeypatch.setattr(rounding, "_storage_for", lambda target: rounding.Storage(*layout))
+    monkeypatch.setattr(target, "_storage_for", lambda _: target.Storage(*layout))
     monkeypatch.setenv("HOTLOOP_MACHINE", "zen3" if layout[0] == "int16" else "neoverse-n1")
     sketch = Sketch("int8")
     y = sketch.conv(sketch.input(1, 8, 8, 3), (12, 3, 3, 3), activation=RELU)

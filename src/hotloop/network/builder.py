@@ -8,9 +8,9 @@ from typing import Any, NamedTuple
 import numpy as np
 from numpy.typing import NDArray
 
-from hotloop import machine
 from hotloop.errors import HotloopError
 from hotloop.network.steps import Shape, Slot, Step, dense_strides
+from hotloop.network.target import target
 
 ARENA, CONSTANTS, FIRST_ARGUMENT = 0, 1, 2
 ALIGNMENT_BYTES = 64
@@ -82,7 +82,7 @@ class Builder:
     """Until `finish`, each array of the arena is a memory of its own, with a negative number."""
 
     def __init__(self) -> None:
-        self._cores = machine.current().cores
+        self._cores = target().cores
         self.layer = ""  # the name that new steps get
         self._steps: list[Step] = []
         self._buffers: list[_Buffer] = []

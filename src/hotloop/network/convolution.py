@@ -1,23 +1,24 @@
 """Convolutions of float32 or int8 images that already have their borders: the loops, and the
 layout of the filters that they read."""
 
-from math import ceil
+from math import ceil, prod
 from typing import Any, NamedTuple
 
 import numpy as np
 from numpy.typing import NDArray
 
-from hotloop import machine
 from hotloop.network import finishing
 from hotloop.network.builder import Builder
 from hotloop.network.elementwise import add_elementwise, same
 from hotloop.network.finishing import Finish
-from hotloop.network.rounding import ACTIVATIONS, Quantisation, factors_of, storage
+from hotloop.network.rounding import ACTIVATIONS, Quantisation
 from hotloop.network.steps import Slot, each, with_axes_merged
+from hotloop.network.target import storage, target
 
 MAX_UNROLLED_TAPS = 7
 PANEL_OUTPUTS = 64  # the widest register tile
 FINISH_WORDS = 5  # requantising a vector takes about as long as so many dot products
+FEWEST_PIXELS_FOR_WIDE_FILTERS = 4  # fewer wait for the filters, and have time to widen them
 
 Pair = tuple[int, int]
 
@@ -132,7 +133,7 @@ def add_convolution(builder: Builder, layer: Convolution, image: Slot, out: Slot
 
 def are_small(filter_bytes: int) -> bool:
     """Whether each core can keep all of a layer's filters while it works."""
-    return filter_bytes <= machine.current().caches[1].size_bytes // 4
+    return filter_bytes <= target().caches[1].size_bytes // 4
 
 
 def in_bands(layer: Convolution, image: Slot, out: Slot, bands: int) -> tuple[Slot, Slot]:
@@ -159,17 +160,16 @@ def convolution_call(
     finish = finish.repeated(pixels)
     x, kx = pixels * layer.stride[1] * pixel_items, layer.dilation[1] * pixel_items
     walk = Walk(layer.stride[0], layer.dilation[0], x, kx, inputs if panels == 1 else 0)
-    function: Any
+    function: Any = convolve_depthwise if is_depthwise else convolve
+    how: tuple[Any, ...] = (walk,)
     if is_depthwise:
-        function, how = (
-            convolve_depthwise,
-            (walk, tuple(range(width)) if width <= MAX_UNROLLED_TAPS else ()),
-        )
+        how = walk, tuple(range(width)) if width <= MAX_UNROLLED_TAPS else ()
         filters = np.tile(layer.filters[..., 0].transpose(1, 2, 0), pixels)
         filters, spare = filters.astype(finish.starts.dtype), 0
     else:
         filters, spare = _in_words(layer, pixels, panels)
-        function, how = convolve, (walk,)  # type: ignore[assignment]
+        if layer.quantised and prod(out.shape[:3]) >= FEWEST_PIXELS_FOR_WIDE_FILTERS:
+            filters = filters.astype(storage().filter_dtype)
     rows = image.reshaped((image.shape[2] * pixel_items + spare,), kept_axes=2)
     arrays = rows, builder.constant(filters), builder.constant(finish.starts), out
     table = builder.constant(finish.table)
@@ -197,7 +197,7 @@ def _is_one_run(layer: Convolution) -> bool:
 def _pixels_at_once(layer: Convolution, width: int, is_depthwise: bool) -> int:
     """With few channels, neighbouring output pixels fill a vector as if they were one."""
     outputs, height, taps, inputs = layer.filters.shape
-    lanes = machine.current().vector_bytes // 4
+    lanes = target().vector_bytes // 4
     if is_depthwise:
         can_merge = layer.stride[1] == 1
     else:  # the filters gain zeros, which would turn an infinite float into NaN
@@ -213,9 +213,7 @@ def _pixels_at_once(layer: Convolution, width: int, is_depthwise: bool) -> int:
 
 def _in_words(layer: Convolution, pixels: int, panels: int) -> tuple[NDArray[Any], int]:
     """The filters as `convolve` reads them, and how many zeros complete each run's last word."""
-    filters, items = layer.filters, 1
-    if layer.quantised:
-        filters, items = filters.astype(storage().filter_dtype), storage().word_items
+    filters, items = layer.filters, storage().word_items if layer.quantised else 1
     if pixels > 1:
         gaps = [n * layer.stride[1] for n in range(pixels)]
         shifts = (((0, 0), (0, 0), (gap, gaps[-1] - gap), (0, 0)) for gap in gaps)
@@ -243,7 +241,5 @@ def _finish(layer: Convolution) -> Finish:
     zero = result.zero_point + offset
     low, high = (limit + offset for limit in result.limits(layer.activation))
     reals = np.broadcast_to(source.scale * filter_scales.astype(float) / result.scale, len(weights))
-    if rounds_once:
-        return Finish(starts.astype(np.int32), finishing.rounded_once, reals, (zero, low, high))
     sums = centred + np.array([127 * negative - 128 * positive, 127 * positive - 128 * negative])
-    return finishing.requantising(starts, sums, factors_of(reals), zero, (low, high))
+    return finishing.requantising(starts, sums, reals, zero, (low, high), rounds_once)

@@ -5,7 +5,16 @@ from typing import Any, NamedTuple
 import numpy as np
 from numpy.typing import NDArray
 
-from hotloop.network.rounding import Factor, clamped, nearest, quick_form, scaled, scaled_quickly
+from hotloop.network import lines
+from hotloop.network.rounding import (
+    clamped,
+    factors_of,
+    nearest,
+    quick_form,
+    scaled,
+    scaled_quickly,
+)
+from hotloop.network.target import target
 
 QUICK_SUM_LIMIT = 2**28
 QUICK_SHIFT_LIMIT = 20
@@ -57,44 +66,33 @@ def is_quick(greatest_sums: Any, shift: Any) -> Any:
 def requantising(
     starts: NDArray[np.int64],
     sums: NDArray[np.int64],
-    factor: Factor,
+    slopes: NDArray[np.float64],
     zero: int,
     limits: tuple[int, int],
+    rounds_once: bool,
 ) -> Finish:
-    """`sums` has the least and the greatest sum that each channel can reach."""
-    multiplier, shift = factor
-    table = np.array(quick_form(*factor, zero))
-    quick_starts = starts.copy()
-    for channel in np.flatnonzero(~is_quick(np.abs(sums).max(0), shift)):
-        own = Factor(multiplier[channel], shift[channel])
-        step = _single_step(sums[0, channel], sums[1, channel], own, zero, limits)
-        if step is None:
-            table = np.array(factor, np.int32)
-            return Finish(starts.astype(np.int32), rounded_twice, table, (zero, *limits))
-        # Sums below the step give a product under zero, and the others one of at least zero.
-        threshold, value, rises = step
-        quick_starts[channel] -= threshold
-        table[:, channel] = rises << QUICK_SHIFT_LIMIT, value << 22, 22
-    options = (limits[0] < zero, *limits)
-    return Finish(
-        quick_starts.astype(np.int32), rounded_twice_quickly, table.astype(np.int32), options
-    )
+    """The quickest way to the reference's bytes. `sums` has the least and the greatest sum that
+    each channel can reach."""
+    greatest_sums, options = np.abs(sums).max(0), (zero, *limits)
+    if rounds_once:
+        plain = Finish(starts.astype(np.int32), rounded_once, slopes, options)
+        nudges = np.zeros(len(slopes))
+    else:
+        multiplier, shift = factor = factors_of(slopes)
+        plain = Finish(starts.astype(np.int32), rounded_twice, np.array(factor, np.int32), options)
+        slopes = np.ldexp(multiplier, shift - 31)
+        nudges = (shift < 0) * 2**30 / np.maximum(multiplier, 1)
+        greatest_sums <<= np.clip(shift, 0, 31) * (greatest_sums < 2**31)
 
+    def output(totals: Any) -> Any:
+        return plain.function(totals, np.arange(len(slopes)), plain.table, *options)
 
-def _single_step(
-    least: int, most: int, factor: Factor, zero: int, limits: tuple[int, int]
-) -> tuple[int, int, int] | None:
-    """For a channel that training has all but silenced, with a tiny scale and a huge bias: the
-    first sum that gives its greatest output, that output, and 1 if lesser sums give one less."""
-
-    def output(total: int) -> int:
-        return int(clamped(scaled(np.int64(total), *factor) + zero, *limits))
-
-    if least < -(2**31) or most >= 2**31 or most - least >= QUICK_SUM_LIMIT or factor.shift > 0:
-        return None
-    value = output(most)
-    rises = value - output(least)
-    while rises == 1 and least < most:
-        middle = (least + most) // 2
-        least, most = (least, middle) if output(middle) == value else (middle + 1, most)
-    return (most, value, rises) if rises <= 1 else None
+    if target().has_fma and greatest_sums.max() < 2**31:  # beyond that, the reference wraps
+        if line := lines.fitted(lines.Staircase(output, slopes, nudges, zero, limits), sums):
+            moves, table, has_negatives = line
+            moved = (starts + moves).astype(np.int32)
+            return Finish(moved, lines.along_line, table, (has_negatives, *limits))
+    if rounds_once or not is_quick(greatest_sums, shift).all():
+        return plain
+    table = np.array(quick_form(*factor, zero), np.int32)
+    return Finish(plain.starts, rounded_twice_quickly, table, (limits[0] < zero, *limits))

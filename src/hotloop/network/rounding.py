@@ -4,14 +4,10 @@ The functions on integers take int64 values. They serve in kernels, and on NumPy
 """
 
 import math
-from functools import cache
 from typing import Any, NamedTuple
 
 import numpy as np
 
-from hotloop import machine
-from hotloop.machine.description import Target
-from hotloop.machine.dots import dot_lanes
 from hotloop.network.builder import NetworkError
 
 ACTIVATIONS = {
@@ -34,29 +30,6 @@ class Quantisation(NamedTuple):
             steps = np.array(ACTIVATIONS[activation], np.float32) / np.float32(self.scale)
         low, high = np.clip(nearest(steps.astype(np.float64)) + self.zero_point, -128, 127)
         return int(low), int(high)
-
-
-class Storage(NamedTuple):
-    """How the arena holds int8 values, to suit the dot instruction: as `value + offset`."""
-
-    dtype: str
-    offset: int
-    filter_dtype: str
-    word_items: int
-
-
-def storage() -> Storage:
-    return _storage_for(machine.current().target)
-
-
-@cache
-def _storage_for(target: Target) -> Storage:
-    available = dot_lanes(target)
-    if "dot_u8_i8" in available:
-        return Storage("uint8", 128, "int8", 4)
-    if "dot_i16_i16" in available:
-        return Storage("int16", 0, "int16", 2)
-    return Storage("int8", 0, "int8", 4 if "dot_i8_i8" in available else 1)
 
 
 class Factor(NamedTuple):

@@ -6,7 +6,8 @@ import numpy as np
 
 from hotloop.hints import constant
 from hotloop.network import finishing
-from hotloop.network.rounding import factors_of, nearest, quick_form, storage
+from hotloop.network.rounding import factors_of, nearest, quick_form
+from hotloop.network.target import storage
 from hotloop.ops import narrow
 from hotloop.ops.direct import Sums
 from hotloop.ops.windows import check_outputs

@@ -10,6 +10,7 @@ from typing import TYPE_CHECKING, Any, NamedTuple
 import numpy as np
 
 from hotloop.network.compiled import Network
+from hotloop.network.target import targeting
 from hotloop.tflite.graph import Tensor, check_file_size
 from hotloop.tflite.translation import blaming, layer_name, translate
 
@@ -102,9 +103,12 @@ class Model:
         name: str | None = None,
     ) -> Exported:
         """As `Kernel.export`, for a C function of the inputs and outputs that holds the weights."""
+        from hotloop.export.targets import resolve
         from hotloop.network.standalone import standalone
 
-        kernel, inputs, outputs = standalone(self.network.program)
+        with targeting(resolve(target, cpu)._replace(cores=1)):
+            _, program = translate(self._data)
+        kernel, inputs, outputs = standalone(program)
         kernel.__name__ = "model" if self.name == _UNNAMED else Path(self.name).stem
         lines = [f"Runs {self.name}."]
         for label, ports in (("input", self.inputs), ("output", self.outputs)):

@@ -12,8 +12,8 @@ from numpy.typing import NDArray
 
 from hotloop.network.builder import Border, Builder
 from hotloop.network.elementwise import add_elementwise, add_table, same
-from hotloop.network.rounding import storage
 from hotloop.network.steps import Slot
+from hotloop.network.target import storage
 from hotloop.tflite.flatbuffer import ModelError
 from hotloop.tflite.graph import Tensor
 

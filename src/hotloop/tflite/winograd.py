@@ -4,12 +4,12 @@ from typing import Any
 
 import numpy as np
 
-from hotloop import machine
 from hotloop.network.builder import Builder
 from hotloop.network.convolution import Convolution, are_small, convolution_call, in_bands
 from hotloop.network.finishing import activated
 from hotloop.network.rounding import ACTIVATIONS
 from hotloop.network.steps import Slot, each
+from hotloop.network.target import target
 from hotloop.ops import choosing
 from hotloop.ops.filters import MOST_INPUTS
 from hotloop.ops.winograd import gather, spread, transformed_filters
@@ -17,16 +17,8 @@ from hotloop.ops.winograd import gather, spread, transformed_filters
 
 def tile_side(layer: Convolution, out: Slot, other_bytes: int) -> int:
     """The side that is predicted to be quickest; 1 is the direct method."""
-    w, host = layer.filters, machine.current()
-    is_plain = (*w.shape[1:3], *layer.stride, *layer.dilation, layer.groups) == (
-        3,
-        3,
-        1,
-        1,
-        1,
-        1,
-        1,
-    )
+    w, host = layer.filters, target()
+    is_plain = w.shape[1:3] == (3, 3) and {*layer.stride, *layer.dilation, layer.groups} == {1}
     if layer.quantised or not is_plain or not np.isfinite(w).all():
         return 1
     sides = [n for n in (2, 4) if out.shape[1] % n == out.shape[2] % n == 0]
