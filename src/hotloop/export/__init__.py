@@ -17,7 +17,7 @@ from hotloop.compiler import Compilation
 from hotloop.errors import ExportError
 from hotloop.export import entry, linker, names, targets
 from hotloop.export.header import Declaration, header_text, raises_in_source
-from hotloop.export.parameters import Parameters, with_typical_sizes
+from hotloop.export.parameters import Parameters, UsualSizes, with_typical_sizes
 from hotloop.export.program import assemble
 from hotloop.export.results import Results
 from hotloop.export.variants import fixed_values
@@ -45,6 +45,7 @@ def export(
     cpu: str | None = None,
     name: str | None = None,
     constants: Iterable[str] = (),
+    usual_sizes: UsualSizes | None = None,
 ) -> Exported:
     machine = targets.resolve(target, cpu)
     name = _checked_name(name) if name is not None else names.function_name(kernel.__name__)
@@ -56,6 +57,7 @@ def export(
     with kernel._dispatcher.compilation(args, kwargs, machine) as (compilation, values):
         spellings = names.Names("workspace", "workspace_bytes")
         parameters = Parameters(compilation, values, given, constants, spellings)
+        parameters.expect(usual_sizes or {})
         _warn(compilation, parameters)
         results = Results(compilation, spellings, fixed_values(compilation, parameters))
         program = assemble(compilation, parameters, results)

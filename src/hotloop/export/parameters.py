@@ -2,8 +2,10 @@
 
 from __future__ import annotations
 
-from collections.abc import Collection, Iterator, Mapping, Sequence
-from itertools import chain, combinations
+from collections.abc import Collection, Iterable, Iterator, Mapping, Sequence
+from itertools import chain, combinations, islice, product
+from math import prod
+from numbers import Integral
 from typing import Any, NamedTuple
 
 import numpy as np
@@ -11,7 +13,7 @@ import numpy as np
 from hotloop.analysis.checks import ranges_meet
 from hotloop.captures import leaves
 from hotloop.compiler import Compilation
-from hotloop.errors import CompileError
+from hotloop.errors import CompileError, ExportError
 from hotloop.export.names import Names
 from hotloop.frontend.values import NULL, ir_type
 from hotloop.ir import build, walk
@@ -22,11 +24,13 @@ from hotloop.report.survey import inputs_of
 from hotloop.signature import ArraySpec, ArrayType, ConstantType, ScalarType, TupleType, ValueType
 
 TYPICAL_OPEN_SIZE = 256
+MAX_USUAL = 16  # combinations of sizes
 
 # The caller's workspace, and how much of it the call uses.
 WORKSPACE, USED_BYTES = Var("$workspace", POINTER), Var("$workspace used", I64)
 
 OpenAxes = Mapping[int, str | None]  # each with its name, if it has one
+UsualSizes = Mapping[str, int | Iterable[int]]
 
 
 class Parameter(NamedTuple):
@@ -104,6 +108,7 @@ class Parameters:
         self.fixed: list[str] = []  # words on the arguments that are compiled in
         self.examples: dict[Var, float] = {}
         self.guesses: dict[Var, float] = {}
+        self.usual: list[dict[Var, float]] = []  # sets of sizes that get code of their own
         self.setup: list[Stmt] = []
         self.checks: list[Stmt] = []
         self._compilation, self._names = compilation, names
@@ -119,6 +124,24 @@ class Parameters:
             else:
                 self._add(kind, value, "", True)
         self._forbid_overlaps()
+
+    def expect(self, usual_sizes: UsualSizes) -> None:
+        """Takes each combination of the values that are given for integer parameters."""
+        integers = {each.name: each.var for each in self.numbers if each.var.type.is_integer}
+        columns = []
+        for name, given in usual_sizes.items():
+            if name not in integers:
+                known = ", ".join(integers) or "none"
+                raise ExportError(
+                    f"{name} is not an integer parameter of the C function: it has {known}"
+                )
+            values = list(islice(given, MAX_USUAL + 1)) if isinstance(given, Iterable) else [given]
+            if not values or not all(isinstance(n, Integral) and 0 <= n < 2**40 for n in values):
+                raise ExportError(f"the usual sizes of {name} are {given!r}; expected sizes")
+            columns.append([(integers[name], int(value)) for value in values])
+        if prod(map(len, columns)) > MAX_USUAL:
+            raise ExportError(f"the usual sizes make more than {MAX_USUAL} combinations")
+        self.usual = [dict(sizes) for sizes in product(*columns) if sizes]
 
     def with_tables_read(self, body: Body) -> Body:
         """Puts the elements of small constant arrays of integers where they are plainly read, so

@@ -39,13 +39,15 @@ def assemble(compilation: Compilation, parameters: Parameters, results: Results)
         requests = slots.Requests()
         body = requests.marked(variants.resolved(main.body, without, is_main=True))
         others = [variants.resolved(f.body, without, is_main=False) for f in recursive]
-        numbers = _variants_in([body, *others]) - {DECLINING}
+        numbers = _variants_in([body, *others], variants) - {DECLINING}
         bodies = {n: requests.marked(lowered(n).body, n) for n in sorted(numbers)}
-        flattener = slots.Flattener({DECLINING: (Decline(),), **bodies}, regions)
+        flattener = slots.Flattener({DECLINING: (Decline(),), **bodies}, variants.choices, regions)
         flat = flattener.flat((*parameters.setup, *body)) if requests.statements else ()
         flat = parameters.with_tables_read(flat)
         found = Dependence(flat, walk.arrays(compilation.program.main.body))
-        unsized = {n for n in _variants_in(others) & numbers if slots.has_requests(bodies[n])}
+        unsized = {
+            n for n in _variants_in(others, variants) & numbers if slots.has_requests(bodies[n])
+        }
         for request in found.unsized:
             number = requests.variants[request]
             if number is None or variants.listed[number - 1].site.is_fallback:
@@ -77,9 +79,9 @@ def assemble(compilation: Compilation, parameters: Parameters, results: Results)
     )
 
 
-def _variants_in(bodies: Iterable[Body]) -> set[int]:
+def _variants_in(bodies: Iterable[Body], variants: Variants) -> set[int]:
     calls = (s for body in bodies for s in walk.statements(body) if isinstance(s, RunVariant))
-    return {number for call in calls for number in slots.choices_of(call)}
+    return {number for call in calls for number in variants.choices[call.site]}
 
 
 def _refuse_the_unsupported(compilation: Compilation) -> None:

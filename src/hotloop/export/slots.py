@@ -21,7 +21,6 @@ from hotloop.ir.nodes import (
     Expr,
     For,
     Forever,
-    Op,
     ParallelFor,
     Prefetch,
     RunVariant,
@@ -84,20 +83,17 @@ def with_slots(body: Body, slots: Mapping[int, range]) -> Body:
     return tuple(map(placed, body))
 
 
-def choices_of(call: RunVariant) -> list[int]:
-    """The numbers of the variants that a resolved site may run."""
-    numbers, chosen = [], call.key[0]
-    while isinstance(chosen, Op):
-        numbers.append(build.integer_value(chosen.args[1]) or 0)
-        chosen = chosen.args[2]
-    return list(dict.fromkeys((*numbers, build.integer_value(chosen) or 0)))
-
-
 class Flattener:
     """Makes one serial body of a function and its variants, to be analysed and never run whole."""
 
-    def __init__(self, variants: Mapping[int, Body], regions: Sequence[Body]) -> None:
-        self._variants, self._regions = variants, regions
+    def __init__(
+        self,
+        variants: Mapping[int, Body],
+        choices: Mapping[int, Sequence[int]],
+        regions: Sequence[Body],
+    ) -> None:
+        """`choices` and `regions` are by site."""
+        self._variants, self._choices, self._regions = variants, choices, regions
         self._copies = count()
 
     def flat(self, body: Body) -> Body:
@@ -125,7 +121,7 @@ class Flattener:
         falls_back = has_requests(fallback)
         declined = Var(f"$declined {next(self._copies)}", BOOL)
         code: list[Stmt] = [Assign(declined, build.FALSE)]
-        for number in choices_of(call):
+        for number in self._choices[call.site]:
             body = self._variants[number]
             if not has_requests(body):
                 body = _guard(body) if falls_back else ()
