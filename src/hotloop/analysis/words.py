@@ -15,6 +15,14 @@ def with_word_loads(body: Body) -> Body:
 
 def _word(pack: Op) -> Expr | None:
     items = [_uncast(item) for item in pack.args]
+    flips = [item for item in items if isinstance(item, Op) and item.name == "xor"]
+    if len(flips) == I32.bytes and len({flip.args[1] for flip in flips}) == 1:
+        bits = build.integer_value(flips[0].args[1])
+        word = _word(Op("pack", tuple(flip.args[0] for flip in flips), I32))
+        if word is None or bits is None:
+            return None
+        mask = int.from_bytes(bytes([bits & 255] * I32.bytes), "little", signed=True)
+        return build.op("xor", word, build.const(mask, I32))
     loads = [item for item in items if isinstance(item, Load)]
     if len(loads) < len(items) or loads[0].array.swapped or not loads[0].type.is_integer:
         return None

@@ -9,7 +9,7 @@ The loop as written then does whatever is left. A long search also skips ahead i
 
 from collections import Counter
 from dataclasses import replace
-from itertools import count
+from itertools import count, zip_longest
 
 from hotloop.analysis import conditions, polyhedra, scalars
 from hotloop.analysis.affine import Affine
@@ -256,7 +256,7 @@ class _Stretch:
 
     def _expr(self, expr: Expr) -> Expr:
         if isinstance(expr, Load):
-            pairs = zip(expr.indices, expr.array.shape, strict=True)
+            pairs = zip_longest(expr.indices, expr.array.shape)  # a buffer of a plan has no shape
             return expr._replace(indices=tuple(self._subscript(*pair) for pair in pairs))
         if isinstance(expr, Op) and expr.name == "index":
             return self._within(*expr.args[:2]) or walk.map_operands(expr, self._expr)
@@ -266,11 +266,11 @@ class _Stretch:
                 return build.cast(course.form.expr(), expr.type)
         return walk.map_operands(expr, self._expr)
 
-    def _subscript(self, index: Expr, size: Expr) -> Expr:
+    def _subscript(self, index: Expr, size: Expr | None) -> Expr:
         """Vectors read on where the loop would have stopped, even at trusted subscripts."""
         if not self.is_search or (isinstance(index, Op) and index.name == "index"):
             return self._expr(index)
-        within = self._within(index, size)
+        within = size and self._within(index, size)
         self.is_search = within is not None
         return within or self._expr(index)
 
