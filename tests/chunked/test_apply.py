@@ -341,3 +341,22 @@ def test_gemm_widens_and_scales_into_c():
     np.testing.assert_array_equal(c.compute(), 2 * a.compute().astype(int) @ b + 3, strict=True)
     with pytest.raises(ValueError, match="gemm: a has shape"):
         hotloop.gemm(a, b.T)
+
+
+def test_a_method_is_given_its_object():
+    class Gain:
+        def __init__(self, factor):
+            self.factor = factor
+
+        @hotloop.kernel
+        def of(self, a):
+            return a * self.factor
+
+    ones = da.ones(6, chunks=2)
+    both = [hotloop.dask.apply(Gain(factor).of, ones) for factor in (2, 3)]
+    assert (both[0] + both[1]).compute().tolist() == [5] * 6
+
+
+def test_a_kernel_that_can_only_raise_is_refused_with_its_error():
+    with pytest.raises(hotloop.dask.SplitError, match="always raises TypeError"):
+        hotloop.dask.apply(lambda a: a[1:] - a[:-1], da.ones(6, dtype=bool, chunks=2))

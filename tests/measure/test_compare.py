@@ -60,3 +60,9 @@ def test_tolerance_follows_the_length_of_a_sum():
 
 def test_norms_of_huge_numbers_stay_finite():
     assert compare([3e200, 4e200], [0.0, 0.0]).l2_abs == pytest.approx(5e200)
+
+
+def test_what_is_not_an_array_of_numbers_must_be_equal():
+    assert not compare(2**70, 2**70 + 1).ok
+    assert compare(2**70, 2**70).ok
+    assert compare(np.array(["a", "b"]), np.array(["a", "b"])).ok

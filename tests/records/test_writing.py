@@ -6,7 +6,7 @@ import numpy as np
 import pytest
 from record_files import assert_same, encoded, sample
 
-from hotloop import read_records, write_records
+from hotloop import Ragged, read_records, write_records
 
 
 def test_a_failure_leaves_the_old_file_and_nothing_else(path):
@@ -76,6 +76,38 @@ def test_a_generator_may_reuse_its_array(path):
 
     write_records(path, generate())
     assert read_records(path).values.tolist() == [1, 1, 2, 2, 3, 3]
+
+
+def test_dots_after_a_link_lead_where_the_system_takes_them(tmp_path):
+    (tmp_path / "far" / "inner").mkdir(parents=True)
+    (tmp_path / "link").symlink_to("far/inner")
+    (tmp_path / "name").write_text("kept")
+    write_records(os.fsencode(tmp_path / "link" / ".." / "name"), [[1.0]])
+    assert (tmp_path / "name").read_text() == "kept"
+    assert read_records(tmp_path / "far" / "name").values.tolist() == [1]
+
+
+@pytest.mark.parametrize("wrap", [list, iter])
+def test_large_integers_are_never_rounded(path, wrap):
+    for dtype, records in [
+        ("u8", [[2**63 + 1, 1], [2]]),
+        ("u8", [np.array([2**64 - 1], "u8"), np.array([1])]),
+        ("i8", [[2**53 + 1], [1.0]]),
+    ]:
+        write_records(path, wrap(records), dtype=dtype)
+        assert read_records(path, dtype).values.tolist() == [int(x) for r in records for x in r]
+    for records in ([[2**63], [1]], [[2**53 + 1], [0.5]]):
+        with pytest.raises(ValueError, match="cannot hold"):
+            write_records(path, wrap(records), dtype="i8")
+    batches = [Ragged.from_arrays([[value]]) for value in (0.5, 2**53 + 1)]
+    with pytest.raises(ValueError, match="record 1 has 9007199254740993"):
+        write_records(path, wrap(batches))
+
+
+@pytest.mark.parametrize("wrap", [list, iter])
+def test_masked_values_are_refused(path, wrap):
+    with pytest.raises(TypeError, match="masks"):
+        write_records(path, wrap([np.ones(2), np.ma.array([1.0, 2.0], mask=[0, 1])]))
 
 
 def test_the_first_values_decide_the_dtype(path):

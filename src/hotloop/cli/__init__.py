@@ -49,7 +49,8 @@ def main(argv: Sequence[str] | None = None) -> int:
         os.dup2(os.open(os.devnull, os.O_WRONLY), sys.stdout.fileno())
         return 1
     except OSError as error:
-        print(f"hotloop: {error.filename}: {error.strerror}", file=sys.stderr)
+        subject = f"{error.filename}: " if error.filename else ""
+        print(f"hotloop: {subject}{error.strerror or error}", file=sys.stderr)
         return 1
 
 

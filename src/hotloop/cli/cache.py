@@ -4,7 +4,6 @@ import argparse
 from pathlib import Path
 
 from hotloop import tuned
-from hotloop.runtime import cache
 
 
 def add_arguments(parser: argparse.ArgumentParser) -> None:
@@ -13,11 +12,12 @@ def add_arguments(parser: argparse.ArgumentParser) -> None:
 
 
 def run(options: argparse.Namespace) -> None:
-    from hotloop.report.wording import plural
+    from hotloop.runtime import cache  # it imports NumPy, which `--help` need not wait for
 
     folder = Path(cache.folder())
     entries = cache.entries() if folder.is_dir() else []
-    contents = f"{plural(len(entries), 'file')}, {sum(size for _, size, _ in entries) / 1e6:.1f} MB"
+    size_mb = sum(size for _, size, _ in entries) / 1e6
+    contents = f"{len(entries):,} file{'s' * (len(entries) != 1)}, {size_mb:.1f} MB"
     if options.clear and entries:
         cache.prune(0)
     print(

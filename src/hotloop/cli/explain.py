@@ -28,7 +28,7 @@ def run(options: argparse.Namespace) -> None:
 
     if options.source not in (None, *listing.STAGES):
         raise UsageError(f"--source {options.source}: the stages are {', '.join(listing.STAGES)}")
-    if options.output and options.output.suffix not in SUFFIXES:
+    if options.output and options.output.suffix.lower() not in SUFFIXES:
         raise UsageError(f"-o {options.output}: the name must end in {', '.join(SUFFIXES)}")
     if options.target.lower().endswith(".tflite"):
         raise UsageError(f"a model's layers are predicted by: hotloop profile {options.target}")

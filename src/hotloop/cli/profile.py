@@ -7,8 +7,6 @@ import traceback
 from collections.abc import Callable
 from pathlib import Path
 
-import numpy as np
-
 from hotloop.cli.errors import UsageError
 from hotloop.cli.sources import by_suffix
 from hotloop.kernel import Kernel
@@ -25,6 +23,8 @@ def run(options: argparse.Namespace) -> int:
 
 def _model(path: Path, args: list[str]) -> int:
     """On random inputs: no layer's time depends on the values."""
+    import numpy as np
+
     from hotloop import tflite
 
     if args:

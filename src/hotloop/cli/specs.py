@@ -67,6 +67,8 @@ def _value(node: ast.expr, allows_open: bool = False) -> Any:
             return array
         case ast.Name(id="inf" | "nan" as word):
             return float(word)
+        case ast.UnaryOp(op=ast.USub(), operand=ast.Name(id="inf")):
+            return -math.inf
     constant = ast.literal_eval(node)
     return constant if constant is None or isinstance(constant, str) else _number(constant)
 

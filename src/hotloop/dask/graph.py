@@ -33,6 +33,9 @@ def apply(kernel: Callable[..., Any], /, *args: Any, **kwargs: Any) -> Any:
     kept whole, and if none is left `SplitError` gives the reason. The kernel works on copies of the
     arrays that it writes.
     """
+    if inspect.ismethod(kernel):
+        args = kernel.__self__, *args
+        kernel = kernel.__func__
     kernel = kernel if isinstance(kernel, Kernel) else Kernel(kernel)
     bound = inspect.signature(kernel.py_func).bind(*args, **kwargs)
     args, kwargs = bound.args, bound.kwargs

@@ -12,7 +12,7 @@ from hotloop.dask.results import Operand, Output, outputs_of
 from hotloop.dask.splitting import Chunks, Cut, SplitError, Splitter, explained
 from hotloop.dask.values import Unsplittable
 from hotloop.dask.workers import Call
-from hotloop.ir.nodes import Var
+from hotloop.ir.nodes import Raise, Var
 from hotloop.report.inputs import ArrayInput, describe
 from hotloop.signature import ArraySpec, ArrayType, Interface, TupleType
 
@@ -70,6 +70,8 @@ def _splitter(call: Call, arrays: list[da.Array]) -> Splitter:
         outputs = outputs_of(program, operands)
     except Unsplittable as refusal:
         raise SplitError(f"{name}() cannot run lazily: {explained(refusal)}") from None
+    for error in (stmt for stmt in program.main.body if isinstance(stmt, Raise)):
+        raise SplitError(f"{name}() always raises {error.error} on such arrays: {error.message}")
     if not outputs:
         raise SplitError(
             f"{name}() must return one array or more to run on Dask arrays, which cannot be "

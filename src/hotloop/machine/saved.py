@@ -72,6 +72,8 @@ def store(path: Path, file_format: int, record: dict[str, Any]) -> None:
         partial.write_text(json.dumps({"format": file_format, **record}, indent=2) + "\n")
         partial.replace(path)
     except OSError as error:
+        with contextlib.suppress(OSError):
+            partial.unlink()
         raise HotloopError(
             f"cannot write {path}: {error.strerror}; set HOTLOOP_DATA_DIR to a folder of your own"
         ) from None

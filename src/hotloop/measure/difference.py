@@ -86,7 +86,8 @@ def between(
 ) -> Difference:
     expected, actual = _numbers(reference), _numbers(result)
     if expected is None or actual is None:
-        if expected is actual and not isinstance(reference, tuple) and reference == result:
+        is_plain = expected is actual and not isinstance(reference, tuple)
+        if is_plain and np.array_equal(reference, result):
             return Difference(name=name)
         return mismatch(name, f"expected {reference!r:.60}, got {result!r:.60}")
     if expected.shape != actual.shape:
@@ -126,8 +127,6 @@ def _numbers(value: Any) -> np.ndarray[Any, Any] | None:
     if not (is_number(value) or isinstance(value, list) or hasattr(value, "__array__")):
         return None
     array = np.asarray(value)
-    if isinstance(value, int) and array.dtype.kind == "O":
-        return array.astype(np.longdouble)
     return array if array.dtype.kind in "biufc" else None
 
 

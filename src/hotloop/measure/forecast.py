@@ -32,7 +32,7 @@ def forecast(compilation: Compilation, values: Sequence[Any]) -> Forecast:
     variants = [nest.visit.variant for nest in report.nests if nest.visit.variant]
     seconds = {COVERED: report.planned.seconds}
     per_start: dict[Counter, float | None] = {}
-    for nest in (each for whole in report.nests for each in whole.samples or [whole]):
+    for nest in report.sampled_nests:
         for counter, once, is_one_start in _predictions(nest):
             once = ratio(once, nest.sharers)
             seconds[counter] = add([seconds.get(counter, 0), times(once, nest.calls)])

@@ -16,6 +16,7 @@ from hotloop.measure.forecast import Forecast, forecast
 from hotloop.measure.instrument import Instrumenter
 from hotloop.measure.profile import Profile, summarise
 from hotloop.measure.timers import Counter, Tally, Timers
+from hotloop.report.inputs import is_table
 from hotloop.runtime.compiled import Compiled
 from hotloop.runtime.locking import lock
 from hotloop.runtime.native import layouts
@@ -27,7 +28,6 @@ if TYPE_CHECKING:
     from hotloop.kernel import Kernel
 
 MAX_FORECASTS = 64  # different calls; a prediction takes far longer than most of them
-SMALL_ARRAY = 16  # the values of such integer arrays may be loop bounds
 
 
 class _Instrumented(Compiled):
@@ -128,8 +128,7 @@ class Profiler:
 
 def _what_matters(value: Any) -> object:
     if isinstance(value, np.ndarray):
-        is_bounds = value.dtype.kind in "iu" and value.size <= SMALL_ARRAY
-        return value.shape, value.strides, is_bounds and value.tobytes()
+        return value.shape, value.strides, is_table(value) and value.tobytes()
     return int(value) if isinstance(value, int | np.integer | np.bool_) else None
 
 

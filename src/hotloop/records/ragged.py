@@ -30,6 +30,7 @@ class Ragged(Compound):
     __slots__ = ("_all_values", "_dtype", "_kept_parts", "_kept_spaced", "_marks", "_offsets")
 
     def __init__(self, values: Any, offsets: Any) -> None:
+        _refuse_masks([values])
         values, given = np.asarray(values), np.asarray(offsets)
         if values.ndim != 1 or given.ndim != 1 or given.dtype.kind not in "iu" or not len(given):
             raise ValueError("a Ragged needs a vector of values and a vector of integer offsets")
@@ -233,6 +234,7 @@ def _joined(records: list[Any], dtype: Any) -> Array:
             values = np.concatenate(records, dtype=common, casting="unsafe")
         if values is not None and values.ndim == 1:
             return values
+    _refuse_masks(records)
     arrays = [np.asarray(record, dtype) for record in records]
     for number, array in enumerate(arrays):
         if array.ndim != 1:
@@ -240,6 +242,12 @@ def _joined(records: list[Any], dtype: Any) -> Array:
     filled = list(filter(len, arrays)) or arrays or [np.empty(0, dtype)]
     dtypes = list(map(numeric, {array.dtype for array in filled}))
     return np.concatenate(filled, dtype=dtypes[0] if len(dtypes) == 1 else None)
+
+
+def _refuse_masks(arrays: list[Any]) -> None:
+    subclassed = (x for x in arrays if type(x) is not np.ndarray and isinstance(x, np.ndarray))
+    if any(np.ma.is_masked(array) for array in subclassed):  # np.ma is slow to import
+        raise TypeError("records have no masks: pass `x.filled(...)` or `x.compressed()`")
 
 
 def _chosen(key: Array, count: int) -> Array:

@@ -42,7 +42,7 @@ def read_records(
     A bad record raises `RecordError`. With `partial`, it gives a `RecordWarning` instead, and the
     records before it are returned.
     """
-    path = os.fspath(path)
+    path = path if type(path) is str else os.fsdecode(path)
     layout = make_layout(dtype, prefix, counts, byteorder, fortran)
     file, scanner = _open(path, header, layout)
     records = None
@@ -79,7 +79,7 @@ def read_batches(
     layout = make_layout(dtype, prefix, counts, byteorder, fortran)
     if operator.index(batch_bytes) <= 0:
         raise ValueError(f"batch_bytes must be positive, not {batch_bytes}")
-    return _batches(os.fspath(path), layout, header, int(batch_bytes), progress, partial)
+    return _batches(os.fsdecode(path), layout, header, int(batch_bytes), progress, partial)
 
 
 def _batches(

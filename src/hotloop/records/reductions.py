@@ -8,7 +8,7 @@ from typing import TYPE_CHECKING, Any
 import numpy as np
 
 from hotloop.records import kernels
-from hotloop.records.layout import no_values
+from hotloop.records.layout import no_values, numeric
 
 if TYPE_CHECKING:
     from hotloop.records.ragged import Array, Ragged
@@ -59,7 +59,7 @@ def _zero(own: np.dtype[Any], asked: Any) -> Any:
     """Of the type in which NumPy sums."""
     if asked is None:
         asked = np.int64 if own.kind in "bi" else np.uint64 if own.kind == "u" else own
-    return np.dtype(asked).type(0)
+    return numeric(asked).type(0)
 
 
 def _neutral(dtype: np.dtype[Any], is_minimum: bool) -> Any:

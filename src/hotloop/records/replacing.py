@@ -30,7 +30,9 @@ def replacing(path: str, sync: bool) -> Iterator[BinaryIO]:
     if old and not os.access(path, os.W_OK):
         raise PermissionError(errno.EACCES, os.strerror(errno.EACCES), path)
 
-    target = os.path.realpath(path) if os.path.islink(path) else os.path.abspath(path)
+    # Not `abspath`, which takes "link/.." for the folder that holds the link.
+    whole = path if os.path.isabs(path) else os.path.join(os.getcwd(), path)
+    target = os.path.realpath(path) if os.path.islink(path) else whole
     folder = os.path.dirname(target)
     temporary = os.path.join(folder, f".hotloop-{os.urandom(8).hex()}.tmp")
     try:

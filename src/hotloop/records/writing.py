@@ -2,10 +2,12 @@
 
 from __future__ import annotations
 
+import contextlib
 import itertools
 import operator
 import os
-from collections.abc import Iterable, Iterator
+import sys
+from collections.abc import Iterable, Iterator, Sequence
 from typing import Any, BinaryIO
 
 import numpy as np
@@ -49,7 +51,7 @@ def write_records(
     longest_bytes = _longest_piece_bytes(layout, subrecord_bytes)
     if isinstance(header, int | np.integer | str):
         raise TypeError(f"header is the bytes to write before the records, not {header!r}")
-    batches = _batches(records)
+    batches = _batches(records, None if dtype is None else layout.dtype)
     seen = []
     for batch in batches if dtype is None else ():
         seen.append(batch)
@@ -58,7 +60,7 @@ def write_records(
             break
     # ext4 writes a file out before it replaces another, but only if it has yet to find room for it.
     may_reserve = sync or not os.path.exists(path)
-    with replacing(os.fspath(path), sync) as file:
+    with replacing(os.fsdecode(path), sync) as file:
         file.write(header)
         writer = _Writer(file, layout, longest_bytes)
         for batch in itertools.chain(seen, batches):
@@ -84,26 +86,42 @@ def _longest_piece_bytes(layout: Layout, subrecord_bytes: int | None) -> int | N
     return int(subrecord_bytes or most)
 
 
-def _batches(records: Ragged | Iterable[Any]) -> Iterator[Ragged]:
+def _batches(records: Ragged | Iterable[Any], dtype: np.dtype[Any] | None) -> Iterator[Ragged]:
     if isinstance(records, Ragged):
         yield records
     elif isinstance(records, list | tuple) and not _has_batches(records):
-        yield Ragged.from_arrays(records)
+        yield _batch_of(records, dtype)
     else:
-        waiting: list[Array] = []
+        waiting: list[Any] = []
         waiting_bytes = 0
         for item in records:
             if not isinstance(item, Ragged):
-                waiting.append(np.array(item))  # a generator may fill the same array again
-                waiting_bytes += waiting[-1].nbytes
+                waiting.append(_kept(item))
+                waiting_bytes += sys.getsizeof(waiting[-1])
             is_full = len(waiting) == GROUPED_RECORDS or waiting_bytes > CONVERTED_BYTES
             if waiting and (is_full or isinstance(item, Ragged)):
-                yield Ragged.from_arrays(waiting)
+                yield _batch_of(waiting, dtype)
                 waiting, waiting_bytes = [], 0
             if isinstance(item, Ragged):
                 yield item
         if waiting:
-            yield Ragged.from_arrays(waiting)
+            yield _batch_of(waiting, dtype)
+
+
+def _kept(record: Any) -> Any:
+    """A generator may fill the same array or list again."""
+    return list(record) if isinstance(record, list | tuple) else np.array(record, subok=True)
+
+
+def _batch_of(records: Sequence[Any], dtype: np.dtype[Any] | None) -> Ragged:
+    """Integers of several types promote to floats, which would round those beyond 2**53."""
+    promoted = Ragged.from_arrays(records)
+    if dtype is not None and dtype.kind in "iu" and promoted.dtype.kind == "f":
+        with contextlib.suppress(OverflowError, ValueError), np.errstate(invalid="ignore"):
+            exact = Ragged.from_arrays(records, dtype)
+            if np.array_equal(exact.values, promoted.values):
+                return exact
+    return promoted
 
 
 def _has_batches(items: Iterable[Any]) -> bool:
@@ -117,8 +135,13 @@ def _converted(block: Ragged, dtype: np.dtype[Any], first: int, was_asked: bool)
         raise TypeError(f"complex values cannot be written as {dtype}")
     with np.errstate(invalid="ignore"):
         converted = values.astype(dtype) if values.size else np.empty(0, dtype)
-    if not (np.can_cast(values.dtype, dtype) or (was_asked and dtype.kind in "fc")):
-        changed = np.flatnonzero((converted != values) & ~(np.isnan(converted) & np.isnan(values)))
+    is_widened = np.can_cast(values.dtype, dtype) and values.itemsize < converted.real.itemsize
+    if not (is_widened or (was_asked and dtype.kind in "fc")):
+        # NumPy compares an integer with a float as two floats, so the way back is tested too.
+        with np.errstate(invalid="ignore"):
+            back = converted.real.astype(values.real.dtype)
+        differs = (converted != values) | (back != values.real)
+        changed = np.flatnonzero(differs & ~(np.isnan(converted) & np.isnan(values)))
         if len(changed):
             record = first + block.offsets.searchsorted(changed[0], "right") - 1
             raise ValueError(f"record {record} has {values[changed[0]]}, which {dtype} cannot hold")

@@ -20,13 +20,14 @@ from hotloop.model.formula import greatest, maximum
 from hotloop.model.problem import Conditions
 from hotloop.report import estimates, questions, survey
 from hotloop.report.estimates import Estimate
+from hotloop.report.findings import Findings, Visit
 from hotloop.report.inputs import Inputs
 from hotloop.report.nests import NestReport
 from hotloop.report.obstacles import Note
 from hotloop.report.questions import FusedBlock, QuestionError, Sweep
 from hotloop.report.regions import PricedRegion
 from hotloop.report.spelling import Names
-from hotloop.report.survey import Findings, Variants, Visit
+from hotloop.report.survey import Variants
 from hotloop.runtime.threads import get_num_threads
 
 if TYPE_CHECKING:
@@ -88,6 +89,11 @@ class Report:
     @cached_property
     def nests(self) -> tuple[NestReport, ...]:
         return tuple(nest for region in self.regions for nest in self._nests_of(region))
+
+    @property
+    def sampled_nests(self) -> list[NestReport]:
+        """Each nest, or its samples if it has some. Their runs are all alike."""
+        return [each for nest in self.nests for each in nest.samples or [nest]]
 
     def _nests_of(self, region: PricedRegion) -> list[NestReport]:
         nests = [NestReport(region, axis, runs, self.names) for axis, runs in region.nests()]

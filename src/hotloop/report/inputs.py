@@ -94,11 +94,13 @@ def describe(
     return Inputs(params, items)
 
 
+def is_table(array: np.ndarray[Any, Any]) -> bool:
+    return array.dtype.kind in "iu" and array.size <= MAX_TABLE_ELEMENTS
+
+
 def _array(value: Any, made_up_address: int) -> ArrayInput:
     if not isinstance(value, np.ndarray):
         return ArrayInput(made_up_address, value.shape, value.strides, {})
-    is_table = value.dtype.kind in "iu" and value.size <= MAX_TABLE_ELEMENTS
-    table: dict[tuple[int, ...], float] = {}
-    if is_table:
-        table = {at: int(n) for at, n in np.ndenumerate(value)}
+    entries = np.ndenumerate(value) if is_table(value) else ()
+    table: dict[tuple[int, ...], float] = {at: int(n) for at, n in entries}
     return ArrayInput(value.__array_interface__["data"][0], value.shape, value.strides, table)

@@ -23,10 +23,10 @@ from hotloop.regions.choosing import is_over_budget
 from hotloop.report import account, estimates
 from hotloop.report.estimates import Estimate, Figure, Figures, times
 from hotloop.report.evaluation import Evaluator
+from hotloop.report.findings import Visit
 from hotloop.report.obstacles import Note, line_of
 from hotloop.report.regions import PLANNED, VIEWS, WRITTEN, PricedRegion
 from hotloop.report.spelling import Names, is_written_loop
-from hotloop.report.survey import Visit
 from hotloop.report.wording import UNKNOWN
 
 _REUSE = ("within a pencil", "between pencils", "between planes")

@@ -29,7 +29,7 @@ from hotloop.runtime import texts
 if TYPE_CHECKING:
     from hotloop.compiler import Variant
     from hotloop.report.evaluation import Evaluator
-    from hotloop.report.survey import Visit
+    from hotloop.report.findings import Visit
 
 NOT_SCHEDULED = "not scheduled"
 

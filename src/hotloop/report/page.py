@@ -14,7 +14,7 @@ from typing import TYPE_CHECKING
 from hotloop.model.cost import reading_bytes_per_cycle, sources
 from hotloop.plan import tree
 from hotloop.report import plots, tables
-from hotloop.report.estimates import ratio
+from hotloop.report.estimates import Estimate, ratio, summed
 from hotloop.report.nests import NestReport
 from hotloop.report.obstacles import Note
 from hotloop.report.questions import QuestionError
@@ -115,10 +115,15 @@ def _note(note: Note) -> Markup:
 
 def _source(report: Report) -> Markup:
     remarks: dict[tuple[str | None, int | None], dict[Markup, None]] = {}
+    by_line: dict[tuple[str | None, int | None], list[Estimate]] = {}
     for nest in report.nests:
-        share = ratio(nest.planned.seconds, report.planned.seconds)
-        time = f"{nest.planned}{f' ({share:.0%})' if share and report.nests[1:] else ''}"
-        remarks.setdefault((nest.file, nest.line), {})[tag("p", time, class_="note time")] = None
+        by_line.setdefault((nest.file, nest.line), []).append(nest.planned)
+    for place, parts in by_line.items():
+        total = summed(parts)
+        share = ratio(total.seconds, report.planned.seconds)
+        time = f"{total}{f' ({share:.0%})' if share and len(by_line) > 1 else ''}"
+        remarks[place] = {tag("p", time, class_="note time"): None}
+    for nest in report.nests:
         for note in nest.notes:
             remarks.setdefault((nest.file, note.line or nest.line), {})[_note(note)] = None
     rows = []

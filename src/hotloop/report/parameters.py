@@ -9,8 +9,8 @@ from hotloop.ir.nodes import Var
 from hotloop.machine.description import Machine
 from hotloop.model.cost import sources
 from hotloop.model.formula import Formula, choose
+from hotloop.report.findings import Visit
 from hotloop.report.regions import WRITTEN
-from hotloop.report.survey import Visit
 
 if TYPE_CHECKING:
     from hotloop.report.explanation import Report

@@ -110,7 +110,7 @@ def time_against_size(report: Report) -> Markup:
         return _instead("The arguments have no size to vary.")
     curves: dict[str, list[tuple[int, float, Estimate]]] = {view: [] for view in VIEWS}
     for size, each in zip(sweep.sizes, sweep.reports, strict=True):
-        iterations = add(times(nest.iterations, nest.calls) for nest in each.nests)
+        iterations = add(times(nest.iterations, nest.calls) for nest in each.sampled_nests)
         for view, curve in curves.items():
             if seconds := ratio(getattr(each, view).seconds, iterations):
                 curve.append((size, seconds, getattr(each, view)))
@@ -129,9 +129,8 @@ def time_against_size(report: Report) -> Markup:
         words = svg.text(at + 4, TOP + 9 + 13 * row, label)
         if ends[row] > WIDTH:
             words = svg.text(at - 4, TOP + 9 + 13 * row, label, "end")
-        parts.append(
-            tag("g", tip, svg.line([(at, TOP), (at, BOTTOM)], "cliff"), words, class_="mark")
-        )
+        line = svg.line([(at, TOP + 13 * row), (at, BOTTOM)], "cliff")  # below earlier labels
+        parts.append(tag("g", tip, line, words, class_="mark"))
     for view, curve in curves.items():
         parts.append(svg.line([(x(size), y(time)) for size, time, _ in curve], f"curve {view}"))
         for size, time, estimate in curve:

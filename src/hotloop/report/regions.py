@@ -15,7 +15,7 @@ from hotloop.model.problem import Conditions, Problem
 from hotloop.plan import tree
 from hotloop.plan.tree import Loop, Plan, Run, Sequence
 from hotloop.report import blocks, survey
-from hotloop.report.survey import Visit
+from hotloop.report.findings import Visit
 from hotloop.schedule.search import source_order
 
 WRITTEN, PLANNED = VIEWS = "written", "planned"

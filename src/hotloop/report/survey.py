@@ -3,7 +3,7 @@
 from __future__ import annotations
 
 from collections.abc import Callable, Sequence
-from dataclasses import dataclass, field, replace
+from dataclasses import replace
 from functools import partial
 from typing import Any, NamedTuple
 
@@ -24,7 +24,6 @@ from hotloop.ir.nodes import (
     Load,
     Op,
     ParallelFor,
-    Position,
     Raise,
     RunVariant,
     Scope,
@@ -35,56 +34,17 @@ from hotloop.ir.nodes import (
 from hotloop.model.formula import maximum
 from hotloop.model.problem import MADE_UP_ADDRESS_STEP
 from hotloop.report import obstacles, sampling
-from hotloop.report.estimates import add, times
+from hotloop.report.estimates import times
 from hotloop.report.evaluation import Evaluator
+from hotloop.report.findings import Findings, merged
+from hotloop.report.findings import Visit as Visit
 from hotloop.report.inputs import Inputs, describe
-from hotloop.report.obstacles import Note
 from hotloop.signature import SMALL_EXTENT, SiteKey, site_key
 
 ASSUMED_TRIP_COUNT = 1000  # picks a plan to show where the real count depends on data
 MOST_FOLLOWED = 64  # iterations; over more, an integer is known only if its steps are equal
 
 Variants = dict[tuple[int, SiteKey], Variant]
-
-
-class Visit(NamedTuple):
-    """Loops that a call reaches, with the integers known there.
-
-    Without a `variant` they run as written, for the reason in `obstacle`. `calls` is how often
-    they are reached, if data does not decide that; `is_sized` says the same of their own bounds.
-    """
-
-    body: Body
-    calls: float | None
-    is_sized: bool
-    nest: Nest | None = None
-    values: dict[Var, float] = {}  # noqa: RUF012 (never changed)
-    variant: Variant | None = None
-    site: int | None = None
-    obstacle: Note | None = None
-    around: tuple[For | Forever, ...] = ()
-    drifting: frozenset[Var] = frozenset()
-    tasks: float = 1  # into which a loop around them is cut, for threads to share
-    samples: tuple[Visit, ...] = ()  # that share its calls among them, if those differ
-
-    @property
-    def is_counted(self) -> bool:
-        """Whether the loops inside them are sized as well."""
-        statements = self.nest.statements if self.nest else ()
-        return self.is_sized and not any(map(obstacles.has_own_loops, statements))
-
-    @property
-    def at(self) -> Position | None:
-        return next((stmt.at for stmt in walk.statements(self.body) if stmt.at), None)
-
-
-@dataclass
-class Findings:
-    visits: list[Visit] = field(default_factory=list)
-    allocations: list[tuple[Allocate, float | None]] = field(default_factory=list)
-    made: dict[Var, float] = field(default_factory=dict)  # how often, by an array's address
-    raises: Raise | None = None  # an error that the arguments alone are enough to cause
-    warnings: list[Note] = field(default_factory=list)
 
 
 def visits(compilation: Compilation, args: Sequence[Any]) -> list[Visit]:
@@ -273,7 +233,7 @@ class Surveyor:
             self.body(loop.body, place._replace(calls=calls, samples=place.samples // len(samples)))
             allocations = allocations or self.found.allocations.copy()
         if len(samples) > 1:
-            self.found.visits[first:] = _merged(self.found.visits[first:])
+            self.found.visits[first:] = merged(self.found.visits[first:])
             self.found.allocations = allocations or []
         return {var: value for var, value in at(course.trips).items() if var != loop.var}
 
@@ -282,8 +242,8 @@ class Surveyor:
     ) -> Callable[[float], dict[Var, float]]:
         """The values at the start of any iteration, with those that each hands on to the next."""
 
-        def after(values: dict[Var, float], number: float) -> dict[Var, float]:
-            self.value.values = course.steady_at(number) | values
+        def after(values: dict[Var, float], others: dict[Var, float]) -> dict[Var, float]:
+            self.value.values = others | values
             self.body(course.loop.body, place._replace(wants_visits=False, is_trial=True))
             return {var: self.value.values[var] for var in values if var in self.value.values}
 
@@ -291,15 +251,16 @@ class Surveyor:
         if count <= MOST_FOLLOWED:
             known = [first]
             for number in range(count):
-                known.append(after(known[-1], number))
+                known.append(after(known[-1], course.steady_at(number)))
             return lambda number: course.steady_at(number) | known[int(number)]
-        steps = {var: value - first[var] for var, value in after(first, 0).items()}
+        # The counter is left unknown, so that a step which depends on it is not taken as usual.
+        steps = {var: value - first[var] for var, value in after(first, course.steady).items()}
 
         def straight(number: float) -> dict[Var, float]:
             return {var: first[var] + step * number for var, step in steps.items()}
 
         for number in (1, count // 2, count - 1):
-            found, expected = after(straight(number), number), straight(number + 1)
+            found, expected = after(straight(number), course.steady), straight(number + 1)
             steps = {var: step for var, step in steps.items() if found.get(var) == expected[var]}
         return lambda number: course.steady_at(number) | straight(number)
 
@@ -371,19 +332,6 @@ class Surveyor:
             values={**nest.sample(map(int, counts)), **integers},
             drifting=frozenset(drifting),
         )
-
-
-def _merged(visits: list[Visit]) -> list[Visit]:
-    """One for each nest. Its first sample is the one that a report describes."""
-    groups: dict[object, list[Visit]] = {}
-    for visit in visits:
-        groups.setdefault((visit.site, id(visit.body[0])), []).append(visit)
-    merged = []
-    for group in groups.values():
-        samples = tuple(each for visit in group for each in visit.samples or [visit])
-        calls = add(visit.calls for visit in group)
-        merged.append(group[0]._replace(calls=calls, samples=samples if samples[1:] else ()))
-    return merged
 
 
 def _agreed(outcomes: list[dict[Var, float]]) -> dict[Var, float]:
