@@ -7,7 +7,7 @@ from hotloop.analysis.affine import Affine
 from hotloop.ir import walk
 from hotloop.ir.nodes import Load, Var
 from hotloop.ir.types import I64
-from hotloop.plan import legality, placing, tree
+from hotloop.plan import legality, placing, tree, verify
 from hotloop.plan.tree import (
     Band,
     Block,
@@ -34,13 +34,13 @@ def random_plan(rng, nest):
         return plan
     for _ in range(rng.choice((0, 3, 6))):
         moved = nested(_random_runs(rng, nest))
-        if not legality.objection(nest, moved):
+        if not verify.objection(nest, moved):
             plan = moved
             break
     editor = _Editor(rng, nest, plan)
     for _ in range(rng.choice((6, 15, 40))):
         edited = editor.somewhere(plan)
-        if edited is not plan and not legality.objection(nest, edited):
+        if edited is not plan and not verify.objection(nest, edited):
             plan = edited
     return plan
 

@@ -11,9 +11,9 @@ from hotloop.analysis.affine import Affine
 from hotloop.ir.nodes import Load, Var
 from hotloop.ir.types import I64
 from hotloop.plan import tree
-from hotloop.plan.legality import objection
 from hotloop.plan.placing import run_of
 from hotloop.plan.tree import Block, Hold, Loop, Parallel, Run, Sequence, Split, Stage, Step, Tile
+from hotloop.plan.verify import objection
 
 VECTORS = (Step(2, 4), Step(1, 4, masked=True))
 P, Q = Var("p", I64), Var("q", I64)

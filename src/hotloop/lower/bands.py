@@ -1,11 +1,57 @@
-"""The loops over a `Band`'s blocks: one after another, in wavefronts, or all at once."""
+"""A `Band`'s blocks: what falls in each, and loops over them in order or in wavefronts."""
 
-from collections.abc import Sequence
+from collections.abc import Mapping, Sequence
+from dataclasses import replace
 
+from hotloop.analysis import polyhedra
+from hotloop.analysis.affine import Affine
+from hotloop.analysis.statements import Statement
 from hotloop.ir import build
-from hotloop.ir.nodes import Assign, Body, For, ParallelFor, Stmt, Var
+from hotloop.ir.nodes import Array, Assign, Body, Expr, For, ParallelFor, Stmt, Var
 from hotloop.ir.types import I64
 from hotloop.lower.bounds import Cut, named
+from hotloop.lower.buffers import Buffer, window_buffer
+from hotloop.plan.bands import reach
+from hotloop.plan.tree import Slab
+
+Statements = Mapping[int, Statement]
+
+
+def substituted(slab: Slab, values: Mapping[Var, Affine]) -> Slab:
+    windows = (w._replace(position=w.position.substituted(values)) for w in slab.windows)
+    return slab._replace(windows=tuple(windows))
+
+
+def pinned(slab: Slab, axis: Var, statements: Statements) -> list[Statement]:
+    """Each with `axis` as a further one, which equals its position."""
+    placed = []
+    for window in slab.windows:
+        statement = statements[window.statement]
+        domain = statement.domain + polyhedra.equal(Affine.of(axis), window.position)
+        placed.append(replace(statement, axes=(*statement.axes, axis), domain=domain))
+    return placed
+
+
+def in_block(slab: Slab, cut: Cut, statements: Statements) -> Statements:
+    narrowed = dict(statements)
+    for number, position, before, after in slab.windows:
+        from_first, to_stop = (c.substituted({cut.axis: position}) for c in cut.constraints)
+        domain = (from_first + before, to_stop + after, *narrowed[number].domain)
+        narrowed[number] = replace(narrowed[number], domain=polyhedra.system(domain))
+    return narrowed
+
+
+def local_buffer(
+    array: Array, slabs: Sequence[Slab], cuts: Sequence[Cut], statements: Statements
+) -> Buffer:
+    """For the part of a temporary that one block uses."""
+    windows: dict[int, tuple[Expr, int]] = {}
+    for slab, cut in zip(slabs, cuts, strict=True):
+        if found := reach(array, slab, statements):
+            axis, before, after = found
+            first = build.op("max", build.sub(cut.first, before), 0)
+            windows[axis] = (first, slab.largest + before + after)
+    return window_buffer(array, windows)
 
 
 def in_order(cuts: Sequence[Cut], sizes: Sequence[int], body: Body) -> Body:

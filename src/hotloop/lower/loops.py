@@ -16,18 +16,18 @@ from hotloop.analysis.checks import Hazards
 from hotloop.analysis.polyhedra import System
 from hotloop.analysis.statements import Statement
 from hotloop.ir import build, walk
-from hotloop.ir.nodes import Array, Assign, Body, Expr, For, If, Load, Prefetch, Stmt, Store, Var
+from hotloop.ir.nodes import Assign, Body, Expr, For, If, Load, Stmt, Store, Var
 from hotloop.ir.printer import expression
 from hotloop.ir.types import I64
 from hotloop.lower import bands, buffers
 from hotloop.lower.bounds import Cut, Range, axis_range, named
 from hotloop.lower.buffers import Buffer, Panels
 from hotloop.lower.flags import with_flags
+from hotloop.lower.prefetches import prefetch_of
 from hotloop.lower.rows import folded, joined
 from hotloop.lower.threads import parallel_loop
-from hotloop.lower.tiled import Layout, SinglePrefetch, TiledFor
+from hotloop.lower.tiled import Layout, TiledFor
 from hotloop.plan import legality, placing, tree
-from hotloop.plan.bands import reach
 from hotloop.plan.carrying import carried
 from hotloop.plan.tree import (
     COPY,
@@ -40,7 +40,6 @@ from hotloop.plan.tree import (
     Plan,
     Run,
     Sequence,
-    Slab,
     Split,
     Stage,
     Tile,
@@ -66,6 +65,7 @@ class _Place:
     known: System = ()
     largest: Mapping[Var, int] = field(default_factory=dict)
     panels: Mapping[Var, Panels] = field(default_factory=dict)
+    ranges: Mapping[Var, tuple[Expr, Expr]] = field(default_factory=dict)  # of the loops around
     held: Mapping[Load, Var] = field(default_factory=dict)
     ends: _Ends | None = None
     scratch: list[Buffer] | None = None  # collects the buffers below the one that allocates
@@ -107,12 +107,9 @@ class _Generator:
         self.uses[var] += 1
         return var._replace(name=var.name + "'" * (self.uses[var] - 1))
 
-    def under(self, node: Plan, place: _Place) -> list[Statement]:
-        return [place.statements[run.statement] for run in tree.runs(node)]
-
     def node(self, node: Plan, place: _Place) -> Body:
         """Tests whatever all the statements below require and can be decided by now."""
-        statements = self.under(node, place)
+        statements = placing.under(node, place.statements)
         if all(statement.domain == polyhedra.EMPTY for statement in statements):
             return ()
         first, free = statements[0], set(statements[0].axes) - set(place.bound)
@@ -144,8 +141,8 @@ class _Generator:
             case Hold():
                 return self.hold(node, place)
             case Fetch():
-                kind = SinglePrefetch if node.once else Prefetch
-                return (kind(self.element(node.element), node.level), *self.node(node.child, place))
+                prefetch = walk.map_expressions(prefetch_of(node, place.ranges), self.fix)
+                return (prefetch, *self.node(node.child, place))
 
     def element(self, load: Load) -> Load:
         return load._replace(indices=tuple(map(self.fix, load.indices)))
@@ -154,6 +151,7 @@ class _Generator:
         axis = node.axis
         start, stop, facts = axis_range(axis, statements, place.bound, place.known)
         inside = replace(place, bound=(*place.bound, axis), known=place.known + facts)
+        inside = replace(inside, ranges={**place.ranges, axis: (start, stop)})
         inside = replace(inside, in_tile=place.in_tile or isinstance(node, Tile))
         body, at = self.node(node.child, inside), statements[0].at
         test = body[0] if len(body) == 1 else None
@@ -175,7 +173,7 @@ class _Generator:
     def sequence(self, node: Sequence, place: _Place) -> Body:
         ends = place.ends
         spans = [
-            ends is None or any(ends.axis in s.axes for s in self.under(c, place))
+            ends is None or any(ends.axis in s.axes for s in placing.under(c, place.statements))
             for c in node.children
         ]
         if ends is None or all(spans) or not any(spans):
@@ -234,7 +232,8 @@ class _Generator:
             general = [self.general[statement.number] for statement in statements]
             held = {*place.held, *(n.element for n in tree.nodes(node) if isinstance(n, Hold))}
             for var, axes, output in carried(node.axis, general, place.bound):
-                home = None if output in held else output  # its register would overwrite it
+                # A held output's register would overwrite it.
+                home = None if output in held or node.spares_outputs else output
                 if home is None:
                     tiles = [
                         n.axis
@@ -273,7 +272,11 @@ class _Generator:
     def band(self, node: Band, place: _Place, statements: list[Statement]) -> Body:
         code: list[Assign] = []
         axes = [Var(f"{slab.name}$band{place.depth or ''}", I64) for slab in node.slabs]
-        wholes = [self.slab_range(s, axis, place) for s, axis in zip(node.slabs, axes, strict=True)]
+        slabs = [bands.substituted(slab, self.fixed) for slab in node.slabs]
+        wholes = [
+            axis_range(axis, bands.pinned(slab, axis, place.statements), place.bound, place.known)
+            for slab, axis in zip(slabs, axes, strict=True)
+        ]
         shares, inner_code = [], code
         if node.task_points:
             shares = [
@@ -282,13 +285,14 @@ class _Generator:
             wholes, inner_code = [Range(s.first, s.stop, s.whole.facts) for s in shares], []
         cuts = [Cut.of(a, a.name, r, 1, inner_code) for a, r in zip(axes, wholes, strict=True)]
         inside = replace(place, depth=place.depth + 1)
-        for slab, cut in zip(node.slabs, cuts, strict=True):
-            inside = self.within_slab(slab, cut, inside)
+        for slab, cut in zip(slabs, cuts, strict=True):
+            narrowed = bands.in_block(slab, cut, inside.statements)
+            inside = replace(inside, statements=narrowed, known=inside.known + cut.facts)
         in_registers = {
             n.element.array for n in tree.nodes(node) if isinstance(n, Hold) and n.transient
         }
         arrays = (array for array in node.local_arrays if array not in in_registers)
-        local = [self.window_buffer(array, node.slabs, cuts) for array in arrays]
+        local = [bands.local_buffer(array, node.slabs, cuts, self.general) for array in arrays]
         is_outermost, inside = self.reserve(local, inside)
         body = self.node(node.child, inside)
         body = (*self.setup(local, is_outermost, inside), *body)
@@ -309,36 +313,6 @@ class _Generator:
         splits = tuple(Split(axis, 1, size) for axis, size in zip(axes, sizes, strict=True))
         threads = Parallel(splits, node.task_points, node.child)
         return (*code, *parallel_loop(threads, shares, merges, body, node.summed_arrays))
-
-    def slab_range(self, slab: Slab, axis: Var, place: _Place) -> Range:
-        placed = []
-        for window in slab.windows:
-            statement = place.statements[window.statement]
-            pin = polyhedra.equal(Affine.of(axis), window.position.substituted(self.fixed))
-            placed.append(
-                replace(statement, axes=(*statement.axes, axis), domain=statement.domain + pin)
-            )
-        return axis_range(axis, placed, place.bound, place.known)
-
-    def within_slab(self, slab: Slab, cut: Cut, place: _Place) -> _Place:
-        statements = dict(place.statements)
-        for number, position, before, after in slab.windows:
-            at = {cut.axis: position.substituted(self.fixed)}
-            from_first, to_stop = (constraint.substituted(at) for constraint in cut.constraints)
-            domain = polyhedra.system(
-                (from_first + before, to_stop + after, *statements[number].domain)
-            )
-            statements[number] = replace(statements[number], domain=domain)
-        return replace(place, statements=statements, known=place.known + cut.facts)
-
-    def window_buffer(self, array: Array, slabs: tuple[Slab, ...], cuts: list[Cut]) -> Buffer:
-        windows: dict[int, tuple[Expr, int]] = {}
-        for slab, cut in zip(slabs, cuts, strict=True):
-            if found := reach(array, slab, self.general):
-                axis, before, after = found
-                first = build.op("max", build.sub(cut.first, before), 0)
-                windows[axis] = (first, slab.largest + before + after)
-        return buffers.window_buffer(array, windows)
 
     def buffer(
         self,

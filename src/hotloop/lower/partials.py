@@ -7,8 +7,8 @@ from hotloop.analysis import scalars
 from hotloop.ir import build, walk
 from hotloop.ir.nodes import Assign, Expr, For, Op, Stmt, Var
 from hotloop.ir.types import U8, Type
+from hotloop.lower.copies import Copy, Tiles, narrowed
 from hotloop.lower.reductions import starting_value
-from hotloop.lower.spread import Copy, Tiles, narrowed
 from hotloop.lower.tiled import TiledFor
 
 

@@ -129,24 +129,18 @@ def _mask(lanes: Sequence[Lane | None], name: Namer) -> Expr | None:
 
 def _assembled(lanes: Sequence[Lane | None], name: Namer) -> Expr:
     """A vector of those lanes, with anything at all for None."""
-    size, result = len(lanes), None
-    for source in dict.fromkeys(lane[0] for lane in lanes if lane):
-        picks = [lane[1] if lane and lane[0] == source else None for lane in lanes]
-        if result is None:
-            result, waiting = source, picks
-            continue
+    result, *others = dict.fromkeys(lane[0] for lane in lanes if lane)
+    picks = [lane[1] if lane and lane[0] == result else None for lane in lanes]
+    for source in others:
         width = max(result.type.lanes, source.type.lanes, 2)
-        both = [_widened(each, width) for each in (result, source)]
-        pairs = zip(waiting, picks, strict=True)
-        result = name(
-            build.shuffle(*both, (old or 0 if new is None else width + new for old, new in pairs))
-        )
-        waiting = list(range(size))
-    assert result is not None
-    if result.type.lanes == size and all(pick in (None, n) for n, pick in enumerate(waiting)):
+        pairs = zip(picks, lanes, strict=True)
+        merged = (width + new[1] if new and new[0] == source else old or 0 for old, new in pairs)
+        result = name(build.shuffle(_widened(result, width), _widened(source, width), merged))
+        picks = list(range(len(lanes)))
+    if result.type.lanes == len(lanes) and all(pick in (None, n) for n, pick in enumerate(picks)):
         return result
     result = _widened(result, max(result.type.lanes, 2))
-    return name(build.shuffle(result, result, (pick or 0 for pick in waiting)))
+    return name(build.shuffle(result, result, (pick or 0 for pick in picks)))
 
 
 def _widened(vector: Expr, lanes: int) -> Expr:

@@ -12,8 +12,9 @@ from hotloop.ir import build, walk
 from hotloop.ir.nodes import Assign, Body, Expr, For, If, Load, Op, Stmt, Var
 from hotloop.ir.operations import SPECIAL
 from hotloop.ir.types import BOOL, I64
+from hotloop.lower.copies import Extent, Tiles
 from hotloop.lower.lookahead import SerialLoop, may_guard_loads
-from hotloop.lower.spread import Extent, Spreader, Tiles
+from hotloop.lower.spread import Spreader
 from hotloop.plan.tree import MAX_INTERLEAVED_STEP, Step
 
 SKIPPED_AT_ONCE = 16

@@ -9,7 +9,8 @@ from hotloop.analysis.affine import Affine, canonical, parse
 from hotloop.ir import build, walk
 from hotloop.ir.nodes import Assign, Body, Expr, For, If, Load, Stmt, Var
 from hotloop.ir.types import BOOL, I32, I64
-from hotloop.lower.spread import Condition, Copy, Extent, Folded, Spreader, Tiles, address_of
+from hotloop.lower.copies import Condition, Copy, Extent, Folded, Tiles
+from hotloop.lower.spread import Spreader, address_of
 from hotloop.lower.tiled import Layout, TiledFor
 from hotloop.plan.tree import Step
 

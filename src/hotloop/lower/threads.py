@@ -135,6 +135,8 @@ def _counts(node: Parallel, cuts: Sequence[Cut], threads: Expr, code: list[Assig
         uneven = build.op("and", few, build.op("gt", total, threads))
         count = build.select(uneven, build.mul(build.ceil_div(count, group), group), count)
         most = build.op("floordiv", cut.units, max(split.smallest // split.multiple, 1))
+        evenly = build.mul(build.op("floordiv", most, group), group)
+        most = build.select(build.op("gt", evenly, 0), evenly, most)
         count = build.op("max", counts[index], build.op("min", count, most))
         counts[index] = named(f"{cut.name}$blocks", count, code)
     return counts

@@ -4,7 +4,7 @@ from dataclasses import dataclass, replace
 from typing import NamedTuple
 
 from hotloop.ir import build
-from hotloop.ir.nodes import Body, Const, Expr, For, If, Load, Note, Prefetch, Var
+from hotloop.ir.nodes import Body, Const, Expr, For, If, Load, Note, Var
 from hotloop.lower.buffers import Panels
 from hotloop.plan.tree import Step
 
@@ -56,10 +56,6 @@ def without_notes(loop: TiledFor) -> tuple[TiledFor, Layout]:
                 elements = tuple(each for each in streams if isinstance(each, Load))
                 layout = layout._replace(aligned=aligned, streams=elements)
     return replace(loop, body=tuple(s for s in loop.body if not isinstance(s, Note))), layout
-
-
-class SinglePrefetch(Prefetch):
-    """Only a tile's first copy makes it."""
 
 
 class Seldom(If):

@@ -36,57 +36,21 @@ from hotloop.ir.nodes import (
 )
 from hotloop.ir.types import BOOL, I64
 from hotloop.lower.bounds import end
+from hotloop.lower.copies import Condition, Copy, Tiles, narrowed
 from hotloop.lower.partials import Partials, accumulators, folded, narrow_term
+from hotloop.lower.prefetches import spread_prefetch
 from hotloop.lower.reductions import fused_update
-from hotloop.lower.spread import (
-    Condition,
-    Copy,
-    Spreader,
-    Tiles,
-    narrowed,
-)
+from hotloop.lower.spread import Spreader
 from hotloop.lower.stepping import Partition, Stepper, is_misaligned
 from hotloop.lower.stores import spread_stores
-from hotloop.lower.tiled import Seldom, SinglePrefetch, TiledFor, without_notes
+from hotloop.lower.tiled import Seldom, TiledFor, without_notes
+from hotloop.lower.varying import varying_axes
 from hotloop.machine.description import Machine
 
 
 def widen(body: Body, typical: Mapping[Var, float], machine: Machine) -> Body:
     """`typical` values of the axes and symbols tell a loop's interior from its borders."""
-    return _Widener(body, typical, machine).body(body, Tiles(_varying(body), typical.keys()))
-
-
-def _varying(body: Body) -> dict[Var, frozenset[Var]]:
-    """For each variable, the tiled axes that enclose all its uses and affect its value."""
-    enclosing: dict[Var, frozenset[Var]] = {}
-    sources: dict[Var, set[Var]] = {}
-
-    def visit(statements: Body, tiled: frozenset[Var], control: list[Var]) -> None:
-        for stmt in statements:
-            reads = walk.variables(*walk.expressions(stmt))
-            for var in (*reads, *walk.targets(stmt)):
-                enclosing[var] = enclosing.get(var, tiled) & tiled
-            if isinstance(stmt, Assign):
-                sources.setdefault(stmt.target, set()).update(reads, control)
-            if isinstance(stmt, TiledFor) and (fold := without_notes(stmt)[1].fold):
-                sources.update({fold.row: {stmt.var}, fold.column: {stmt.var}})
-            for inner in walk.bodies(stmt):
-                visit(
-                    inner,
-                    tiled | {stmt.var} if isinstance(stmt, TiledFor) else tiled,
-                    control + reads,
-                )
-
-    visit(body, frozenset(), [])
-    varying: dict[Var, frozenset[Var]] = {}
-    while True:
-        updated = {
-            var: enclosing[var] & frozenset(reads).union(*(varying.get(read, ()) for read in reads))
-            for var, reads in sources.items()
-        }
-        if updated == varying:
-            return varying
-        varying = updated
+    return _Widener(body, typical, machine).body(body, Tiles(varying_axes(body), typical.keys()))
 
 
 def _with_assignments_grouped(body: Body) -> list[Stmt | list[Assign]]:
@@ -155,19 +119,11 @@ class _Widener:
             elif isinstance(stmt, If):
                 self.branch(stmt, tiles, code)
             elif isinstance(stmt, Prefetch):
-                self.prefetch(stmt, tiles, code)
+                spread_prefetch(stmt, Spreader(tiles, code))
             else:
                 assert isinstance(stmt, Raise)
                 self.error(stmt, tiles, code)
         return tuple(code)
-
-    def prefetch(self, stmt: Prefetch, tiles: Tiles, code: list[Stmt]) -> None:
-        spreader, copies = Spreader(tiles, code), tiles.copies(tiles.axes_of(stmt.target))
-        for copy in copies[:1] if isinstance(stmt, SinglePrefetch) else copies:
-            forms = [spreader.across(index, copy) for index in stmt.target.indices]
-            if all(forms):  # or it is a gather
-                first = tuple((form + added[0]).expr() for form, added in filter(None, forms))
-                code.append(Prefetch(Load(stmt.target.array, first), stmt.level))
 
     def error(self, stmt: Raise, tiles: Tiles, code: list[Stmt]) -> None:
         """Its message has at most one value, which comes from a live lane."""

@@ -13,6 +13,7 @@ from hotloop.ir import build, walk
 from hotloop.ir.nodes import Array, Expr, Load, Store, Var
 from hotloop.ir.printer import expression
 from hotloop.ir.types import I64, POINTER
+from hotloop.plan import tree
 from hotloop.plan.tree import COPY, Plan, Run, Stage, runs
 
 
@@ -39,6 +40,10 @@ def placed(nest: Nest, run: Run) -> Statement:
 def moved(old: Statement, change: Mapping[Var, Affine], axes: Mapping[Var, Var]) -> Statement:
     """In new coordinates: `change` gives old axes in terms of new, and `axes` their successors."""
     return replace(old.substituted(change), axes=tuple(axes.get(axis, axis) for axis in old.axes))
+
+
+def under(node: Plan, statements: Mapping[int, Statement]) -> list[Statement]:
+    return [statements[run.statement] for run in tree.runs(node)]
 
 
 def statements_of(nest: Nest, plan: Plan) -> dict[int, Statement]:

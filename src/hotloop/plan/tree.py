@@ -88,12 +88,14 @@ class Tile:
 @dataclass(frozen=True)
 class Block:
     """Cuts an axis into even blocks of at most `largest`. A statement below that lacks the axis
-    runs with the first block or the last."""
+    runs with the first block or the last. If it `spares_outputs`, unfinished sums wait in scratch
+    memory: threads that stored them often would take each other's cache lines."""
 
     axis: Var
     largest: int
     multiple: int
     child: Plan
+    spares_outputs: bool = False
 
 
 class Split(NamedTuple):
@@ -180,12 +182,13 @@ class Hold:
 @dataclass(frozen=True)
 class Fetch:
     """Asks for an element's cache line ahead of its use: for each copy in the tiles around it, or
-    just `once`."""
+    just `once`. It `wraps` from the end of the first axis's block to the second's next block."""
 
     element: Load
     level: int
     child: Plan
     once: bool = False
+    wraps: tuple[Var, int, Var] | None = None  # and how far ahead it is along the first
 
 
 Plan: TypeAlias = Run | Sequence | Loop | Tile | Block | Parallel | Band | Stage | Hold | Fetch

@@ -8,7 +8,7 @@ from math import inf
 from hotloop.analysis.region import Nest
 from hotloop.ir.printer import expression
 from hotloop.machine.description import Machine
-from hotloop.plan import legality, tree
+from hotloop.plan import tree, verify
 from hotloop.plan.tree import Band, Block, Fetch, Hold, Loop, Parallel, Plan, Run, Stage, Tile
 from hotloop.schedule.search import rankings
 from hotloop.signature import SiteKey
@@ -23,7 +23,7 @@ def alternatives(nest: Nest, key: SiteKey, machine: Machine) -> Iterator[Plan]:
     """The scheduler's choice, and then legal plans that differ from it in one part, best first."""
     seen: set[Decisions] = set()
     for plan in _proposals(nest, key, machine):
-        if decisions(plan) not in seen and not (seen and legality.objection(nest, plan, ())):
+        if decisions(plan) not in seen and not (seen and verify.objection(nest, plan, ())):
             seen.add(decisions(plan))
             yield plan
 

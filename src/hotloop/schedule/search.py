@@ -16,7 +16,7 @@ from hotloop.ir.nodes import Array, Var
 from hotloop.machine.description import Machine
 from hotloop.model.cost import price
 from hotloop.model.problem import Problem
-from hotloop.plan import legality, tree
+from hotloop.plan import legality, tree, verify
 from hotloop.plan.summation import Summation, has_borders, is_regrouped, summation
 from hotloop.plan.tree import Band, Loop, Plan, Run, Slab, Split
 from hotloop.schedule import divergence, pipelines, skewing, tasks, tilings
@@ -228,9 +228,7 @@ class _Search:
                 self.candidates(group, may_thread), key=lambda priced: priced.cycles
             )
             self.rankings.append(candidates)
-            legal = (
-                c for c in candidates if not legality.objection(self.nest, c.plan, group.bound)
-            )
+            legal = (c for c in candidates if not verify.objection(self.nest, c.plan, group.bound))
             self._best[key] = next(legal, None) or _Priced(inf, group.as_written())
         return self._best[key]
 
@@ -241,7 +239,7 @@ class _Search:
         return self.order is None or summation(self.nest, plan).items() <= self.order.items()
 
     def is_usable(self, plan: Plan, group: Group) -> bool:
-        return self.keeps_order(plan) and not legality.objection(self.nest, plan, group.bound)
+        return self.keeps_order(plan) and not verify.objection(self.nest, plan, group.bound)
 
     def candidates(self, group: Group, may_thread: bool) -> Iterator[_Priced]:
         if not group.shared_axes:

@@ -119,10 +119,22 @@ def _rows(roles: Roles, column: Var) -> list[Var | None]:
     shares = best is not None and roles.reuse(best, column) > 0
     if best is None or not (roles.inner or shares):
         return [None]
+    if roles.inner and not shares and _are_far_streams(roles, column):
+        return [None]
     if roles.streamed_outputs(column) and not roles.inputs_transposed(best, column):
         return [None]
     is_tall_stencil = shares and len(roles.long_outer) == 2 and roles.weight >= MEDIUM_BODY
     return [best] if (roles.inner and shares) or is_tall_stencil else [best, None]
+
+
+def _are_far_streams(roles: Roles, column: Var) -> bool:
+    """Whether more rows at once would only be more streams from beyond L2. One is quickest."""
+    machine = roles.machine
+    is_wide = roles.lengths[column].least * roles.element_bytes >= 4 * machine.vector_bytes
+    sizes_bytes = [roles.problem.size_bytes(e.array) for e in roles.inputs if uses(e, column)]
+    is_far = max(sizes_bytes, default=0) > machine.caches[1].size_bytes
+    is_sum = roles.is_one_nest and all(update.is_reduction for update in roles.work.updates)
+    return is_wide and is_far and is_sum and not roles.is_scattered(column)
 
 
 def _across(roles: Roles, row: Var | None, column: Var, lanes: int) -> Iterator[Shape]:
@@ -140,7 +152,8 @@ def _across(roles: Roles, row: Var | None, column: Var, lanes: int) -> Iterator[
         # Only whole vectors can be transposed, shifted or streamed.
         is_wide = length.most > LONG_AXIS and not roles.has_special_functions
         is_wide = is_wide or bool(roles.streamed_outputs(column))
-        if (row or is_wide) and not is_deep and lanes > 1:
+        has_dear_masks = is_wide and not row and roles.is_scattered(column)  # they are shuffled
+        if (has_dear_masks or ((row or is_wide) and not is_deep)) and lanes > 1:
             tiles[column] = tuple(dict.fromkeys((Step(copies, lanes), *tiles[column])))
         if row and is_deep:
             tiles[row] = steps.unrolled(rows, roles.lengths[row])

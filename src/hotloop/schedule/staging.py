@@ -11,7 +11,7 @@ from hotloop.schedule.shapes import MAX_TRANSPOSED_ROWS, Shape
 from hotloop.schedule.steps import Length
 
 FETCH_AHEAD_BYTES = 768
-STENCIL_FETCH_AHEAD_BYTES = 2048
+STENCIL_FETCH_AHEAD_BYTES = PANEL_FETCH_AHEAD_BYTES = 2048
 FETCH_AHEAD_ROWS = 4
 
 
@@ -54,10 +54,21 @@ def _transposing_steps(lanes: int, length: Length) -> tuple[Step, ...]:
     return tuple(map(Step, (*(widths if length.most <= 16 else widths[:1]), 1)))
 
 
-def fetching(roles: Roles, elements: list[Load], axis: Var, distance: int, child: Plan) -> Plan:
-    """Prefetches along `axis`, for the arrays too large to be near at hand."""
+def fetching(
+    roles: Roles,
+    elements: list[Load],
+    axis: Var,
+    distance: int,
+    child: Plan,
+    far: int = 4,
+    next_rows: Var | None = None,
+) -> Plan:
+    """Prefetches along `axis`, for the arrays that are more than `far` times the size of L2. From
+    the end of a row it can go on to the next block of `next_rows`."""
+    wraps = next_rows and (axis, distance, next_rows)
     ahead = substitution({axis: Affine.of(axis) + distance})
     for element in elements:
-        if roles.problem.size_bytes(element.array) > 4 * roles.machine.caches[1].size_bytes:
-            child = Fetch(element._replace(indices=tuple(map(ahead, element.indices))), 1, child)
+        if roles.problem.size_bytes(element.array) > far * roles.machine.caches[1].size_bytes:
+            later = element._replace(indices=tuple(map(ahead, element.indices)))
+            child = Fetch(later, 1, child, wraps=wraps)
     return child

@@ -23,11 +23,20 @@ from hotloop.schedule import steps
 from hotloop.schedule.groups import Group
 from hotloop.schedule.roles import Roles, layers, uses
 from hotloop.schedule.shapes import LONG_AXIS, MEDIUM_BODY, Shape, shapes
-from hotloop.schedule.staging import FETCH_AHEAD_BYTES, STENCIL_FETCH_AHEAD_BYTES, fetching, staged
+from hotloop.schedule.staging import (
+    FETCH_AHEAD_BYTES,
+    PANEL_FETCH_AHEAD_BYTES,
+    STENCIL_FETCH_AHEAD_BYTES,
+    fetching,
+    staged,
+)
 
-STREAMED_ROWS = 16  # of an operand that is read in place, few enough for the prefetcher to follow
+# Of an operand that is read in place: few enough for the prefetcher to follow, and to fit one set
+# of L1. A tile of many rows takes twice as many, since it has more sums to save between blocks.
+STREAMED_ROWS = 8
 ROWS_PER_PACKING = 12  # register tiles that a task needs to repay packing the columns
 SHORTEST_SHARE_BYTES = 2048  # of a row that threads share; the prefetcher needs a run-up
+STREAMED_SHARE_BYTES = 1024, 4096  # the least and the most that a task asks for, of each row
 TRANSPOSED_BLOCK_BYTES = 512, 4096  # along the columns and along the rows
 
 
@@ -169,7 +178,7 @@ def _deep_blockings(roles: Roles, shape: Shape, column: Var) -> Iterator[_Blocki
         if widest >= 4 * shape.width(column):
             # A long chain for each output keeps the core from asking for the next rows in time.
             is_chained = not all(update.is_reduction for update in roles.work.updates)
-            streamed = STREAMED_ROWS // (4 if is_chained else 1)
+            streamed = STREAMED_ROWS // 2 if is_chained else STREAMED_ROWS * (1 + (rows > 4))
             yield _Blocking(streamed, steps.power_of_two_above(widest), is_streaming=True)
     if row is None or shape.vector is None:
         return
@@ -218,7 +227,7 @@ def _assemble(roles: Roles, shape: Shape, blocking: _Blocking) -> Proposal:
         for operand in blocking.row_operands:
             plan = staged(roles, shape, operand, row, inner, plan)
     if deepest and depth:
-        plan = Block(deepest, depth, shape.width(deepest), plan)
+        plan = Block(deepest, depth, shape.width(deepest), plan, blocking.is_streaming)
     if needs_scratch:
         side = isqrt(2 * roles.machine.caches[1].size_bytes // roles.element_bytes)
         largest = {axis: largest.get(axis) or side for axis in (row, column)}
@@ -260,6 +269,10 @@ def _splits(
     is_read_along = column and column == shape.vector and not roles.is_scattered(column)
     if column and is_read_along and not blocking.column_operands:
         smallest[column] = max(smallest[column], SHORTEST_SHARE_BYTES // roles.element_bytes)
+    if column and blocking.is_streaming:
+        share = lengths[column].least // roles.machine.cores
+        least, most = (size // roles.element_bytes for size in STREAMED_SHARE_BYTES)
+        smallest[column] = min(max(share, least, shape.width(column)), most)
     return tuple(Split(a, shape.width(a), smallest[a], largest.get(a)) for a in order if a)
 
 
@@ -345,6 +358,27 @@ def _way_ahead(roles: Roles, shape: Shape, vector: Var) -> tuple[Var, int]:
     return row, max(ceil(ahead / length), shape.width(row))
 
 
+def _streams(roles: Roles, vector: Var) -> list[Load]:
+    """The inputs that are read along `vector`. One part of a complex number stands for both."""
+    steps = {element: roles.problem.known_step(element, vector) for element in roles.inputs}
+    pairs = {(e.array, e.indices[:-1]): e for e, step in steps.items() if step == 2}
+    return [*(element for element, step in steps.items() if step == 1), *pairs.values()]
+
+
+def _fetching_down_a_panel(
+    roles: Roles, shape: Shape, vector: Var, inner: list[Var], plan: Plan
+) -> Plan:
+    """For an operand in panels as wide as the tile, which one row reads once from end to end."""
+    depth, width_bytes = inner[-1], shape.width(vector) * roles.element_bytes
+    panels = [
+        element
+        for element in _streams(roles, vector)
+        if roles.problem.step_bytes(element, depth) == width_bytes
+        and all(uses(element, axis) for axis in roles.long_outer)
+    ]
+    return fetching(roles, panels, depth, ceil(PANEL_FETCH_AHEAD_BYTES / width_bytes), plan, 1)
+
+
 def _inner_loops(roles: Roles, shape: Shape, blocking: _Blocking, inner: list[Var]) -> Plan:
     within, vector = roles.within, shape.vector
     if vector and not roles.inner:
@@ -359,10 +393,11 @@ def _inner_loops(roles: Roles, shape: Shape, blocking: _Blocking, inner: list[Va
             # The hardware keeps too little ahead of many rows at once, or of one after another.
             has_rows = bool(shape.column or roles.group.bound)
             if vector and (blocking.is_streaming or (vector in inner and has_rows)):
-                streams = [e for e in roles.inputs if roles.problem.known_step(e, vector) in (1, 2)]
-                plan = fetching(
-                    roles, streams, vector, FETCH_AHEAD_BYTES // roles.element_bytes, plan
-                )
+                ahead = FETCH_AHEAD_BYTES // roles.element_bytes
+                rows = inner[0] if blocking.is_streaming and len(inner) == 1 else None
+                plan = fetching(roles, _streams(roles, vector), vector, ahead, plan, next_rows=rows)
+            elif vector and not shape.row:
+                plan = _fetching_down_a_panel(roles, shape, vector, inner, plan)
             for axis in reversed(inner):
                 plan = (
                     Tile(axis, shape.steps[axis], plan, joins=shape.joins)
