@@ -89,19 +89,23 @@ class Instrumenter:
             return latest
 
         code: list[Stmt] = []
+        entered: tuple[str, ...] = ()  # regions that began in loops which they share with others
         for name, group in groupby(body, next_region):
             run = tuple(group)
             if name is None or self._was_hoisted(run, name, body):
                 code += (new for stmt in run for new in self._statement(stmt, around))
             else:
                 inside = around._replace(regions=around.regions | {name}, is_covered=True)
-                counters = around.outermost(Counter("region", name=name))
-                code += self._timed(self._body(run, inside), counters, around)
+                counter = Counter("more" if name in entered else "region", name=name)
+                code += self._timed(self._body(run, inside), around.outermost(counter), around)
+            written = (s for stmt in run for s in walk.statements(self._as_written(stmt)))
+            if placed := list(filter(_is_placed, written)):
+                entered = () if name else tuple(_any_regions(placed[-1:]))
         return tuple(code)
 
     def _was_hoisted(self, run: Body, name: str, body: Body) -> bool:
         """Whether the run is only the sizes and checks of a region that a loop in `body` has."""
-        if not all(isinstance(stmt, Assign | If | Raise) for stmt in walk.statements(run)):
+        if not all(map(_is_preparation, walk.statements(run))):
             return False
         loops = (s for s in walk.statements(body) if isinstance(s, For | RunVariant))
         inner = (stmt for loop in loops for stmt in walk.statements(self._as_written(loop)))
@@ -156,6 +160,11 @@ class Instrumenter:
 
 def _is_function_call(stmt: Stmt) -> bool:
     return isinstance(stmt, Call) and stmt.function not in services.CALLABLE
+
+
+def _is_preparation(stmt: Stmt) -> bool:
+    is_query = isinstance(stmt, Call) and stmt.function == "threads"
+    return is_query or isinstance(stmt, Assign | If | Raise)
 
 
 def _is_placed(stmt: Stmt) -> bool:

@@ -83,7 +83,7 @@ def summarise(
         rows.append(summary.rest_row(loop))
     named = [name for each in forecasts if each for name in each.regions]
     for name in dict.fromkeys([*named, *(c.name for c in ran if c.kind == "region")]):
-        rows.append(summary.row(name, "region", summary.tally(Counter("region", name=name))))
+        rows.append(summary.row(name, "region", summary.whole(Counter("region", name=name))))
     remainder = total.seconds - summary.tally(COVERED).seconds
     rows.append(summary.row(REMAINDER, "remainder", Tally(remainder, total.starts)))
     notes = tuple(dict.fromkeys(summary.notes(inseparable)))
@@ -102,6 +102,10 @@ class _Summary:
 
     def tally(self, counter: Counter) -> Tally:
         return self.tallies.get(counter, Tally())
+
+    def whole(self, counter: Counter) -> Tally:
+        seconds, starts = self.tally(counter)
+        return Tally(seconds + self.tally(counter._replace(kind="more")).seconds, starts)
 
     def predicted(self, counter: Counter) -> float | None:
         """None unless every call has a prediction."""
@@ -143,8 +147,7 @@ class _Summary:
         if nest.kind == "declined":
             yield self.row(f"loops at {self.place(lines)}, as written", "nest", whole)
             return
-        whole = Tally(whole.seconds + self.tally(Counter("more", lines)).seconds, whole.starts)
-        expected = self.predicted(nest)
+        whole, expected = self.whole(nest), self.predicted(nest)
         yield self.row(f"loops at {self.place(lines)}", "nest", whole, expected)
         packs, others = [], []
         for counter, tally in self.tallies.items():

@@ -29,8 +29,8 @@ class Lines(NamedTuple):
 
 
 class Counter(NamedTuple):
-    """A `nest`'s time goes on in `more`, which adds no starts. `parallel` is the time of its
-    threaded loops, and `tasks` the part of that in which the threads had work.
+    """A `nest`'s or a `region`'s time goes on in `more`, which adds no starts. `parallel` is the
+    time of a nest's threaded loops, and `tasks` the part of that in which the threads had work.
 
     An `outer` loop has nests in it, whose time is its `inner`. A loop whose iterations are `shared`
     among threads keeps them `busy` for a time that adds up all threads, as do the counters in it.

@@ -69,11 +69,9 @@ class _Reader:
             text=re.sub(r"\w+", lambda m: self.own_names.get(m[0], m[0]), note.text)
         )
 
-    def under(self, node: Plan) -> list[Statement]:
-        return [self.statements[run.statement] for run in tree.runs(node)]
-
     def own(self, node: Plan) -> list[Statement]:
-        return [s for s in self.under(node) if s.number in self.numbers and _handles_data(s)]
+        statements = placing.under(node, self.statements)
+        return [s for s in statements if s.number in self.numbers and _handles_data(s)]
 
     def notes(self, node: Plan, above: tuple[Plan, ...]) -> Iterator[Note]:
         if not self.own(node):
@@ -120,19 +118,23 @@ class _Reader:
             return
         note = self.hindrances.to_threads(loop, above)
         if not any(map(tree.starts_threads, tree.nodes(loop))):
-            line = line_of(self.under(loop)[0])
+            line = line_of(placing.under(loop, self.statements)[0])
             yield note or Note("not threaded", "too little work to repay waking threads", line)
         elif note:
             yield note._replace(topic=f"not threaded over {loop.axis.name}", advice="")
 
     def fusion(self, node: Plan, bound: tuple[Var, ...] = ()) -> Iterator[Note]:
         """For the loops that follow each other at the top, or in a loop that repeats them."""
-        statements = self.under(node)
+        statements = placing.under(node, self.statements)
         if not self.own(node):
             return
         if isinstance(node, Sequence):
-            parts = [child for child in node.children if any(map(_handles_data, self.under(child)))]
-            parts = [part for part in parts if not isinstance(part, Run)]
+            parts = [
+                child
+                for child in node.children
+                if not isinstance(child, Run)
+                and any(map(_handles_data, placing.under(child, self.statements)))
+            ]
             for first, second in pairwise(parts):
                 if self.own(second) and not isinstance(second, Band):
                     yield from self.unfused(first, second, bound)
@@ -151,8 +153,9 @@ class _Reader:
         open_ = dependences.within(
             placing.dependences_of(self.nest, tree.runs(Sequence((first, second)))), *bound
         )
-        both = Group((*self.under(first), *self.under(second)), tuple(open_), bound)
-        one, other = both.part(self.under(first)), both.part(self.under(second))
+        earlier_ones, later_ones = (placing.under(n, self.statements) for n in (first, second))
+        both = Group((*earlier_ones, *later_ones), tuple(open_), bound)
+        one, other = both.part(earlier_ones), both.part(later_ones)
         numbers = {statement.number for statement in one.statements}
         between = [d for d in open_ if d.source in numbers and d.target not in numbers]
         line, earlier = line_of(other.statements[0]), line_of(one.statements[-1])

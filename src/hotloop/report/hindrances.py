@@ -53,7 +53,7 @@ class Hindrances:
 
     def to_vectors(self, loop: Loop | Tile, above: tuple[Plan, ...]) -> Note:
         topic = "not vectorised"
-        statements = [self.statements[run.statement] for run in tree.runs(loop)]
+        statements = placing.under(loop, self.statements)
         if note := self._order(topic, loop, above, regroups=True):
             return note
         for statement in statements:
@@ -79,7 +79,7 @@ class Hindrances:
         open_ = [d for d in open_ if not (regroups and d.loose) or self._is_scattered(d)]
         # A value that flows from a write to a read is the one worth telling of.
         open_.sort(key=lambda d: (d.loose, d.source_reference == d.target_reference))
-        statements = [self.statements[run.statement] for run in tree.runs(loop)]
+        statements = placing.under(loop, self.statements)
         objection = legality.independence(loop.axis, statements, open_, held)
         if objection is None:
             return None
