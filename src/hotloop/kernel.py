@@ -5,7 +5,7 @@ from __future__ import annotations
 import functools
 import os
 import sys
-from collections.abc import Callable, Iterable
+from collections.abc import Callable, Iterable, Mapping
 from types import FunctionType, MethodType
 from typing import TYPE_CHECKING, Any, ClassVar, Literal, TypeAlias, get_args, overload
 
@@ -124,13 +124,15 @@ class Kernel(NativeCallable):
         cpu: str | None = None,
         name: str | None = None,
         constants: Iterable[str] = (),
+        usual_sizes: Mapping[str, int | Iterable[int]] | None = None,
         **kwargs: Any,
     ) -> Exported:
         """Writes an object file and a C header for arguments like these, and a shared library if
-        a linker for `target` is installed. The arguments named in `constants` are compiled in."""
+        a linker for `target` is installed. The arguments named in `constants` are compiled in.
+        Open sizes get code of their own for the values in `usual_sizes`."""
         from hotloop.export import export
 
-        return export(self, directory, args, kwargs, target, cpu, name, constants)
+        return export(self, directory, args, kwargs, target, cpu, name, constants, usual_sizes)
 
     def _twin(self) -> Kernel:
         """The same function with code of its own, for a measuring tool to change."""

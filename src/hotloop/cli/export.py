@@ -27,7 +27,16 @@ def add_arguments(parser: argparse.ArgumentParser) -> None:
     add("--cpu", metavar="NAME", help="such as x86-64-v4, neoverse-n1 or rv64gcv")
     add("--name", help="of the C function and its files (default: the function's)")
     add("--constant", metavar="NAME", action="append", default=[], help="compile this argument in")
+    usual = "give an open size code of its own for these values"
+    add("--usual", metavar="NAME=N,...", type=_usual, action="append", default=[], help=usual)
     add("-o", "--output", type=Path, metavar="DIR", required=True, help="where the files go")
+
+
+def _usual(text: str) -> tuple[str, list[int]]:
+    name, _, values = text.partition("=")
+    if not all(value.isdecimal() for value in values.split(",")):
+        raise argparse.ArgumentTypeError(f"{text!r} is not like n=3 or n=3,20")
+    return name, [int(value) for value in values.split(",")]
 
 
 def run(options: argparse.Namespace) -> None:
@@ -41,14 +50,14 @@ def _function(options: argparse.Namespace) -> Exported:
 
     kernel = sources.kernel_named(options.source, options.defines, options.include)
     bound = specs.arguments(kernel.py_func, options.specs, allows_open=True)
-    choices = options.target, options.cpu, options.name, options.constant
+    choices = options.target, options.cpu, options.name, options.constant, dict(options.usual)
     return export(kernel, options.output, bound.args, bound.kwargs, *choices)
 
 
 def _model(options: argparse.Namespace) -> Exported:
     from hotloop import tflite
 
-    if given := options.specs + options.constant:
+    if given := options.specs + options.constant + [name for name, _ in options.usual]:
         raise UsageError(f"a model takes no arguments: {' '.join(given)}")
     model = tflite.load(options.source)
     return model.export(options.output, target=options.target, cpu=options.cpu, name=options.name)

@@ -13,7 +13,7 @@ from typing import Any, Literal, TypeAlias
 from hotloop.progress import progress_bar
 from hotloop.records.errors import RecordError, RecordWarning
 from hotloop.records.layout import Layout, make_layout
-from hotloop.records.mapping import File, MappedRagged, Mapping
+from hotloop.records.mapping import SMALL_FILE_BYTES, File, MappedRagged, Mapping
 from hotloop.records.ragged import Ragged
 from hotloop.records.scanning import Scanner
 
@@ -42,7 +42,7 @@ def read_records(
     A bad record raises `RecordError`. With `partial`, it gives a `RecordWarning` instead, and the
     records before it are returned.
     """
-    path = path if type(path) is str else os.fsdecode(path)
+    path = os.fspath(path)
     layout = make_layout(dtype, prefix, counts, byteorder, fortran)
     file, scanner = _open(path, header, layout)
     records = None
@@ -106,18 +106,29 @@ def _open(path: str, header: int, layout: Layout) -> tuple[File, Scanner]:
         raise ValueError(f"header is a number of bytes to skip, and cannot be {header}")
     descriptor = os.open(path, os.O_RDONLY | os.O_NONBLOCK)  # a pipe would wait for its writer
     try:
-        status = os.fstat(descriptor)
-        if not stat.S_ISREG(status.st_mode):
-            if stat.S_ISDIR(status.st_mode):
-                raise IsADirectoryError(errno.EISDIR, os.strerror(errno.EISDIR), path)
-            raise OSError(errno.ESPIPE, "Records are read from regular files only", path)
-        if status.st_size < header:
-            reason = f"the file ends inside its header, after {status.st_size} bytes."
+        size_bytes = _size_bytes(descriptor, path)
+        if size_bytes < header:
+            reason = f"the file ends inside its header, after {size_bytes} bytes."
             raise RecordError(path, 0, header, reason)
     except BaseException:
         os.close(descriptor)
         raise
-    return File(descriptor, status.st_size), Scanner(descriptor, header, status.st_size, layout)
+    return File(descriptor, size_bytes), Scanner(descriptor, header, size_bytes, layout)
+
+
+def _size_bytes(descriptor: int, path: str) -> int:
+    """Seeking is quicker than `fstat`. What seems small and is not a file fails when it is read."""
+    try:
+        if 0 < (size_bytes := os.lseek(descriptor, 0, os.SEEK_END)) <= SMALL_FILE_BYTES:
+            return size_bytes
+    except OSError:
+        pass
+    status = os.fstat(descriptor)
+    if stat.S_ISDIR(status.st_mode):
+        raise IsADirectoryError(errno.EISDIR, os.strerror(errno.EISDIR), path)
+    if not stat.S_ISREG(status.st_mode):
+        raise OSError(errno.ESPIPE, "Records are read from regular files only", path)
+    return status.st_size
 
 
 def _next_batch(scanner: Scanner, most_bytes: int) -> Ragged:
