@@ -34,14 +34,21 @@ def _look_ahead(a: Any, index: Any) -> None:
     prefetch(a, index + (AHEAD_BYTES + LINE_BYTES) // a.itemsize)
 
 
+def _copy_step(target: Any, at: Any, source: Any, start: Any) -> None:
+    copy_line(target, at, source, start)
+    copy_line(target, at + LINE_BYTES, source, start + LINE_BYTES)
+
+
 def _copy(target: Any, at: Any, source: Any, start: Any, size: Any) -> None:
     """May also overwrite what follows in `target`. Copying too much costs less than a branch on the
     size of a short record, which cannot be predicted."""
     room = min(len(target) - at, len(source) - start) if min(at, start) >= 0 else 0
+    if size <= STEP_BYTES <= room:
+        _copy_step(target, at, source, start)
+        return
     done = np.int64(0)
     while done < size and done + STEP_BYTES <= room:
-        copy_line(target, at + done, source, start + done)
-        copy_line(target, at + done + LINE_BYTES, source, start + done + LINE_BYTES)
+        _copy_step(target, at + done, source, start + done)
         done += STEP_BYTES
     while done < size:
         target[at + done] = source[start + done]
@@ -59,14 +66,17 @@ def scan(data: Any, layout: Any, offsets: Any, count: Any, values: Any) -> Any:
     width = like.itemsize
     gap = 2 * width if is_fortran else width
     last, item_mask = np.int64(len(data) - gap), (1 << item_shift) - 1
+    # Each record waits for the count before it, which comes a cycle sooner without its sign.
+    marker_bits = np.int64(-1 if width == 8 else (1 << 8 * width) - 1)
+    most_units = np.uint64(min(max(last, 0), np.iinfo(like.dtype).max if width < 8 else last))
     start = position = np.int64(0)
     filled, stops, found = offsets[count] << item_shift, offsets[count + 1 :], np.uint64(0)
     while found < len(stops) and position <= last:
         _look_ahead(data, position)
         marker = typed(data, position, 1, like)[0].astype(np.int64)
-        units = abs(marker) if is_fortran else marker
+        units = abs(marker) if is_fortran else marker & marker_bits
         size = units * unit_bytes
-        if np.uint64(units) > np.uint64(last) or size > last - position:
+        if np.uint64(units) > most_units or size > last - position:
             break
         if is_fortran:
             closing = typed(data, position + width + size, 1, like)[0]
