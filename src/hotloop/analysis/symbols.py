@@ -25,11 +25,13 @@ _ARITHMETIC = DIVISIONS | {"add", "sub", "mul", "neg", "abs", "min", "max"}
 
 
 def is_plain_sum(expr: Expr) -> bool:
-    """Whether it only adds 64-bit variables and small constants, as in `n - 1`."""
+    """Whether it only adds 64-bit variables and small constants, as in `n - 1` or `2 * n`."""
     if not expr.type.is_signed or expr.type.bits != 64 or isinstance(expr, Load):
         return False
     if isinstance(expr, Op):
-        return expr.name in ("add", "sub", "neg", "cast") and all(map(is_plain_sum, expr.args))
+        doubles = expr.name == "mul" and 2 in map(build.integer_value, expr.args)
+        is_sum = doubles or expr.name in ("add", "sub", "neg", "cast")
+        return is_sum and all(map(is_plain_sum, expr.args))
     return abs(build.integer_value(expr) or 0) <= FACTOR_LIMIT
 
 
@@ -170,6 +172,8 @@ class Symbols:
             return None
         if expr.name == "mul" and sum(self._counts(arg.expr) for arg in args) == 1:
             args = [self._specialised(arg) for arg in args]
+        elif expr.name in ("floordiv", "quotient") and args[0].expr in self.counters:
+            args[1] = self._specialised(args[1])
         result = build.op(expr.name, *(arg.expr for arg in args))
         if expr.name == "mod" and (divisor := build.integer_value(args[1].expr)):
             form = parse(args[0].expr)
@@ -198,7 +202,7 @@ class Symbols:
         return _Narrowed(result, magnitude, is_product)
 
     def _specialised(self, factor: _Narrowed) -> _Narrowed:
-        """What multiplies a counter, as a constant if its value is known."""
+        """What multiplies or divides a counter, as a constant if its value is known."""
         form = None if self._counts(factor.expr) else parse(factor.expr)
         if form is None:
             return factor

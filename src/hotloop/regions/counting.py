@@ -1,11 +1,15 @@
 """Turns loops that count in a roundabout way into the plain ones that regions are made of."""
 
+from collections import Counter
 from dataclasses import replace
 
+from hotloop.analysis.normalise import MAX_SUBSTITUTED_NODES
+from hotloop.analysis.rows import multiplies_unknowns
 from hotloop.ir import build, walk
 from hotloop.ir.nodes import (
     Assign,
     Body,
+    Const,
     Exit,
     Expr,
     For,
@@ -30,7 +34,7 @@ def with_plain_counting(body: Body) -> Body:
     for original in body:
         stmt = walk.map_bodies(original, with_plain_counting)
         if isinstance(stmt, For):
-            code.append(_unflattened(stmt))
+            code.append(_unflattened(_with_blocks_from_zero(stmt)))
         else:
             code += _counted(stmt) or _bit_count(stmt) or (stmt,)
     return tuple(code)
@@ -105,6 +109,44 @@ def _step(moves: list[Stmt], var: Var) -> int:
         case [Assign(value=Op("add" | "sub" as name, (first, size)))] if first == var:
             return (build.integer_value(size) or 0) * (1 if name == "add" else -1)
     return 0
+
+
+def _with_blocks_from_zero(outer: For) -> For:
+    """`for j in range(i * size, i * size + n)` counts to `n`, a bound that is affine."""
+    if not any(isinstance(stmt, For) for stmt in outer.body):
+        return outer
+    changes = Counter(var for stmt in walk.statements((outer,)) for var in walk.targets(stmt))
+    values: dict[Expr, Expr] = {}
+
+    def resolved(expr: Expr) -> Expr:
+        return values.get(expr) or walk.map_operands(expr, resolved)
+
+    def from_zero(loop: For) -> For:
+        start, stop = (_uncast(resolved(end)) for end in (loop.start, loop.stop))
+        match stop:
+            case Op("add", (base, Var() | Const() as length)) if _uncast(base) == start:
+                moving = [var for var in walk.variables(start, length) if changes[var]]
+                has_loads = any(isinstance(part, Load) for part in walk.subexpressions(start))
+                is_block = moving == [outer.var] != [length] and multiplies_unknowns(start)
+                if is_block and not has_loads and not loop.independent:
+                    shifted = walk.substitution({loop.var: build.add(loop.start, loop.var)})
+                    body = walk.rewrite(loop.body, shifted)
+                    return replace(loop, start=build.ZERO, stop=build.cast(length, I64), body=body)
+        return loop
+
+    body = []
+    for stmt in outer.body:
+        if isinstance(stmt, Assign) and changes[stmt.target] == 1 and stmt.target.type.is_integer:
+            value = resolved(stmt.value)
+            if sum(1 for _ in walk.subexpressions(value)) <= MAX_SUBSTITUTED_NODES:
+                values[stmt.target] = value
+        body.append(from_zero(stmt) if isinstance(stmt, For) else stmt)
+    return replace(outer, body=tuple(body))
+
+
+def _uncast(expr: Expr) -> Expr:
+    is_cast = isinstance(expr, Op) and expr.name == "cast" and expr.args[0].type in (I64, PYINT)
+    return walk.operands(expr)[0] if is_cast and expr.type in (I64, PYINT) else expr
 
 
 def _unflattened(loop: For) -> For:
