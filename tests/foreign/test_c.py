@@ -253,7 +253,7 @@ def test_traps_are_exceptions(source):
 @pytest.mark.parametrize(
     ("statement", "message"),
     [
-        ("goto end; end: ;", "`goto` is not supported"),
+        ("start: goto start;", "cannot reach start"),
         ("x[0] = mystery(1);", "`mystery` is unknown"),
         ("x[0] = N;", "`N` is not declared"),
         ("struct { int a; } s;", "a struct is not supported"),

@@ -5,7 +5,7 @@ A variable of the source is one IR variable, assigned as often as the source doe
 """
 
 import ast
-from collections.abc import Callable, Iterator
+from collections.abc import Callable, Collection, Iterator, Sequence
 from contextlib import contextmanager
 from typing import NoReturn
 
@@ -60,6 +60,7 @@ class Emitter(Builder):
         self.pointer_count = 0
         self.reaches: dict[int, frozenset[str]] = {}  # the storage of each pointer that moves
         self.moving: set[Array] = set()  # what such pointers hold
+        self.labels: dict[str, str] = {}  # of the scopes that a `goto` may leave
         self._open: list[Block] = [self.block, self.prologue]
         self._calls: list[tuple[str, Position]] = []
 
@@ -79,7 +80,9 @@ class Emitter(Builder):
         if len(self._calls) >= MAX_CALL_DEPTH:
             raise self.refuse(f"calls are nested too deeply: the limit is {MAX_CALL_DEPTH}")
         self._calls.append((name, self.at))
+        labels, self.labels = self.labels, {}
         yield
+        self.labels = labels
         self.at = self._calls.pop()[1]
 
     @contextmanager
@@ -102,6 +105,43 @@ class Emitter(Builder):
         with self.apart() as block:
             yield label
         self.emit(Scope(label, block, at=self.at))
+
+    def with_jumps(
+        self,
+        labels: Sequence[str | None],
+        jumps: Sequence[Collection[str]],
+        emit: Callable[[int], object],
+    ) -> None:
+        """Emits a list of statements by their numbers. Each may have a label, and jumps within it.
+        A jump to a later statement of the list leaves a scope that ends there."""
+        places = {label: place for place, label in enumerate(labels) if label}
+        ahead = [
+            (start, places[label])
+            for start, targets in enumerate(jumps)
+            for label in targets
+            if places.get(label, 0) > start
+        ]
+
+        def run(first: int, stop: int) -> None:
+            inside = [(start, end) for start, end in ahead if first <= start and end <= stop]
+            if inside:
+                start, end = min(inside)[0], max(end for _, end in inside)
+                run(first, start)
+                ahead[:] = [jump for jump in ahead if jump[1] != end]
+                with self.scope("goto") as self.labels[labels[end] or ""]:
+                    run(start, end)
+                del self.labels[labels[end] or ""]
+                first = end
+            for number in range(first, stop):
+                emit(number)
+
+        run(0, len(labels))
+
+    def jump(self, label: str) -> None:
+        if label not in self.labels:
+            hint = "It can go forwards, to a statement in its own block or one around that."
+            raise self.refuse(f"this `goto` cannot reach {label}", hint)
+        self.leave(self.labels[label])
 
     def leave(self, label: str, condition: Expr = build.TRUE) -> None:
         self.branch(condition, lambda: self.emit(Exit(label, at=self.at)))

@@ -9,7 +9,7 @@ from hotloop.foreign.emitter import Emitter
 from hotloop.ir import build
 from hotloop.ir.nodes import Const, Expr, Op
 from hotloop.ir.operations import COMPARISONS, FLOORING
-from hotloop.ir.types import BOOL, Type
+from hotloop.ir.types import BOOL, I32, I64, Type
 
 # Each is correctly rounded, so doing it when compiling changes no bit.
 _FLOAT_FOLDS = {
@@ -85,6 +85,56 @@ def rounded(b: Emitter, value: Expr) -> Expr:
     scalar = np.dtype(str(value.type)).type
     under_half = build.const(float(np.nextafter(scalar(0.5), scalar(0))), value.type)
     return build.op("trunc", build.add(value, build.op("copysign", under_half, value)))
+
+
+def scaled(b: Emitter, x: Expr, exponent: Expr) -> Expr:
+    """`x * 2**exponent`, rounded once: in three steps, of which only the last can be inexact."""
+    info, exponent = np.finfo(str(x.type)), build.cast(exponent, I64)
+    for _ in range(2):
+        exponent = b.share(exponent)
+        step = build.select(
+            build.op("lt", exponent, info.minexp),
+            build.const(info.minexp + info.nmant + 1),
+            build.ZERO,
+        )
+        step = b.share(
+            build.select(build.op("ge", exponent, info.maxexp), build.const(info.maxexp - 1), step)
+        )
+        x, exponent = build.mul(x, _power_of_two(step, x.type)), build.sub(exponent, step)
+    last = build.op("min", build.op("max", exponent, info.minexp), info.maxexp - 1)
+    return build.mul(x, _power_of_two(last, x.type))
+
+
+def _power_of_two(exponent: Expr, type: Type) -> Expr:
+    info, bits = np.finfo(str(type)), Type("int", type.bits)
+    biased = build.cast(build.add(exponent, info.maxexp - 1), bits)
+    return build.bitcast(build.op("shl", biased, info.nmant), type)
+
+
+def binary_exponent(b: Emitter, x: Expr) -> Expr:
+    """As `frexp` gives it."""
+    info, size = np.finfo(str(x.type)), b.share(build.op("abs", x))
+    bits = b.share(build.bitcast(size, Type("uint", x.type.bits)))
+    field = b.share(build.cast(build.op("shr", bits, info.nmant), I32))
+    length = build.sub(x.type.bits, build.cast(build.op("leading_zeros", bits), I32))
+    place = build.select(build.op("eq", field, 0), build.sub(length, info.nmant), field)
+    has_one = build.op("and", build.op("gt", size, 0), build.op("lt", size, math.inf))
+    return build.select(has_one, build.add(place, info.minexp), build.const(0, I32))
+
+
+def count_bits(name: str, b: Emitter, value: Expr) -> Expr:
+    """`name` is an operation, or "trailing_zeros"."""
+    if not value.type.is_integer:
+        raise b.refuse("operations on bits need integers")
+    bits = b.share(build.cast(value, value.type._replace(kind="uint")))
+    if name == "trailing_zeros":
+        name, bits = "popcount", build.op("and", operate("not", bits), build.sub(bits, 1))
+    return build.cast(build.op(name, bits), I32)
+
+
+def excess(b: Emitter, x: Expr, y: Expr) -> Expr:
+    x, y = b.share(x), b.share(y)
+    return build.select(build.op("le", x, y), build.const(0, x.type), operate("sub", x, y))
 
 
 def choice(condition: Expr, if_true: Expr, if_false: Expr) -> Expr:

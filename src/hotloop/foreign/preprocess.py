@@ -21,6 +21,7 @@ _SYSTEM_HEADERS = re.compile(
 _ALWAYS = [
     *("__STDC__ 1", "__STDC_VERSION__ 199901L", "NULL ((void *)0)", "__attribute__(x)"),
     *("_Pragma(x)", "__restrict", "__restrict__", "__inline", "__inline__", "__extension__"),
+    "__builtin_expect(x, usual) ((long)(x))",
 ]
 
 
@@ -36,7 +37,11 @@ def _integer_limits(name: str, bits: int) -> list[str]:
 def _float_limits(name: str, dtype: str, suffix: str) -> list[str]:
     info = np.finfo(dtype)
     values = {"MAX": info.max, "MIN": info.tiny, "EPSILON": info.eps}
-    return [f"{name}_{key} {float(value)!r}{suffix}" for key, value in values.items()]
+    counts = {"DIG": info.precision, "MANT_DIG": info.nmant + 1, "MAX_EXP": info.maxexp}
+    return [
+        *(f"{name}_{key} {float(value)!r}{suffix}" for key, value in values.items()),
+        *(f"{name}_{key} {count}" for key, count in counts.items()),
+    ]
 
 
 _CONSTANTS = {
@@ -54,7 +59,15 @@ _MACROS = {
     ],
     "float.h": _float_limits("FLT", "float32", "f") + _float_limits("DBL", "float64", ""),
     "limits.h": ["CHAR_BIT 8", *(x for pair in _WIDTHS.items() for x in _integer_limits(*pair))],
-    "stdint.h": [*_FIXED, "SIZE_MAX UINT64_MAX", "INT64_C(x) x##L", "UINT64_C(x) x##UL"],
+    "stdint.h": [
+        *_FIXED,
+        "SIZE_MAX UINT64_MAX",
+        "INT64_C(x) x##L",
+        "UINT64_C(x) x##UL",
+        "INT32_C(x) x",
+        "UINT32_C(x) x##U",
+    ],
+    "stdlib.h": ["EXIT_SUCCESS 0", "EXIT_FAILURE 1", "RAND_MAX 2147483647"],
     "stdbool.h": ["bool _Bool", "true 1", "false 0"],
     "complex.h": ["complex _Complex"],
 }

@@ -6,8 +6,8 @@ from dataclasses import replace
 
 from pycparser import c_ast
 
-from hotloop.foreign import numbers
-from hotloop.foreign.c import types
+from hotloop.foreign import numbers, views
+from hotloop.foreign.c import pointers, types
 from hotloop.foreign.c.names import Constant, Memory, Names, Value, decayed
 from hotloop.foreign.c.pointers import Address, Pointer
 from hotloop.foreign.c.unit import Node
@@ -16,7 +16,7 @@ from hotloop.foreign.views import View
 from hotloop.frontend.casts import negate
 from hotloop.ir import build, walk
 from hotloop.ir.nodes import Expr, If, Load, Var
-from hotloop.ir.types import BOOL, I32, U64
+from hotloop.ir.types import BOOL, I8, I32, U64
 
 _OPERATIONS = {
     **{"+": "add", "-": "sub", "*": "mul", "&": "and", "|": "or", "^": "xor"},
@@ -25,7 +25,6 @@ _OPERATIONS = {
 _LACKING = {
     "StructRef": "a struct",
     "CompoundLiteral": "a compound literal",
-    "Goto": "`goto`",
     "InitList": "a list in braces here",
 }
 _ON_TWO_POINTERS = ("-", "<", "<=", ">", ">=", "==", "!=")
@@ -43,6 +42,11 @@ class Expressions(Names):
     def value(self, node: Node) -> Value:
         b = self.b
         match node:
+            case c_ast.Constant(type="string") if node.value.startswith('"'):
+                codes = enumerate(types.letters(node.value))
+                items: dict[tuple[int, ...], Expr] = {(n,): build.const(c, I8) for n, c in codes}
+                with b.apart(b.prologue):
+                    return views.table(b, "string", I8, [len(items)], items)
             case c_ast.Constant():
                 if constant := types.constant(node.value):
                     return constant
@@ -93,6 +97,9 @@ class Expressions(Names):
             )
         elif isinstance(value := self.value(node), tuple):
             self.b.evaluate(value)
+
+    def store(self, pointer: Node, value: Expr) -> None:
+        self._set(self._place(c_ast.UnaryOp("*", pointer)), value)
 
     def condition(self, node: Node) -> Expr:
         value = self.value(node)
@@ -280,9 +287,18 @@ class Expressions(Names):
         if (known := build.integer_value(test)) is not None:
             return self._decided(then, otherwise, bool(known))
         with b.apart() as taken:
-            first = self.as_number(then())
+            one = then()
         with b.apart() as skipped:
-            second = self.as_number(otherwise())
+            other = otherwise()
+        if isinstance(one, View):
+            type = types.CType(one.type, (None,) * len(one.axes), is_pointer=True)
+            pointer = pointers.declare(b, "t", type, [axis.extent for axis in decayed(one).axes])
+            for block, arm in ((taken, one), (skipped, other)):
+                with b.apart(block):
+                    self.point(pointer, arm)
+            b.emit(If(test, taken, skipped, at=b.at))
+            return pointer.target
+        first, second = self.as_number(one), self.as_number(other)
         if not first.type == second.type == BOOL:
             first, second = types.balanced(first, second)
         loads = {

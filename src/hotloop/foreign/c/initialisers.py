@@ -6,6 +6,7 @@ from math import prod
 import numpy as np
 from pycparser import c_ast
 
+from hotloop.foreign.c.types import letters
 from hotloop.foreign.c.unit import Node
 from hotloop.foreign.emitter import Emitter
 
@@ -45,3 +46,12 @@ def placed(
     if rows > shape[0] or min(flat, default=0) < 0:
         raise b.refuse("the initialiser does not fit the array")
     return shape, {tuple(map(int, np.unravel_index(at, shape))): item for at, item in flat.items()}
+
+
+def spelled_out(node: Node, size: int | None) -> Node:
+    """A string as a list, which drops its final zero if there is no room for it."""
+    if not isinstance(node, c_ast.Constant) or not node.value.startswith('"'):
+        return node
+    codes = letters(node.value)
+    codes = codes[:-1] if size == len(codes) - 1 else codes
+    return c_ast.InitList([c_ast.Constant("int", str(code)) for code in codes])

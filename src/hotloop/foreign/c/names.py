@@ -175,9 +175,10 @@ class Names(ABC):
         if node.init is None:
             return views.allocate(b, node.name, type, extents, "C")
         sizes = [extent and build.integer_value(extent) for extent in extents]
-        if None in sizes[extents[0] is None :] or not isinstance(node.init, c_ast.InitList):
+        listed = initialisers.spelled_out(node.init, sizes[-1]) if len(sizes) == 1 else node.init
+        if None in sizes[extents[0] is None :] or not isinstance(listed, c_ast.InitList):
             raise b.refuse("only an array of constant size can be initialised, by a list")
-        shape, placed = initialisers.placed(b, node.init, sizes, self.known)
+        shape, placed = initialisers.placed(b, listed, sizes, self.known)
         items = {at: numbers.converted(self.number(item), type) for at, item in placed.items()}
         if is_constant or "const" in node.quals:
             return views.table(b, node.name, type, shape, items)

@@ -143,6 +143,8 @@ class _Statements(Expressions):
                 else:
                     self.statement(node.expr)
                 b.leave(label)
+            case c_ast.Goto():
+                b.jump(node.name)
             case c_ast.Label():
                 self.statement(node.stmt)
             case c_ast.EmptyStatement() | c_ast.Pragma():
@@ -151,8 +153,9 @@ class _Statements(Expressions):
                 self.discard(node)
 
     def _each(self, nodes: list[Node]) -> None:
-        for node in nodes:
-            self.statement(node)
+        labels = [node.name if isinstance(node, c_ast.Label) else None for node in nodes]
+        jumps = list(map(_jumps, nodes)) if any(labels) else []
+        self.b.with_jumps(labels, jumps, lambda number: self.statement(nodes[number]))
 
     def _loop(self, node: Node) -> None:
         b = self.b
@@ -194,3 +197,7 @@ class _Statements(Expressions):
                 b.branch(test, partial(self._each, case.stmts))
                 if isinstance(case.stmts[-1], c_ast.Break | c_ast.Continue | c_ast.Return):
                     run = []
+
+
+def _jumps(node: Node) -> set[str]:
+    return {node.name} if isinstance(node, c_ast.Goto) else set().union(*map(_jumps, node))

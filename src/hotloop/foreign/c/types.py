@@ -9,8 +9,12 @@ from hotloop.ir.nodes import Expr
 from hotloop.ir.types import BOOL, F32, F64, I8, I32, I64, U32, U64, Type
 
 STANDARD = {
-    **{f"int{bits}_t": Type("int", bits) for bits in (8, 16, 32, 64)},
-    **{f"uint{bits}_t": Type("uint", bits) for bits in (8, 16, 32, 64)},
+    **{
+        f"{kind}{manner}{bits}_t": Type(kind, bits)
+        for kind in ("int", "uint")
+        for manner in ("", "_least")
+        for bits in (8, 16, 32, 64)
+    },
     **dict.fromkeys(("size_t", "uintptr_t", "uintmax_t"), U64),
     **dict.fromkeys(("ssize_t", "ptrdiff_t", "intptr_t", "intmax_t"), I64),
     **{"float_t": F32, "double_t": F64},
@@ -47,11 +51,16 @@ def balanced(left: Expr, right: Expr) -> tuple[Expr, Expr]:
     return numbers.converted(left, type), numbers.converted(right, type)
 
 
+def letters(text: str) -> list[int]:
+    """The bytes within quotes, and a final zero."""
+    return [*map(ord, text[text.index(text[-1]) + 1 : -1].encode().decode("unicode_escape")), 0]
+
+
 def constant(text: str) -> Expr | None:
     """A literal number or character."""
     if text.startswith("'"):
-        letters = text[1:-1].encode().decode("unicode_escape")
-        return promoted(build.const(ord(letters), I8)) if len(letters) == 1 else None
+        codes = letters(text)
+        return promoted(build.const(codes[0], I8)) if len(codes) == 2 else None
     text = text.lower()
     if whole := re.fullmatch(r"(0x[\da-f]+|0b[01]+|\d+)([ul]*)", text):
         digits, suffix = whole.groups()

@@ -3,6 +3,8 @@
 from collections.abc import Callable
 from functools import partial, reduce
 
+import numpy as np
+
 from hotloop.foreign import numbers
 from hotloop.foreign.emitter import Emitter
 from hotloop.frontend.casts import negate
@@ -41,12 +43,6 @@ def _logical(name: str, b: Emitter, *operands: Expr) -> Expr:
 def _real(name: str, b: Emitter, *operands: Expr) -> Expr:
     if not all(operand.type.is_float for operand in operands):
         raise b.refuse(f"`{name}` needs real arguments")
-    return _numeric(name, b, *operands)
-
-
-def _bitwise(name: str, b: Emitter, *operands: Expr) -> Expr:
-    if not all(operand.type.is_integer for operand in operands):
-        raise b.refuse("operations on bits need integers")
     return _numeric(name, b, *operands)
 
 
@@ -119,24 +115,27 @@ def _sign(b: Emitter, size: Expr, sign: Expr) -> Expr:
     return build.select(build.op("lt", sign, 0), build.op("neg", size), size)
 
 
-def _shift(b: Emitter, value: Expr, places: Expr) -> Expr:
-    unsigned, places = value.type._replace(kind="uint"), b.share(places)
-    bits = build.cast(b.share(_bitwise("or", b, value, value)), unsigned)
-    size = build.cast(build.op("abs", places), unsigned)
-    left, right = (numbers.operate(name, bits, size) for name in ("shl", "shr"))
-    return build.cast(build.select(build.op("lt", places, 0), right, left), value.type)
-
-
-def _bit_is_set(b: Emitter, value: Expr, place: Expr) -> Expr:
-    return build.op("ne", build.op("and", _bitwise("shr", b, value, place), 1), 0)
-
-
 def _merge(b: Emitter, if_true: Expr, if_false: Expr, mask: Expr) -> Expr:
     return numbers.choice(logical(b, mask), if_true, numbers.converted(if_false, if_true.type))
 
 
-def _excess(b: Emitter, x: Expr, y: Expr) -> Expr:
-    return build.op("max", _numeric("sub", b, x, y), 0)
+def _fraction(b: Emitter, x: Expr) -> Expr:
+    x = b.share(_checked_real(b, x))
+    return numbers.scaled(b, x, build.op("neg", numbers.binary_exponent(b, x)))
+
+
+def _spacing(b: Emitter, x: Expr) -> Expr:
+    x = b.share(_checked_real(b, x))
+    info = np.finfo(str(x.type))
+    gap = numbers.scaled(b, build.const(float(info.epsneg), x.type), numbers.binary_exponent(b, x))
+    tiny = build.const(float(info.tiny), x.type)
+    return build.select(build.op("eq", x, 0), tiny, build.op("max", gap, tiny))
+
+
+def _checked_real(b: Emitter, x: Expr) -> Expr:
+    if not x.type.is_float:
+        raise b.refuse("a real argument is needed here")
+    return x
 
 
 def _nearest(b: Emitter, x: Expr) -> Expr:
@@ -165,31 +164,31 @@ _ON_REALS = (SPECIAL - {"pow", "lgamma", "exp2", "expm1", "log2", "log1p", "cbrt
 # Each with the names of its arguments.
 ELEMENTAL: dict[str, tuple[Function, str]] = {
     **{name: (partial(_real, name), "x") for name in _ON_REALS},
-    **{f"i{name}": (partial(_bitwise, name), "i j") for name in ("and", "or")},
     **{name: (partial(_extreme, name), "a1 a2 ...") for name in ("min", "max")},
     "atan2": (partial(_real, "atan2"), "y x"),
     "hypot": (partial(_real, "hypot"), "x y"),
     "log_gamma": (partial(_real, "lgamma"), "x"),
     "abs": (partial(_numeric, "abs"), "a"),
-    "aint": (partial(_real, "trunc"), "a"),
-    "anint": (_nearest, "a"),
     "mod": (lambda b, x, y: numbers.remainder(b, *balanced(b, x, y)), "a p"),
     "modulo": (_modulo, "a p"),
     "sign": (_sign, "a b"),
-    "dim": (_excess, "x y"),
+    "dim": (lambda b, x, y: numbers.excess(b, *balanced(b, x, y)), "x y"),
     "merge": (_merge, "tsource fsource mask"),
-    "ieor": (partial(_bitwise, "xor"), "i j"),
-    "not": (partial(_bitwise, "not"), "i"),
-    "ishft": (_shift, "i shift"),
-    "btest": (_bit_is_set, "i pos"),
+    "exponent": (lambda b, x: numbers.binary_exponent(b, _checked_real(b, x)), "x"),
+    "fraction": (_fraction, "x"),
+    "scale": (lambda b, x, i: numbers.scaled(b, _checked_real(b, x), i), "x i"),
+    "spacing": (_spacing, "x"),
+    "dprod": (lambda b, *xs: _real("mul", b, *(numbers.converted(x, F64) for x in xs)), "x y"),
     "isnan": (lambda b, x: _numeric("ne", b, x, x), "x"),
 }
-# What each does ahead of the cast, and the type that it gives without `kind=`.
-CONVERSIONS: dict[str, tuple[Function, Type]] = {
+# What each does ahead of the cast, and the type that it gives without `kind=`, if not its own.
+CONVERSIONS: dict[str, tuple[Function, Type | None]] = {
     **dict.fromkeys(("real", "float", "sngl"), (SIGNS["+"], F32)),
     **dict.fromkeys(("dble", "dfloat"), (SIGNS["+"], F64)),
     **dict.fromkeys(("int", "ifix", "idint"), (SIGNS["+"], I32)),
     **dict.fromkeys(("nint", "idnint"), (_nearest, I32)),
+    "aint": (partial(_real, "trunc"), None),
+    "anint": (_nearest, None),
     "floor": (partial(_real, "floor"), I32),
     "ceiling": (partial(_real, "ceil"), I32),
 }
@@ -198,4 +197,5 @@ OLD_NAMES = {
     **{f"d{name}": name for name in _DOUBLES},
     **{old: name for name in ("min", "max") for old in (f"d{name}1", f"a{name}1", f"{name}0")},
     **{"iabs": "abs", "isign": "sign", "alog": "log", "alog10": "log10", "amod": "mod"},
+    **{"idim": "dim", "dint": "aint", "dnint": "anint", "lshift": "shiftl", "rshift": "shifta"},
 }

@@ -1,6 +1,6 @@
 """Fortran's array values: sections, expressions that are not yet computed, and their assignment."""
 
-from collections.abc import Callable, Sequence
+from collections.abc import Callable, Mapping, Sequence
 from dataclasses import dataclass, replace
 from itertools import product
 from typing import TypeAlias
@@ -11,7 +11,7 @@ from hotloop.foreign.views import View
 from hotloop.frontend.finish import freeze
 from hotloop.ir import build, walk
 from hotloop.ir.nodes import Const, Expr, Load
-from hotloop.ir.types import Type
+from hotloop.ir.types import I64, Type
 
 Offsets = tuple[Expr, ...]  # from an array's first element
 
@@ -37,6 +37,17 @@ def lazy(b: Emitter, value: Value) -> Lazy:
     if len(extents) < len(value.axes):
         raise b.refuse(f"`{value.array.name}` has an assumed size", "Give its last upper bound.")
     return Lazy(value.type, extents, lambda at: b.read(value.element(b, at)))
+
+
+def picked(b: Emitter, section: View, picks: Mapping[int, Lazy]) -> Lazy:
+    """Along some axes, vectors say how far from the section's origin each element is."""
+    whole = lazy(b, section)
+
+    def item(at: Offsets) -> Expr:
+        places = [picks[n].item((k,)) if n in picks else k for n, k in enumerate(at)]
+        return whole.item(tuple(build.cast(place, I64) for place in places))
+
+    return replace(whole, item=item)
 
 
 def size(extent: Expr) -> Expr:
@@ -126,3 +137,23 @@ def items(b: Emitter, value: Value, extents: Sequence[Expr] = ()) -> dict[tuple[
 def vector(b: Emitter, numbers: Sequence[Expr]) -> View:
     cells: dict[tuple[int, ...], Expr] = {(n,): number for n, number in enumerate(numbers)}
     return views.table(b, "values", numbers[0].type, [len(numbers)], cells)
+
+
+def known(b: Emitter, value: Value) -> int:
+    number = build.integer_value(value) if isinstance(value, tuple) else None
+    if number is None:
+        raise b.refuse("a constant integer is needed here")
+    return number
+
+
+def ranked(b: Emitter, value: Value, *ranks: int) -> Lazy:
+    found = lazy(b, value)
+    if not found.extents or (ranks and len(found.extents) not in ranks):
+        raise b.refuse(f"an array{f' of rank {ranks[-1]}' if ranks else ''} is needed here")
+    return found
+
+
+def axis_of(b: Emitter, dim: Value, rank: int) -> int:
+    if not 1 <= (number := known(b, dim)) <= rank:
+        raise b.refuse(f"`dim` must be from 1 to {rank}")
+    return number - 1

@@ -25,6 +25,7 @@ _REFERENCES = (
     "Function_Reference",
     "Intrinsic_Function_Reference",
 )
+_RADIXES = {"Binary_Constant": 2, "Octal_Constant": 8, "Hex_Constant": 16}
 _KEYWORDS = ("Actual_Arg_Spec", "Component_Spec")
 
 
@@ -43,6 +44,9 @@ class Expressions(Names):
             return build.const(node.items[0].upper() == ".TRUE.", BOOL)
         if what.endswith(("Int_Literal_Constant", "Real_Literal_Constant")):
             return self._literal(*node.items)
+        if what in _RADIXES:
+            number = int(str(node)[2:-1], _RADIXES[what])
+            return build.const(number, I32 if number < 2**31 else I64)
         if what == "Array_Constructor":
             return self._constructed(node.items[1])
         if isinstance(node, BinaryOpBase) and name_of(node.items[1]) in arithmetic.OPERATORS:
@@ -135,14 +139,22 @@ class Expressions(Names):
         value = self.read(found)
         return b.pin(value) if isinstance(value, Expr) else value
 
-    def _subscripted(self, name: str, view: Any, subscripts: list[Node]) -> View | Element:
+    def _subscripted(self, name: str, view: Any, subscripts: list[Node]) -> View | Element | Lazy:
         b = self.b
         if len(subscripts) != len(view.axes):
             raise b.refuse(f"`{name}` has {len(view.axes)} axes, not {len(subscripts)}")
-        offsets, axes = [], []
+        offsets, axes = list[Expr](), list[Axis]()
+        picks: dict[int, Lazy] = {}  # the vectors among the subscripts, by the result's axis
         for axis, node in zip(view.axes, subscripts, strict=True):
             if kind(node) != "Subscript_Triplet":
-                offsets.append(build.sub(self.position(node), axis.lower))
+                value = self.value(node)
+                if not value.type.is_integer:
+                    raise b.refuse(f"`{node}` must be an integer")
+                if not isinstance(value, tuple):
+                    picks[len(axes)] = pick = arrays.ranked(b, value, 1)
+                    axes.append(Axis(axis.base, axis.step, pick.extents[0]))
+                place = build.cast(value, I64) if isinstance(value, tuple) else build.ZERO
+                offsets.append(build.sub(place, axis.lower))
                 continue
             first, last, step = (part and b.pin(self.position(part)) for part in node.items)
             offsets.append(build.sub(first, axis.lower) if first else build.ZERO)
@@ -156,7 +168,8 @@ class Expressions(Names):
             axes.append(Axis(axis.base, build.mul(axis.step, step), extent))
         moved: View = view.moved(offsets)
         if axes:
-            return replace(moved, axes=tuple(axes)).pinned(b)
+            section = replace(moved, axes=tuple(axes)).pinned(b)
+            return arrays.picked(b, section, picks) if picks else section
         return Element(replace(moved, axes=(moved.axes[0]._replace(extent=None),)))
 
     def _literal(self, digits: str, size: str | None) -> Expr:
@@ -164,7 +177,7 @@ class Expressions(Names):
         type = I32 if digits.lstrip("+-").isdigit() else F64 if "d" in digits else F32
         if size is not None:
             named = None if size.isdigit() else self.read(self.lookup(size.lower()))
-            number = int(size) if named is None else intrinsics.known(self.b, named)
+            number = int(size) if named is None else arrays.known(self.b, named)
             type = intrinsics.of_kind(self.b, type, number)
         if type.is_float:
             return numbers.literal(float(digits.replace("d", "e")), type)

@@ -1,39 +1,46 @@
-"""Fortran's inquiries, reductions and other functions of whole arrays.
+"""Fortran's inquiries and rearrangements of whole arrays, and the call to any intrinsic.
 
 Parameters have the standard's names, so keyword arguments bind as Python's do.
 """
 
 import inspect
 from collections.abc import Callable, Mapping, Sequence
+from dataclasses import replace
 from functools import partial
 from typing import Any
 
 import numpy as np
 
-from hotloop.foreign import numbers
+from hotloop.foreign import numbers, views
 from hotloop.foreign.emitter import Emitter
-from hotloop.foreign.fortran import arithmetic, arrays
-from hotloop.foreign.fortran.arrays import Lazy, Offsets, Value, elemental, lazy
+from hotloop.foreign.fortran import arithmetic, arrays, bits, reductions
+from hotloop.foreign.fortran.arrays import (
+    Lazy,
+    Offsets,
+    Value,
+    axis_of,
+    elemental,
+    known,
+    lazy,
+    ranked,
+)
 from hotloop.foreign.views import View
 from hotloop.ir import build
 from hotloop.ir.nodes import Expr
-from hotloop.ir.types import BOOL, I32, I64, Type
+from hotloop.ir.types import BOOL, F64, I32, I64, Type
 
 
 def call(b: Emitter, name: str, args: Sequence[Value], keywords: Mapping[str, Value]) -> Value:
     name = arithmetic.OLD_NAMES.get(name, name)
-    if name in arithmetic.ELEMENTAL:
-        function, listed = arithmetic.ELEMENTAL[name]
-        names = listed.split()
-        wanted = names[len(args) :] if "..." not in names else []
-        if (
-            set(wanted) == set(keywords)
-            and (len(args) <= len(names) or "..." in names)
-            and (args or wanted)
-        ):
-            return elemental(b, partial(function, b), *args, *(keywords[key] for key in wanted))
+    if name in _ELEMENTAL:
+        function, listed = _ELEMENTAL[name]
+        if (ordered := _in_order(listed.split(), args, keywords)) is not None:
+            return elemental(b, partial(function, b), *ordered)
     else:
         whole = partial(_conversion, name) if name in arithmetic.CONVERSIONS else _FUNCTIONS[name]
+        if name in _COUNTING and "kind" in keywords:
+            others = {key: value for key, value in keywords.items() if key != "kind"}
+            return _conversion("int", b, call(b, name, args, others), keywords["kind"])
         try:
             inspect.signature(whole).bind(b, *args, **keywords)
         except TypeError:
@@ -43,16 +50,21 @@ def call(b: Emitter, name: str, args: Sequence[Value], keywords: Mapping[str, Va
     raise b.refuse(f"`{name}` is not supported with these arguments")
 
 
+def _in_order(
+    names: list[str], args: Sequence[Value], keywords: Mapping[str, Value]
+) -> list[Value] | None:
+    if "..." in names:
+        return list(args) if args and not keywords else None
+    wanted = [name for name in names[len(args) :] if name[:-1] in keywords or name[-1] != "?"]
+    wanted = [name.removesuffix("?") for name in wanted]
+    if len(args) > len(names) or set(wanted) != set(keywords):
+        return None
+    return [*args, *(keywords[name] for name in wanted)]
+
+
 def is_known(name: str) -> bool:
-    tables = arithmetic.OLD_NAMES, arithmetic.ELEMENTAL, arithmetic.CONVERSIONS, _FUNCTIONS
+    tables = arithmetic.OLD_NAMES, _ELEMENTAL, arithmetic.CONVERSIONS, _FUNCTIONS
     return any(name in table for table in tables)
-
-
-def known(b: Emitter, value: Value) -> int:
-    number = build.integer_value(value) if isinstance(value, tuple) else None
-    if number is None:
-        raise b.refuse("a constant integer is needed here")
-    return number
 
 
 def of_kind(b: Emitter, type: Type, kind: int) -> Type:
@@ -63,31 +75,19 @@ def of_kind(b: Emitter, type: Type, kind: int) -> Type:
 
 
 def _conversion(name: str, b: Emitter, a: Value, kind: Value | None = None) -> Value:
-    prepare, type = arithmetic.CONVERSIONS[name]
+    prepare, usual = arithmetic.CONVERSIONS[name]
+    type = usual or (a.type if a.type.is_float else F64)
     type = type if kind is None else of_kind(b, type, known(b, kind))
     return elemental(b, lambda x: numbers.converted(prepare(b, x), type), a)
-
-
-def _array(b: Emitter, value: Value, *ranks: int) -> Lazy:
-    found = lazy(b, value)
-    if not found.extents or (ranks and len(found.extents) not in ranks):
-        raise b.refuse(f"an array{f' of rank {ranks[-1]}' if ranks else ''} is needed here")
-    return found
-
-
-def _axis(b: Emitter, dim: Value, rank: int) -> int:
-    if not 1 <= (number := known(b, dim)) <= rank:
-        raise b.refuse(f"`dim` must be from 1 to {rank}")
-    return number - 1
 
 
 def _bounds(name: str, b: Emitter, array: Value, dim: Value | None = None) -> Value:
     if isinstance(array, View):
         axes = [(axis.lower, axis.extent) for axis in array.axes]
     else:
-        axes = [(build.ONE, extent) for extent in _array(b, array).extents]
+        axes = [(build.ONE, extent) for extent in ranked(b, array).extents]
     found = []
-    for lower, extent in axes if dim is None else [axes[_axis(b, dim, len(axes))]]:
+    for lower, extent in axes if dim is None else [axes[axis_of(b, dim, len(axes))]]:
         if extent is None and name != "lbound":
             raise b.refuse("the last extent of an assumed-size array is unknown")
         value = lower if extent is None or name == "lbound" else arrays.size(extent)
@@ -100,12 +100,32 @@ def _bounds(name: str, b: Emitter, array: Value, dim: Value | None = None) -> Va
     return arrays.vector(b, found) if dim is None else found[0]
 
 
-def _limit(name: str, b: Emitter, x: Value) -> Expr:
+def _model(name: str, b: Emitter, x: Value) -> Expr:
+    """What the standard's model of numbers says of a type."""
+    facts = {"radix": 2, "storage_size": 32 if x.type == BOOL else x.type.bits}
     if x.type.is_float:
-        return build.const(float(getattr(np.finfo(str(x.type)), name)), x.type)
-    if name != "max" or x.type == BOOL:
-        raise b.refuse("a real argument is needed here")
-    return build.const(2 ** (x.type.bits - 1) - 1, x.type)
+        info = np.finfo(str(x.type))
+        facts |= {"digits": info.nmant + 1, "precision": info.precision}
+        facts |= {"maxexponent": info.maxexp, "minexponent": info.minexp + 1}
+        facts["range"] = int(-np.log10(info.tiny))
+    elif x.type.is_integer:
+        facts |= {"bit_size": x.type.bits, "digits": x.type.bits - 1}
+        facts["range"] = len(str(2 ** (x.type.bits - 1))) - 1
+    if name not in facts:
+        raise b.refuse(f"`{name}` is not defined for {x.type}")
+    return build.const(facts[name], I32)
+
+
+def _transfer(b: Emitter, source: Value, mold: Value) -> Value:
+    types = source.type, mold.type
+    if (
+        not isinstance(source, tuple)
+        or not isinstance(mold, tuple)
+        or BOOL in types
+        or source.type.bits != mold.type.bits
+    ):
+        raise b.refuse("`transfer` is supported only between two numbers of one size")
+    return build.bitcast(source, mold.type)
 
 
 def _real_kind(b: Emitter, p: Value = build.ZERO, r: Value = build.ZERO) -> Expr:
@@ -123,98 +143,80 @@ def _integer_kind(b: Emitter, r: Value) -> Expr:
     return build.const(next(kinds, 16), I32)
 
 
-def _folded(b: Emitter, name: str, terms: Lazy, mask: Lazy | None = None) -> Expr:
-    start: Expr = build.const(name in ("mul", "and"), terms.type)
-    if name in ("min", "max"):
-        start = _limit("max", b, start)
-        if name == "max":
-            start = numbers.operate("neg" if start.type.is_float else "not", start)
-    total = b.variable("total", terms.type, start)
-
-    def step(at: Offsets) -> None:
-        chosen = mask.item(at) if mask else build.TRUE
-        b.branch(chosen, lambda: b.write(total, build.op(name, total, terms.item(at))))
-
-    b.each(terms.extents, step)
-    return total
-
-
-def _reduction(
-    name: str, b: Emitter, array: Value, dim: Value | None = None, mask: Value | None = None
-) -> Value:
-    if dim is not None and dim.type == BOOL:
-        dim, mask = None, dim
-    terms, chosen = _array(b, array), None if mask is None else lazy(b, mask)
-    if (terms.type == BOOL) != (name in ("and", "or")) or (chosen and chosen.type != BOOL):
-        raise b.refuse("numbers and logical values are mixed up here")
-    if chosen and chosen.extents:
-        arrays.conform(b, terms.extents, chosen.extents)
-    if dim is None or len(terms.extents) == 1:
-        return _folded(b, name, terms, chosen)
-    n = _axis(b, dim, len(terms.extents))
-
-    def line(whole: Lazy, at: Offsets) -> Lazy:
-        return Lazy(whole.type, (terms.extents[n],), lambda k: whole.item((*at[:n], *k, *at[n:])))
-
-    def item(at: Offsets) -> Expr:
-        return _folded(b, name, line(terms, at), chosen and line(chosen, at))
-
-    return arrays.stored(b, Lazy(terms.type, terms.extents[:n] + terms.extents[n + 1 :], item))
-
-
-def _count(b: Emitter, mask: Value, dim: Value | None = None) -> Value:
-    ones = elemental(b, lambda x: build.cast(arithmetic.logical(b, x), I32), mask)
-    return _reduction("add", b, ones, dim)
-
-
-def _dot_product(b: Emitter, vector_a: Value, vector_b: Value) -> Value:
-    factors = _array(b, vector_a, 1), _array(b, vector_b, 1)
-    return _reduction("add", b, elemental(b, partial(arithmetic.OPERATORS["*"], b), *factors))
-
-
-def _matmul(b: Emitter, matrix_a: Value, matrix_b: Value) -> Value:
-    left, right = _array(b, matrix_a, 1, 2), _array(b, matrix_b, 1, 2)
-    arrays.conform(b, left.extents[-1:], right.extents[:1])
-    type = arithmetic.balanced(b, *(build.const(0, x.type) for x in (left, right)))[0].type
-    rows = len(left.extents) - 1
-
-    def item(at: Offsets) -> Expr:
-        def term(k: Offsets) -> Expr:
-            factors = left.item((*at[:rows], *k)), right.item((*k, *at[rows:]))
-            return arithmetic.OPERATORS["*"](b, *factors)
-
-        return _folded(b, "add", Lazy(type, right.extents[:1], term))
-
-    return _array(b, Lazy(type, left.extents[:-1] + right.extents[1:], item))
-
-
 def _transpose(b: Emitter, matrix: Value) -> Value:
-    source = _array(b, matrix, 2)
+    source = ranked(b, matrix, 2)
     return Lazy(source.type, source.extents[::-1], lambda at: source.item(at[::-1]))
 
 
 def _spread(b: Emitter, source: Value, dim: Value, ncopies: Expr) -> Value:
     inner = lazy(b, source)
-    n = _axis(b, dim, len(inner.extents) + 1)
+    n = axis_of(b, dim, len(inner.extents) + 1)
     extents = (*inner.extents[:n], b.pin(build.cast(ncopies, I64)), *inner.extents[n:])
     return Lazy(inner.type, extents, lambda at: inner.item(at[:n] + at[n + 1 :]))
 
 
-def _cshift(b: Emitter, array: Value, shift: Value, dim: Value = build.ONE) -> Value:
-    source = _array(b, array)
+def _shifted(
+    b: Emitter, array: Value, shift: Value, dim: Value, boundary: Value | None = None
+) -> Value:
+    """Without a `boundary`, what leaves at one end comes in at the other."""
+    source = ranked(b, array)
     if not isinstance(shift, tuple) or not shift.type.is_integer:
         raise b.refuse("`shift` must be one integer")
-    n, by = _axis(b, dim, len(source.extents)), b.pin(build.cast(shift, I64))
+    if boundary is not None and not isinstance(boundary, tuple):
+        raise b.refuse("`boundary` must be one value")
+    n, by = axis_of(b, dim, len(source.extents)), b.pin(build.cast(shift, I64))
+    filling = boundary and b.pin(numbers.converted(boundary, source.type))
 
     def item(at: Offsets) -> Expr:
-        wrapped = build.op("mod", build.add(at[n], by), source.extents[n])
-        return source.item((*at[:n], wrapped, *at[n + 1 :]))
+        place, extent = build.add(at[n], by), source.extents[n]
+        if filling is None:
+            return source.item((*at[:n], build.op("mod", place, extent), *at[n + 1 :]))
+        value = b.variable("shifted", source.type, filling)
+        is_inside = build.op("and", build.op("ge", place, 0), build.op("lt", place, extent))
+        b.branch(is_inside, lambda: b.assign(value, source.item((*at[:n], place, *at[n + 1 :]))))
+        return value
 
     return Lazy(source.type, source.extents, item)
 
 
+def _each_true(b: Emitter, mask: Lazy, step: Callable[[Offsets, Expr], object]) -> Expr:
+    """`step` also gets the number of true elements before. Gives their total."""
+    count = b.variable("count", I64)
+
+    def counted(at: Offsets) -> None:
+        step(at, count)
+        b.assign(count, build.add(count, 1))
+
+    b.each(
+        mask.extents,
+        lambda at: b.branch(arithmetic.logical(b, mask.item(at)), partial(counted, at)),
+    )
+    return b.pin(count)
+
+
+def _pack(b: Emitter, array: Value, mask: Value) -> Value:
+    source, chosen = ranked(b, array), lazy(b, mask)
+    arrays.conform(b, source.extents, chosen.extents or source.extents)
+    most = build.fold("mul", map(arrays.size, source.extents))
+    packed = views.allocate(b, "packed", source.type, [most], "F")
+
+    def keep(at: Offsets, count: Expr) -> None:
+        b.write(packed.element(b, [count]), source.item(at))
+
+    count = _each_true(b, replace(chosen, extents=source.extents), keep)
+    return replace(packed, axes=(packed.axes[0]._replace(extent=count),))
+
+
+def _unpack(b: Emitter, vector: Value, mask: Value, field: Value) -> Value:
+    source, chosen = ranked(b, vector, 1), ranked(b, mask)
+    filled = elemental(b, lambda _, x: numbers.converted(x, source.type), chosen, field)
+    result = arrays.stored(b, filled, "unpacked")
+    _each_true(b, chosen, lambda at, count: b.write(result.element(b, at), source.item((count,))))
+    return result
+
+
 def _reshape(b: Emitter, source: Value, shape: Value) -> Value:
-    inner = _array(b, source)
+    inner = ranked(b, source)
     extents = tuple(build.cast(size, I64) for size in arrays.items(b, shape).values())
 
     def item(at: Offsets) -> Expr:
@@ -229,40 +231,28 @@ def _reshape(b: Emitter, source: Value, shape: Value) -> Value:
     return Lazy(inner.type, extents, item)
 
 
-def _location(name: str, b: Emitter, array: Value, dim: Value | None = None) -> Value:
-    source = _array(b, array, 1)
-    best, place = b.variable("best", source.type), b.variable("place", I32)
-
-    def step(at: Offsets) -> None:
-        value = b.pin(source.item(at))
-        is_first = build.op("or", build.op("eq", place, 0), build.op("ne", best, best))
-        wins = b.pin(build.op("or", is_first, build.op(name, value, best)))
-        b.assign(best, build.select(wins, value, best))
-        b.assign(place, build.select(wins, build.cast(build.add(at[0], 1), I32), place))
-
-    b.each(source.extents, step)
-    return arrays.vector(b, [place]) if dim is None else place
-
-
-_REDUCTIONS = {"sum": "add", "product": "mul", "minval": "min", "maxval": "max"}
+_ELEMENTAL = arithmetic.ELEMENTAL | bits.ELEMENTAL
+_BOUNDS = ("size", "shape", "lbound", "ubound")
+_COUNTING = (*_BOUNDS, "count", "minloc", "maxloc", "findloc")  # these take `kind=`
+_MODEL = ("radix", "digits", "precision", "range", "minexponent", "maxexponent")
 _FUNCTIONS: dict[str, Callable[..., Any]] = {
-    **{name: partial(_bounds, name) for name in ("size", "shape", "lbound", "ubound")},
-    **{name: partial(_reduction, operation) for name, operation in _REDUCTIONS.items()},
-    "any": lambda b, mask, dim=None: _reduction("or", b, mask, dim),
-    "all": lambda b, mask, dim=None: _reduction("and", b, mask, dim),
-    "count": _count,
-    "minloc": partial(_location, "lt"),
-    "maxloc": partial(_location, "gt"),
-    "huge": partial(_limit, "max"),
-    "tiny": partial(_limit, "tiny"),
-    "epsilon": partial(_limit, "eps"),
+    **reductions.FUNCTIONS,
+    **{name: partial(_bounds, name) for name in _BOUNDS},
+    **{name: partial(_model, name) for name in (*_MODEL, "bit_size", "storage_size")},
+    "huge": partial(reductions.limit, "max"),
+    "tiny": partial(reductions.limit, "tiny"),
+    "epsilon": partial(reductions.limit, "eps"),
     "kind": lambda b, x: build.const(4 if x.type == BOOL else x.type.bytes, I32),
     "selected_real_kind": _real_kind,
     "selected_int_kind": _integer_kind,
-    "dot_product": _dot_product,
-    "matmul": _matmul,
+    "transfer": _transfer,
     "transpose": _transpose,
     "spread": _spread,
-    "cshift": _cshift,
+    "cshift": lambda b, array, shift, dim=build.ONE: _shifted(b, array, shift, dim),
+    "eoshift": lambda b, array, shift, boundary=build.ZERO, dim=build.ONE: _shifted(
+        b, array, shift, dim, boundary
+    ),
     "reshape": _reshape,
+    "pack": _pack,
+    "unpack": _unpack,
 }

@@ -198,7 +198,7 @@ class Names(ABC):
             raise self.b.refuse(f"the type `{name_of(node)}` is not supported")
         if selector is None:
             return _TYPES[word]
-        size = intrinsics.known(self.b, self.value(selector.items[1]))
+        size = arrays.known(self.b, self.value(selector.items[1]))
         return intrinsics.of_kind(self.b, _TYPES[word], size)
 
     def is_supported(self, entity: Entity) -> bool:

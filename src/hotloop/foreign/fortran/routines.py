@@ -12,7 +12,7 @@ from hotloop.foreign.fortran.arrays import Lazy, Value
 from hotloop.foreign.fortran.expressions import Expressions
 from hotloop.foreign.fortran.names import Absent, Allocatable, Element, Frame, Given, Procedure
 from hotloop.foreign.fortran.reading import Node
-from hotloop.foreign.fortran.scopes import Scope, Unit, kind, listed, name_of
+from hotloop.foreign.fortran.scopes import Scope, Unit, jumps_in, kind, label_of, listed, name_of
 from hotloop.foreign.routines import chosen
 from hotloop.foreign.views import View
 from hotloop.frontend.casts import negate
@@ -110,10 +110,13 @@ class _Statements(Expressions):
         return self.b.refuse(f"this statement ({word}) is not supported")
 
     def _each(self, nodes: Sequence[Node]) -> None:
-        for node in nodes:
-            self.b.at = self.frame.scope.position(node)
+        def emit(number: int) -> None:
+            self.b.at = self.frame.scope.position(nodes[number])
             self.b.count_statement()
-            self._statement(node)
+            self._statement(nodes[number])
+
+        labels = list(map(label_of, nodes))
+        self.b.with_jumps(labels, list(map(jumps_in, nodes)) if any(labels) else [], emit)
 
     def _statement(self, node: Node) -> None:
         b = self.b
@@ -140,6 +143,10 @@ class _Statements(Expressions):
                 self._forall(node.children[0].items[1], node.children[1:-1])
             case "Exit_Stmt" | "Cycle_Stmt" | "Return_Stmt":
                 self._jump(kind(node), node.items[-1] and name_of(node.items[-1]))
+            case "Goto_Stmt":
+                b.jump(*jumps_in(node))
+            case "Associate_Construct":
+                self._associate(listed(node.children[0].items[1]), node.children[1:-1])
             case "Call_Stmt":
                 name = name_of(node.items[0])
                 found = None if name in self.frame.scope.entities else self.find(name)
@@ -180,6 +187,8 @@ class _Statements(Expressions):
                 return
         if isinstance(target, Element):
             target = target.onwards.element(b, ())
+        if isinstance(target, Lazy):
+            raise b.refuse("a vector subscript can only be read", "Write a loop.")
         if not isinstance(target, View | Var | Load):
             hint = "A variable with an initial value can only be read: set it in a statement."
             raise b.refuse(f"`{node.items[0]}` cannot be set", hint)
@@ -191,6 +200,19 @@ class _Statements(Expressions):
             b.write(target, numbers.converted(value, target.type))
         else:
             raise b.refuse(f"`{node.items[0]}` is not an array")
+
+    def _associate(self, associations: list[Node], nodes: list[Node]) -> None:
+        b, frame, names = self.b, self.frame, {}
+        for name, _, selector in (each.items for each in associations):
+            found = self.actual(selector)
+            found = found.onwards.element(b, ()) if isinstance(found, Element) else found
+            names[name_of(name)] = arrays.stored(b, found) if isinstance(found, Lazy) else found
+        hidden = {name: frame.values[name] for name in names if name in frame.values}
+        frame.values |= names
+        self._each(nodes)
+        for name in names:
+            del frame.values[name]
+        frame.values |= hidden
 
     def _mask(self, node: Node) -> Value:
         test = arrays.elemental(self.b, partial(arithmetic.logical, self.b), self.value(node))

@@ -33,6 +33,22 @@ def listed(node: Node) -> list[Node]:
     return list(node.items) if kind(node).endswith("_List") else [node]
 
 
+def label_of(node: Node) -> str | None:
+    item = _source_line(node)
+    return str(item.label) if item and item.label else None
+
+
+def jumps_in(node: Node) -> set[str]:
+    return {str(int(str(each.items[0]))) for each in walk([node]) if kind(each) == "Goto_Stmt"}
+
+
+def _source_line(node: Node) -> Node:
+    """Of a construct's first statement."""
+    while getattr(node, "item", None) is None and getattr(node, "content", None):
+        node = node.content[0]
+    return getattr(node, "item", None)
+
+
 @dataclass
 class Entity:
     name: str
@@ -80,9 +96,7 @@ class Scope:
                 self.procedures = {scope.name: scope for scope in inner}
 
     def position(self, node: Node) -> Position:
-        while getattr(node, "item", None) is None and getattr(node, "content", None):
-            node = node.content[0]
-        item = getattr(node, "item", None)
+        item = _source_line(node)
         return self._positions[item.span[0] - 1] if item else self.at
 
     @cached_property
