@@ -90,3 +90,22 @@ def test_tasks_that_print_run_in_order(four_threads, capsys):
 
     hotloop.kernel(function)(sample((64, 2000)))
     assert capsys.readouterr().out.split() == [str(n) for n in range(64)]
+
+
+@pytest.mark.parametrize("turns", [3, 4])
+def test_a_view_that_one_loop_rebinds_and_the_next_reads(turns):
+    def reversed_often(a, turns):
+        for _ in range(turns):
+            a = a[::-1]
+        return a + 1
+
+    def shortened(a, turns):
+        for _ in range(turns):
+            a = a[1:]
+        total = 0
+        for i in range(30):
+            total += a[i]
+        return total
+
+    agree(reversed_often, np.arange(40), turns)
+    agree(shortened, np.arange(40), turns)

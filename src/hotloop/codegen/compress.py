@@ -19,7 +19,7 @@ def compress(out: Writer, vector: Value, mask: Value) -> Value:
     bits = arithmetic.operation(out, "bitcast", [mask], Type("uint", type.lanes))
     kind, table = llvm_type(pieces), _table(out, type.lanes, pieces)
     row = out.pure(f"getelementptr {kind}, ptr {table}, {arithmetic.cast(out, bits, I64)}", POINTER)
-    picks = out.pure(f"load {kind}, {row}, align 1", pieces)
+    picks = out.effect(f"load volatile {kind}, {row}, align 1", pieces)  # or it is split by lane
     source = arithmetic.operation(out, "bitcast", [vector], pieces)
     result = Value("poison", pieces)
     for lane in range(pieces.lanes):

@@ -140,10 +140,19 @@ class Chooser:
         has_vectors = any(isinstance(e, Load) and e.lanes > 1 for e in walk.all_expressions(run))
         if has_vectors or is_over_budget(run):
             return False
-        return self._keeps_to_itself(run[-1]) and not _has_aliases_across_nests(run)
+        if self._moves_arrays(run) or _has_aliases_across_nests(run):
+            return False
+        return self._keeps_to_itself(run[-1])
+
+    def _moves_arrays(self, run: Body) -> bool:
+        """Whether a loop rebinds a view that it, or another of the run, works on."""
+        loops = tuple(stmt for stmt in run if isinstance(stmt, For))
+        own = {array.data for array in local_arrays(loops, self._read_elsewhere(loops))}
+        layouts = (part for a in walk.arrays(run) for part in (a.data, *a.shape, *a.strides))
+        return not (set(walk.variables_set(loops)) - own).isdisjoint(walk.variables(*layouts))
 
     def _keeps_to_itself(self, stmt: Stmt) -> bool:
-        """Whether a loop has no way out, and works on arrays that stay where they are."""
+        """Whether a loop has no way out, and allocates nothing but temporaries of its own."""
         if not isinstance(stmt, (For, Store)):
             return True
         body = (stmt,)
@@ -164,14 +173,8 @@ class Chooser:
                     return False
             elif isinstance(inner, Call) and not (is_release(inner) and inner.args[0] in pointers):
                 return False
-        return not (
-            walk.escapes(body)
-            or any(array.self_overlapping for array in walk.arrays_written(body))
-            or any(
-                changing.intersection(walk.variables(a.data, *a.shape, *a.strides))
-                for a in walk.arrays(body)
-            )
-        )
+        overlaps = any(array.self_overlapping for array in walk.arrays_written(body))
+        return not overlaps and not walk.escapes(body)
 
 
 def is_over_budget(body: Body) -> bool:
