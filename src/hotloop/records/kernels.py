@@ -68,7 +68,7 @@ def scan(data: Any, layout: Any, offsets: Any, count: Any, values: Any) -> Any:
     last, item_mask = np.int64(len(data) - gap), (1 << item_shift) - 1
     # Each record waits for the count before it, which comes a cycle sooner without its sign.
     marker_bits = np.int64(-1 if width == 8 else (1 << 8 * width) - 1)
-    most_units = np.uint64(min(max(last, 0), np.iinfo(like.dtype).max if width < 8 else last))
+    most_units = np.uint64(min(len(data), np.iinfo(like.dtype).max if width < 8 else len(data)))
     start = position = np.int64(0)
     filled, stops, found = offsets[count] << item_shift, offsets[count + 1 :], np.uint64(0)
     while found < len(stops) and position <= last:
