@@ -1,5 +1,7 @@
 """Small programs that once gave wrong results, each standing for its kind."""
 
+import math
+
 import numpy as np
 import pytest
 from differential import agree, sample
@@ -109,3 +111,52 @@ def test_a_view_that_one_loop_rebinds_and_the_next_reads(turns):
 
     agree(reversed_often, np.arange(40), turns)
     agree(shortened, np.arange(40), turns)
+
+
+ODD_CALLS = [
+    lambda a, n: (np.inner(a[0, 0], a), np.divmod(n, 0), np.divmod(2.5, n), np.flip(a[0, 0])),
+    lambda a, n: (np.sum(a[0, 0], 0), np.max(a[0, 0], -1), np.argsort(a[0, 0]), np.argwhere(n)),
+    lambda a, n: (np.take(a, []), np.lexsort((a, a % 2)), np.any(a > 0, 0, where=a < 5)),
+    lambda a, n: (math.gcd(n, 6, 9), math.lcm(n, 4, -10), np.signbit(a > 0), np.reciprocal(n)),
+    lambda a, n: (a.ravel("F"), a.T.flatten("F"), np.array(a[0], ndmin=3, copy=True)),
+    lambda a, n: (np.asarray(a, order="F").strides, a.T.astype(np.int8, order="C").strides),
+    lambda a, n: np.interp(a[0, :0], a[0, :0], a[0, :0]),
+    lambda a, n: np.setdiff1d(a[0], a[1], True),
+]
+
+
+@pytest.mark.parametrize("function", ODD_CALLS)
+def test_odd_calls(function):
+    agree(function, sample((4, 6)), 3)
+
+
+def test_an_iterator_is_not_walked_twice():
+    def repeated(a):
+        pairs = zip(a, a[::-1], strict=True)
+        total = 0.0
+        for _ in range(3):
+            for x, y in pairs:
+                total += x * y
+        return total
+
+    def once(a):
+        items = enumerate(a)
+        items = zip(items, a, strict=True)
+        if a[0] > 0:
+            return sum(n * x for (n, x), _ in items)
+        return sum(x * y for (_, x), y in items)
+
+    agree(once, sample(5))
+    with pytest.raises(hotloop.CompileError, match="'pairs' is used more than once"):
+        hotloop.kernel(repeated)(sample(5))
+
+
+def test_a_list_with_two_names_does_not_change():
+    def grown(n):
+        sizes = [1, n]
+        other = sizes
+        sizes += [3]
+        return len(other)
+
+    with pytest.raises(hotloop.CompileError, match="two names"):
+        hotloop.kernel(grown)(2)

@@ -1,4 +1,4 @@
-"""Whole-array expressions: broadcasting, fusion, and assignment."""
+"""Whole-array expressions: broadcasting, fusion, and copies."""
 
 from collections.abc import Callable, Sequence
 
@@ -25,7 +25,7 @@ from hotloop.frontend.values import (
 )
 from hotloop.ir import build, walk
 from hotloop.ir.build import ONE, ZERO, integer_value, op
-from hotloop.ir.nodes import Body, Expr, If, Load, Op, Raise, Store, Var
+from hotloop.ir.nodes import Body, Expr, Load, Op, Raise, Store, Var
 from hotloop.ir.types import I64
 
 Reader = Callable[[Indices], Value]
@@ -66,7 +66,11 @@ def from_items(b: Builder, items: Sequence[Value], dtype: "DType | None" = None)
         b.check(build.any_of(map(differ, shape, shapes[0])), "ValueError", message)
     result = views.allocate(b, (build.const(len(parts)), *shapes[0]), dtype, "items")
     for position, part in enumerate(parts):
-        assign(b, views.subview(b, result, position), part)
+        row = views.subview(b, result, position)
+        if isinstance(part, ARRAYS):
+            fill(b, row, part)
+        else:
+            store(b, row, (), casts.for_store(b, part, dtype))
     return result
 
 
@@ -201,11 +205,25 @@ def materialise(b: Builder, array: ArrayValue, name: str = "temporary") -> View:
     return array if isinstance(array, View) else copy(b, array, name, array.order)
 
 
+def stored(b: Builder, value: Value) -> View:
+    """A number, a sequence or an array, as an array in memory."""
+    return materialise(b, as_array(b, value))
+
+
 def copy(b: Builder, array: ArrayValue, name: str = "temporary", order: str = "C") -> View:
     result = views.allocate(b, array.shape, array.dtype, name, order=order)
     result = views.in_byte_order_of(array, result)
-    in_memory_order(b, result, lambda at: store(b, result, at, element(array, at)))
+    fill(b, result, array)
     return result
+
+
+def fill(b: Builder, fresh: View, array: ArrayValue) -> None:
+    """Copies to new memory of the same shape."""
+
+    def body(at: Indices) -> None:
+        store(b, fresh, at, casts.cast(b, element(array, at), fresh.dtype))
+
+    in_memory_order(b, fresh, body)
 
 
 def in_memory_order(b: Builder, view: View, body: Callable[[Indices], object]) -> None:
@@ -231,11 +249,6 @@ def settle(b: Builder, value: Value, name: str = "t", arrays: bool = True) -> Va
     return value
 
 
-def require_writable(b: Builder, view: View) -> None:
-    if not view.writable:
-        b.fail("ValueError", "assignment destination is read-only")
-
-
 def store(b: Builder, view: View, at: Indices, value: Scalar, reduces: bool = False) -> None:
     """Writes a number of the array's own dtype at trusted indices."""
     targets, parts = views.locate(view, at), value.parts
@@ -250,33 +263,6 @@ def store(b: Builder, view: View, at: Indices, value: Scalar, reduces: bool = Fa
         b.emit(Store(target, part, reduces and scalars.accumulates(b, target, part), at=b.at))
 
 
-def assign(b: Builder, target: View, value: Value, reduces: bool = False) -> None:
-    """`target[...] = value`."""
-    require_writable(b, target)
-    if isinstance(value, (tuple, list)):
-        value = from_items(b, value, target.dtype)
-    if not isinstance(operand(b, value), ARRAYS):
-        number = casts.pin(b, casts.for_store(b, value, target.dtype))
-        in_memory_order(b, target, lambda at: store(b, target, at, number))
-        return
-    if value == target:
-        return
-    value = fit(b, value, target.shape)
-    mark = b.mark()
-    read = reader(b, value, target.shape)
-    hazards = []
-
-    def body(at: Indices) -> None:
-        start = len(b.block)
-        store(b, target, at, casts.cast(b, read(at), target.dtype), reduces)
-        hazards.append(_overlaps(target, at, b.block[start:]))
-
-    in_memory_order(b, target, body)
-    if any(hazards):
-        b.rewind(mark)
-        assign(b, target, copy(b, value))
-
-
 def check_mask(b: Builder, mask: ArrayValue, array: ArrayValue) -> None:
     wrong = build.any_of(map(differ, mask.shape, array.shape))
     b.check(wrong, "IndexError", "boolean index did not match indexed array")
@@ -287,47 +273,17 @@ def with_shape_of(array: ArrayValue, model: ArrayValue) -> Lazy:
     return Lazy(array.dtype, model.shape, lambda at: element(array, at))
 
 
-def assign_where(b: Builder, target: View, value: Value, mask: Value) -> None:
-    """`target[...] = value` where `mask` is true. Other elements are not written."""
-    require_writable(b, target)
-    sides = [fit(b, as_array(b, side), target.shape) for side in (mask, value)]
-    mark = b.mark()
-    chosen, read = (reader(b, side, target.shape) for side in sides)
-    hazards = []
-
-    def body(at: Indices) -> None:
-        start = len(b.block)
-        test = casts.truth(b, chosen(at))
-        with b.into([]) as block:
-            store(b, target, at, casts.cast(b, read(at), target.dtype))
-        b.emit(If(test, block, at=b.at))
-        hazards.append(_overlaps(target, at, b.block[start:]))
-
-    in_memory_order(b, target, body)
-    if any(hazards):
-        b.rewind(mark)
-        assign_where(b, target, copy(b, sides[1]), copy(b, sides[0]))
-
-
-def apart(b: Builder, value: Value, target: View) -> Value:
-    """`value`, copied if storing to `target` could change it."""
-    if not isinstance(value, ARRAYS):
-        return settle(b, value)
-    is_shared = any(array.storage & target.base.storage for array in walk.arrays(_trial(b, value)))
-    return copy(b, value) if is_shared else value
-
-
 def with_errors_raised(b: Builder, value: Value) -> Value:
     """For a use that reads few elements or none: an unread one may have a bad index in it."""
     if not isinstance(value, Lazy) or b.frame.source.is_library:
         return value
-    for stmt in walk.statements(_trial(b, value)):
+    for stmt in walk.statements(trial(b, value)):
         if isinstance(stmt, Raise) or any(map(build.may_raise, walk.expressions(stmt))):
             return materialise(b, value)
     return value
 
 
-def _trial(b: Builder, array: ArrayValue) -> Body:
+def trial(b: Builder, array: ArrayValue) -> Body:
     """The code that would read every element, which is not emitted."""
     mark = b.mark()
     b.nest(array.shape, lambda at: casts.pin(b, element(array, at)))
@@ -348,52 +304,3 @@ def fit(b: Builder, value: ArrayValue, shape: Indices) -> ArrayValue:
     if not extra:
         return value
     return Lazy(value.dtype, value.shape[extra:], lambda at: element(value, (ZERO,) * extra + at))
-
-
-def _overlaps(target: View, at: Indices, block: list[object]) -> bool:
-    """Whether the statements for one element may read what those for another one store."""
-    if not target.shape:
-        return False
-    body = freeze(block)
-    varying = {*at, *walk.variables_set(body)} - {ZERO}
-    stored = views.locate(target, at)[0].indices
-
-    def fixed(index: Expr) -> bool:
-        return not any(isinstance(x, Load) or x in varying for x in walk.subexpressions(index))
-
-    for stmt in walk.statements(body):
-        roots = (stmt.value,) if isinstance(stmt, Store) else walk.expressions(stmt)
-        for load in walk.subexpressions(*roots):
-            if isinstance(load, Load) and load.array.storage & target.base.storage:
-                if load.array != target.base or load.array.self_overlapping:
-                    return True
-                # Indices that are equal or fixed give this very element, or one never stored.
-                pairs = zip(load.indices, stored, strict=True)
-                if not all(x == y or (fixed(x) and fixed(y)) for x, y in pairs):
-                    return True
-    return False
-
-
-def write_result(b: Builder, out: Value, result: Value, name: str, reduces: bool = False) -> View:
-    """Stores a ufunc's result in its `out`, under the "same_kind" rule."""
-    if not isinstance(out, ARRAYS):
-        b.fail("TypeError", "return arrays must be of ArrayType")
-    target = materialise(b, out)
-    dtype = type_of(result)[0]
-    if not np.can_cast(dtype, target.dtype, "same_kind"):
-        change = f"from {dtype!r} to {target.dtype!r} with casting rule 'same_kind'"
-        b.fail("TypeError", f"Cannot cast ufunc '{name}' output {change}")
-    if len(shape_of(result)) > len(target.shape):
-        b.fail("ValueError", "non-broadcastable output operand")
-    assign(b, target, as_array(b, result), reduces)
-    return target
-
-
-def update(b: Builder, target: View, ufunc: np.ufunc, value: Value) -> None:
-    """`target += value` and its kin."""
-    value = operand(b, value)
-    if isinstance(value, ARRAYS) and 0 < len(value.shape) <= len(target.shape):
-        # The target's shape rules, so the target itself is read without broadcasting.
-        read = reader(b, fit(b, value, target.shape), target.shape)
-        value = Lazy(value.dtype, target.shape, read)
-    write_result(b, target, apply(b, ufunc, [target, value]), ufunc.__name__, reduces=True)

@@ -13,6 +13,7 @@ import numpy as np
 from hotloop.errors import CompileError
 from hotloop.frontend import (
     arrays,
+    assignments,
     casts,
     foreign,
     joins,
@@ -101,7 +102,7 @@ def call(b: Builder, function: Value, args: tuple[Value, ...], keywords: Variabl
         inner, is_primitive = found
         if is_primitive:
             return _call_primitive(b, inner, name, args, keywords)
-        return _call_python(b, inner, args, keywords, b.math)
+        return _call_python(b, inner, args, keywords, b.math, name)
     if isinstance(inner, type) and issubclass(inner, (np.number, np.bool_)):
         return call(b, np.generic, (inner, *args), keywords)
     if any(inner is pure for pure in _PURE) and is_constant(args):
@@ -154,7 +155,7 @@ def _call_ufunc(b: Builder, ufunc: np.ufunc, args: tuple[Value, ...], keywords: 
         out = arrays.settle(b, out)
         b.call(np.copyto, out, result, where=where)
         return out
-    return arrays.write_result(b, out, result, ufunc.__name__)
+    return assignments.write_result(b, out, result, ufunc.__name__)
 
 
 def _call_primitive(
@@ -171,7 +172,12 @@ def _call_primitive(
 
 
 def _call_python(
-    b: Builder, function: FunctionType, args: tuple[Value, ...], keywords: Variables, math: str
+    b: Builder,
+    function: FunctionType,
+    args: tuple[Value, ...],
+    keywords: Variables,
+    math: str,
+    name: str = "",
 ) -> Value:
     try:
         source = source_of(function)
@@ -181,11 +187,11 @@ def _call_python(
     positional = reversed(code.co_varnames[: code.co_argcount])
     defaults = dict(zip(positional, reversed(function.__defaults__ or ()), strict=False))
     defaults |= function.__kwdefaults__ or {}
-    defaults = {name: names.outside(b, function, name, x) for name, x in defaults.items()}
+    defaults = {key: names.outside(b, function, key, x) for key, x in defaults.items()}
     frame = Frame(source, function, b.frame, Junction(b.name(f"{source.name} returns"), []))
     outer, b.math = b.math, "exact" if math == "exact" else b.math
     try:
-        return _inline(b, frame, _match(b, source, defaults, args, keywords))
+        return _inline(b, frame, _match(b, source, defaults, args, keywords, name))
     finally:
         b.math = outer
 
@@ -199,7 +205,12 @@ def _call_closure(
 
 
 def _match(
-    b: Builder, source: Source, defaults: Variables, args: tuple[Value, ...], keywords: Variables
+    b: Builder,
+    source: Source,
+    defaults: Variables,
+    args: tuple[Value, ...],
+    keywords: Variables,
+    called: str = "",
 ) -> Variables:
     """Binds arguments to parameters."""
     spec: ast.arguments = source.node.args
@@ -216,7 +227,7 @@ def _match(
     problems += [f"needs `{name}`" for name in parameters if name not in bound]
     if problems:
         hint = f"In a kernel it takes ({', '.join(parameters)})."
-        raise b.refuse(f"{source.name.strip('_')}() {problems[0]}", hint)
+        raise b.refuse(f"{called or source.name}() {problems[0]}", hint)
     return bound
 
 

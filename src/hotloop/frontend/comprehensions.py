@@ -9,7 +9,7 @@ from functools import lru_cache
 
 import numpy as np
 
-from hotloop.frontend import arrays, casts, expressions, iteration, views
+from hotloop.frontend import arrays, casts, choices, expressions, iteration, targets, views
 from hotloop.frontend.builder import Builder
 from hotloop.frontend.frames import Closure
 from hotloop.frontend.values import UNBOUND, MaybeNone, Sequence, Value, python_bool
@@ -71,7 +71,7 @@ def _gathered(b: Builder, room: MaybeNone | None, count: Value) -> Value:
     if room is None or room.value is UNBOUND:
         return []
     held = room.value
-    return expressions.choose(
+    return choices.choose(
         b,
         casts.truth(b, room.is_set),
         lambda: views.subview(b, held, slice(count)),
@@ -108,10 +108,10 @@ def _definition(node: Comprehension, consumer: object) -> ast.FunctionDef:
 def as_list(b: Builder, node: Comprehension, is_consumed: bool = False) -> list[Value]:
     frame = b.frame
     results: list[Value] = []
-    targets = frame.source.liveness.assigned(part.target for part in node.generators)
-    shadowed = {name: frame.variables.get(name, UNBOUND) for name in targets}
+    bound = frame.source.liveness.assigned(part.target for part in node.generators)
+    shadowed = {name: frame.variables.get(name, UNBOUND) for name in bound}
     homes, path = frame.homes, frame.path
-    frame.homes = {name: home for name, home in homes.items() if name not in targets}
+    frame.homes = {name: home for name, home in homes.items() if name not in bound}
 
     def passes(test: ast.expr) -> bool:
         outcome = python_bool(expressions.condition(b, test))
@@ -130,7 +130,7 @@ def as_list(b: Builder, node: Comprehension, is_consumed: bool = False) -> list[
         for item in iteration.items(b, walked):
             if frame.source.is_users:
                 b.count_statement()
-            expressions.assign(b, generators[0].target, item)
+            targets.assign(b, generators[0].target, item)
             if all(map(passes, generators[0].ifs)):
                 unroll(generators[1:])
 

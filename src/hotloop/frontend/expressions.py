@@ -10,18 +10,16 @@ from hotloop.frontend import (
     casts,
     comprehensions,
     iteration,
-    joins,
     names,
     operators,
     optionals,
-    scalars,
     subscripts,
     summaries,
     texts,
 )
-from hotloop.frontend.builder import Block, Builder, DeadEnd
-from hotloop.frontend.finish import freeze
-from hotloop.frontend.frames import RESULT, Arrival, Closure
+from hotloop.frontend.builder import Builder
+from hotloop.frontend.choices import choose, short_circuit, truth
+from hotloop.frontend.frames import Closure
 from hotloop.frontend.values import (
     ARRAYS,
     MaybeNone,
@@ -33,8 +31,7 @@ from hotloop.frontend.values import (
     python_bool,
     type_of,
 )
-from hotloop.ir import build, walk
-from hotloop.ir.nodes import Assign, Expr, If, Load, Op, Var
+from hotloop.ir.nodes import Expr
 
 # Later passes take time with the square of a tree's depth, so long chains of operators are cut.
 LONGEST_CHAIN, LONGEST_SUM = 16, 128
@@ -99,109 +96,17 @@ def condition(b: Builder, node: ast.expr) -> Expr:
             halves = parts[: len(parts) // 2], parts[len(parts) // 2 :]
             parts = [ast.copy_location(ast.BoolOp(node.op, half), node) for half in halves]
         tests = [lambda part=part: python_bool(condition(b, part)) for part in parts]
-        return casts.truth(b, _short_circuit(b, isinstance(node.op, ast.And), tests))
+        return casts.truth(b, short_circuit(b, isinstance(node.op, ast.And), tests))
     value = evaluate_optional(b, node)
     outer, b.frame.node = b.frame.node, node
-    result = _truth(b, value)
+    result = truth(b, value)
     b.frame.node = outer
     return result
 
 
-def _truth(b: Builder, value: Value) -> Expr:
-    if isinstance(value, MaybeNone):
-        held, is_set = value.value, casts.truth(b, value.is_set)
-        value = choose(b, is_set, lambda: python_bool(casts.truth(b, held)), lambda: False)
-    return casts.truth(b, value)
-
-
-def _short_circuit(b: Builder, is_and: bool, operands: Sequence[Callable[..., Value]]) -> Value:
-    first = operands[0]()
-    if len(operands) == 1:
-        return first
-    is_bool = is_number(first) and casts.scalar(b, first).dtype == bool
-    first = first if is_bool else arrays.settle(b, first)
-    test = _truth(b, first)
-    known = not is_and if is_bool else first
-
-    def stop() -> Value:
-        if isinstance(first, MaybeNone) and not is_and:
-            return first.value
-        return casts.cast(b, known, first.dtype, first.weak) if hasattr(first, "weak") else first
-
-    def go_on() -> Value:
-        return _short_circuit(b, is_and, operands[1:])
-
-    return choose(b, test, go_on, stop) if is_and else choose(b, test, stop, go_on)
-
-
-def choose(b: Builder, test: Expr, then: Callable[[], Value], other: Callable[[], Value]) -> Value:
-    """`then() if test else other()`, without a branch where both are harmless to evaluate."""
-    known = build.integer_value(test)
-    if known is not None:
-        return then() if known else other()
-    b.note_test(test)
-    frame = b.frame
-    before = frame.variables
-    blocks: list[Block] = [[], []]
-    arrivals: list[Arrival] = []
-    frame.branches += 1
-    for block, side in zip(blocks, (then, other), strict=True):
-        frame.variables = dict(before)
-        with b.into(block):
-            try:
-                value = side()
-                arrivals.append(joins.arrive(b, {**frame.variables, RESULT: value}))
-            except DeadEnd:
-                continue
-    frame.branches -= 1
-    values = [arrival.variables[RESULT] for arrival in arrivals]
-    if len(values) == 2 and all(map(is_number, values)) and not frame.source.has_walrus:
-        common = joins.opened(joins.join(*values))
-        converted = []
-        for arrival, value in zip(arrivals, values, strict=True):
-            with b.into(arrival.gap):
-                converted.append(casts.convert(b, value, common.dtype, common.weak))
-            arrival.variables[RESULT] = converted[-1]
-        setup = freeze(blocks)
-        parts = [part for value in converted for part in value.parts]
-        if all(isinstance(stmt, Assign) for stmt in setup):
-            roots = parts + [root for stmt in setup for root in walk.expressions(stmt)]
-            if all(_is_harmless(b, root, common.dtype == bool) for root in roots):
-                b.emit(list(setup))
-                frame.variables = before
-                return _select(test, *converted)
-    b.emit(If(test, blocks[0], blocks[1], at=b.at))
-    if not arrivals:
-        raise DeadEnd
-    live = frame.source.liveness.locals if frame.source.has_walrus else ()
-    frame.variables = dict(joins.merge(b, arrivals, [RESULT, *live]))
-    return frame.variables.pop(RESULT)
-
-
-def _select(test: Expr, x: Value, y: Value) -> Value:
-    result = scalars.select(test, x, y)
-    if y.expr == build.FALSE:
-        result.expr = build.op("and", test, x.expr)
-    elif x.expr == build.TRUE:
-        result.expr = build.op("or", test, y.expr)
-    return result
-
-
-def _is_harmless(b: Builder, expr: Expr, is_test: bool) -> bool:
-    """In a test, arithmetic on counters, shapes and arguments is taken not to overflow."""
-    for part in walk.subexpressions(expr):
-        if isinstance(part, Load) or (isinstance(part, Op) and part.name == "index"):
-            return False
-    if not build.may_raise(expr):
-        return True
-    risky = (x for x in walk.subexpressions(expr) if x.type.kind == "pyint" and isinstance(x, Op))
-    leaves = (leaf for part in risky for leaf in b.leaves(part))
-    return is_test and all(isinstance(leaf, Var) and leaf in b.inputs for leaf in leaves)
-
-
 def _bool_op(b: Builder, node: ast.BoolOp) -> Value:
     operands = [lambda part=part: evaluate_optional(b, part) for part in node.values]
-    return _short_circuit(b, isinstance(node.op, ast.And), operands)
+    return short_circuit(b, isinstance(node.op, ast.And), operands)
 
 
 def _compare(b: Builder, node: ast.Compare) -> Value:
@@ -215,7 +120,7 @@ def _compare(b: Builder, node: ast.Compare) -> Value:
         left.append(arrays.settle(b, y) if n + 1 < len(node.ops) else y)
         return _compared(b, type(node.ops[n]), x, left[-1])
 
-    return _short_circuit(b, True, [lambda n=n: step(n) for n in range(len(node.ops))])
+    return short_circuit(b, True, [lambda n=n: step(n) for n in range(len(node.ops))])
 
 
 def _compared(b: Builder, kind: type, *sides: Value) -> Value:
@@ -357,38 +262,6 @@ def closure(b: Builder, node: ast.Lambda | ast.FunctionDef) -> Closure:
     given += [(arg, x) for arg, x in zip(spec.kwonlyargs, spec.kw_defaults, strict=True) if x]
     defaults = {arg.arg: arrays.settle(b, evaluate(b, value)) for arg, value in given}
     return Closure(b.frame.source.inner(node), b.frame, defaults)
-
-
-def assign(b: Builder, target: ast.expr, value: Value, reduces: bool = False) -> None:
-    outer, b.frame.node = b.frame.node, target
-    if isinstance(target, ast.Name):
-        names.bind(b, target.id, value, reduces)
-    elif isinstance(target, ast.Subscript):
-        value = optionals.required(b, value)
-        value, container, key = subscripted(b, target, value)
-        subscripts.put(b, container, key, value, reduces)
-    elif isinstance(target, (ast.Tuple, ast.List)):
-        stars = [n for n, part in enumerate(target.elts) if isinstance(part, ast.Starred)]
-        value = optionals.required(b, value)
-        items = iteration.items(b, value, None if stars else len(target.elts))
-        labels = [getattr(part, "id", "t") for part in target.elts] + ["t"] * len(items)
-        lazy = b.frame.source.is_library
-        items = [arrays.settle(b, x, n, not lazy) for x, n in zip(items, labels, strict=False)]
-        if stars:
-            stop = len(items) - (len(target.elts) - stars[0] - 1)
-            if stop < stars[0]:
-                b.fail("ValueError", "not enough values to unpack")
-            items[stars[0] : stop] = [items[stars[0] : stop]]
-        for part, item in zip(target.elts, items, strict=True):
-            assign(b, part.value if isinstance(part, ast.Starred) else part, item)
-    elif isinstance(target, ast.Attribute) and target.attr in ("real", "imag"):
-        subscripts.put(b, names.attribute(b, evaluate(b, target.value), target.attr), ..., value)
-    elif isinstance(target, ast.Attribute) and target.attr == "shape":
-        b.call(subscripts.SET_SHAPE, getattr(target.value, "id", None), value)
-    else:
-        hint = "Store into an array, or return the value."
-        raise b.refuse("assigning to an attribute is not supported", hint)
-    b.frame.node = outer
 
 
 _RULES: dict[type, Callable[[Builder, Any], Value]] = {

@@ -5,7 +5,7 @@ from typing import Any
 import numpy as np
 
 from hotloop.captures import declared_signatures
-from hotloop.frontend import arrays, casts, joins, scalars
+from hotloop.frontend import arrays, assignments, casts, joins, scalars
 from hotloop.frontend.builder import Builder
 from hotloop.frontend.values import ARRAYS, Scalar, Value, is_number, type_of
 
@@ -75,5 +75,5 @@ def _call_vectorised(b: Builder, function: Any, args: tuple[Value, ...]) -> Valu
     else:
         result = compute(operands)
     if len(args) > function.nin:
-        return arrays.write_result(b, args[-1], result, function.__name__)
+        return assignments.write_result(b, args[-1], result, function.__name__)
     return result

@@ -47,6 +47,7 @@ class Frame:
         self.node: ast.AST = source.node
         self.variables: Variables = {}
         self.homes: Variables = {}  # the IR variables of the numbers that a loop carries
+        self.iterators: set[str] = set()  # names of those that Python can walk only once
         self.loops: list[tuple[Junction, Junction]] = []  # for `break` and for `continue`
         # Tells this copy of the source from other inlined or unrolled ones.
         self.path: tuple[object, ...] = (caller.path, caller.node) if caller else ()
@@ -54,6 +55,10 @@ class Frame:
         self.kinds: object = None  # of its arguments
         self.depth: int = caller.depth + 1 if caller else 0
         self.branches = 0  # how many run-time conditions and loops we are inside
+
+    def held_values(self) -> list[Value]:
+        """Those of its variables, and of its callers'."""
+        return [*self.variables.values(), *(self.caller.held_values() if self.caller else ())]
 
 
 class Closure:

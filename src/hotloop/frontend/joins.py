@@ -4,7 +4,8 @@
 variable in each hole, and `move` assigns those variables at the end of one path.
 """
 
-from collections.abc import Iterable, Iterator, Sequence
+from collections.abc import Callable, Iterable, Iterator, Sequence
+from contextlib import suppress
 from dataclasses import replace
 from functools import reduce
 from typing import Any
@@ -12,7 +13,7 @@ from typing import Any
 import numpy as np
 
 from hotloop.frontend import arrays, casts, views
-from hotloop.frontend.builder import Builder
+from hotloop.frontend.builder import Block, Builder, DeadEnd
 from hotloop.frontend.frames import RESULT, Arrival, Variables
 from hotloop.frontend.values import (
     BOOL_,
@@ -278,6 +279,21 @@ def detach(b: Builder, value: Value) -> Value:
     if isinstance(value, (tuple, list)):
         return like(value, [detach(b, item) for item in value])
     return arrays.settle(b, value)
+
+
+def branches(b: Builder, sides: Iterable[Callable[[], Value]]) -> tuple[list[Block], list[Arrival]]:
+    """Translates each side into a block. A path that reaches its end has the side's `RESULT`."""
+    frame, before = b.frame, b.frame.variables
+    blocks, arrivals = [], []
+    frame.branches += 1
+    for side in sides:
+        frame.variables = dict(before)
+        with b.into([]) as block, suppress(DeadEnd):
+            blocks.append(block)
+            value = side()
+            arrivals.append(arrive(b, {**frame.variables, RESULT: value}))
+    frame.branches -= 1
+    return blocks, arrivals
 
 
 def arrive(b: Builder, variables: Variables | None = None) -> Arrival:

@@ -4,7 +4,7 @@ import ast
 from collections.abc import Callable
 from dataclasses import replace
 
-from hotloop.frontend import arrays, expressions, iteration, joins
+from hotloop.frontend import arrays, expressions, iteration, joins, targets
 from hotloop.frontend.builder import Block, Builder, DeadEnd
 from hotloop.frontend.casts import negate
 from hotloop.frontend.finish import freeze
@@ -62,7 +62,7 @@ def _unroll(b: Builder, node: ast.For, items: Value, broken: Junction, run: Runn
     try:
         for position, item in enumerate(items):
             b.frame.path = (*path, position)
-            expressions.assign(b, node.target, item)
+            targets.assign(b, node.target, item)
             _iteration(b, node, broken, run)
     finally:
         b.frame.path = path
@@ -222,7 +222,7 @@ def _one_pass(
     with b.into(block):
         try:
             if isinstance(node, ast.For) and walked is not None:
-                expressions.assign(b, node.target, walked.item(counter))
+                targets.assign(b, node.target, walked.item(counter))
             elif isinstance(node, ast.While):
                 test = expressions.condition(b, node.test)
                 if test != build.TRUE:

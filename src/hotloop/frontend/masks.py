@@ -8,7 +8,7 @@ from dataclasses import dataclass
 
 import numpy as np
 
-from hotloop.frontend import arrays, operators
+from hotloop.frontend import arrays, assignments, operators
 from hotloop.frontend.builder import Builder
 from hotloop.frontend.expressions import evaluate
 from hotloop.frontend.values import ARRAYS, ArrayValue, Lazy, Value, View, is_number, type_of
@@ -38,7 +38,7 @@ def try_update(b: Builder, target: ast.expr, value: ast.expr, op: ast.operator |
         b.rewind(mark)
         return False
     sides = (arrays.with_shape_of(side, array) for side in (result, mask))
-    arrays.assign_where(b, array, *sides)
+    assignments.assign_where(b, array, *sides)
     return True
 
 

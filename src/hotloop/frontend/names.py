@@ -1,5 +1,6 @@
 """Reading and binding names: locals, globals, closure cells and attributes."""
 
+import ast
 import builtins
 from types import GetSetDescriptorType, ModuleType
 
@@ -28,6 +29,8 @@ def read(b: Builder, name: str) -> Value:
     frame: Frame | None = b.frame
     while frame is not None:
         value: Value = frame.variables.get(name, UNBOUND)
+        if name in frame.iterators:
+            _require_last_use(b, frame, name)
         if value is not UNBOUND and not isinstance(value, MaybeUnbound):
             return value
         if name in frame.source.liveness.locals:
@@ -50,6 +53,21 @@ def read(b: Builder, name: str) -> Value:
     if not hasattr(builtins, name):
         raise b.refuse(f"name '{name}' is not defined", "Define or import it before the call.")
     return getattr(builtins, name)
+
+
+def _require_last_use(b: Builder, frame: Frame, name: str) -> None:
+    """A second walk would start again, where Python's goes on from the first."""
+    stmt = frame.node
+    while not isinstance(stmt, ast.stmt):
+        stmt = frame.source.parents[stmt]
+    header = stmt.iter if isinstance(stmt, ast.For) else getattr(stmt, "test", stmt)
+    uses = sum(isinstance(x, ast.Name) and x.id == name for x in ast.walk(header))
+    liveness = frame.source.liveness
+    is_rebound = name in liveness.assigned([header])
+    is_needed = name in liveness.after.get(stmt, ()) and not isinstance(stmt, ast.Return)
+    if uses > 1 + is_rebound or (is_needed and not is_rebound):
+        hint = "Make it again for each use, or make a tuple of it."
+        raise b.refuse(f"the iterator '{name}' is used more than once", hint)
 
 
 def outside(b: Builder, holder: object, name: str, value: Value) -> Value:
@@ -92,6 +110,7 @@ def attribute(b: Builder, value: Value, name: str) -> Value:
 def bind(b: Builder, name: str, value: Value, reduces: bool = False) -> None:
     """`name = value`. A number that a loop carries goes straight to its IR variable."""
     frame = b.frame
+    frame.iterators.discard(name)
     home = frame.homes.get(name)
     if home is not None and is_number(value) and type_of(value) == type_of(home):
         number: Scalar = casts.scalar(b, value)

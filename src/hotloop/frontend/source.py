@@ -50,11 +50,6 @@ class Source:
 
 def source_of(function: FunctionType) -> Source:
     code = function.__code__
-    if hasattr(function, "translate"):
-        message = f"{code.co_name}() is C or Fortran, which another kernel cannot call"
-        raise CompileError(
-            message, code.co_filename, code.co_firstlineno, hint="Call it from Python."
-        )
     linecache.lazycache(code.co_filename, function.__globals__)
     return _load(code, code.co_filename)
 

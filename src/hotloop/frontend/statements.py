@@ -8,8 +8,10 @@ from typing import Any
 
 from hotloop.frontend import (
     arrays,
+    assignments,
     casts,
     expressions,
+    foreign,
     joins,
     loops,
     masks,
@@ -19,16 +21,16 @@ from hotloop.frontend import (
     subscripts,
     texts,
 )
-from hotloop.frontend.builder import Block, Builder, DeadEnd
+from hotloop.frontend.builder import Builder, DeadEnd
 from hotloop.frontend.expressions import (
-    assign,
     condition,
     evaluate,
     evaluate_all,
     evaluate_optional,
 )
 from hotloop.frontend.frames import RESULT, Junction
-from hotloop.frontend.values import ARRAYS, Scalar, Value, is_constant
+from hotloop.frontend.targets import assign
+from hotloop.frontend.values import ARRAYS, Scalar, Value, is_constant, same
 from hotloop.ir import build, walk
 from hotloop.ir.nodes import Exit, Expr, If, Op, Position
 
@@ -39,6 +41,7 @@ _UNSUPPORTED: dict[type, tuple[str, str]] = {
     ast.ClassDef: ("`class`", "Use tuples or arrays."),
     ast.Match: ("`match`", "Use `if` and `elif`."),
 }
+_ITERATORS = {kind.__name__: kind for kind in (zip, enumerate, reversed, map)}
 _REDUCING = (ast.Add, ast.Sub, ast.Mult)
 
 
@@ -80,6 +83,16 @@ def _assign(b: Builder, node: ast.Assign | ast.AnnAssign) -> None:
             _warn_if_narrow(b, value)
     for target in targets:
         assign(b, target, value, reduces)
+        if isinstance(target, ast.Name) and _makes_iterator(b, source):
+            b.frame.iterators.add(target.id)
+
+
+def _makes_iterator(b: Builder, node: ast.expr) -> bool:
+    if b.frame.source.is_library:
+        return False
+    if isinstance(node, ast.Call) and isinstance(node.func, ast.Name):
+        return node.func.id in _ITERATORS and evaluate(b, node.func) is _ITERATORS[node.func.id]
+    return isinstance(node, ast.GeneratorExp)
 
 
 def _text(node: ast.expr) -> str:
@@ -109,14 +122,16 @@ def _augmented(b: Builder, node: ast.AugAssign) -> None:
     if isinstance(old, ARRAYS):
         new: Value = arrays.materialise(b, old)
         if kind is ast.MatMult:
-            arrays.write_result(b, new, operators.apply(b, kind, new, value), "matmul")
+            assignments.write_result(b, new, operators.apply(b, kind, new, value), "matmul")
         else:
-            arrays.update(b, new, operators.OPERATORS[kind][0], value)
+            assignments.update(b, new, operators.OPERATORS[kind][0], value)
         if isinstance(target, ast.Attribute):
             return
         if isinstance(target, ast.Subscript) and not subscripts.is_advanced(key):
             return
     else:
+        if isinstance(old, list) and sum(same(old, x) for x in b.frame.held_values()) > 1:
+            raise b.refuse("a list with two names cannot change", "Write x = x + [...].")
         new = operators.apply(b, kind, old, value)
         if kind in (ast.Add, ast.Sub) and isinstance(new, Scalar):
             _warn_if_narrow(b, new)
@@ -154,19 +169,8 @@ def _branch(b: Builder, node: ast.stmt, test: Expr, *sides: Callable[[], None]) 
         return
     b.note_test(test)
     frame, at = b.frame, b.at
-    before, arrivals = frame.variables, []
-    blocks: list[Block] = [[], []]
+    blocks, arrivals = joins.branches(b, sides)
     b.emit(If(test, blocks[0], blocks[1], at=at))
-    frame.branches += 1
-    for block, side in zip(blocks, sides, strict=True):
-        frame.variables = dict(before)
-        with b.into(block):
-            try:
-                side()
-                arrivals.append(joins.arrive(b))
-            except DeadEnd:
-                continue
-    frame.branches -= 1
     b.at, frame.node = at, node
     if not arrivals:
         raise DeadEnd
@@ -224,8 +228,7 @@ def _with(b: Builder, node: ast.With) -> None:
     for item in node.items:
         call = item.context_expr
         manager = evaluate(b, call.func) if isinstance(call, ast.Call) else None
-        package = str(getattr(manager, "__module__", "")).partition(".")[0]
-        known = (package, getattr(manager, "__name__", ""))
+        known = (foreign.package_of(manager), getattr(manager, "__name__", ""))
         if known not in (("hotloop", "counter"), ("numpy", "errstate")) or item.optional_vars:
             raise b.refuse("`with` is supported only for hotloop.counter and np.errstate", "", call)
         if isinstance(call, ast.Call) and known[1] == "counter":

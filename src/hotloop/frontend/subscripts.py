@@ -3,7 +3,7 @@
 import numpy as np
 
 from hotloop.errors import InternalError
-from hotloop.frontend import arrays, casts, joins, ragged, registry, scalars, views
+from hotloop.frontend import arrays, assignments, casts, joins, ragged, registry, scalars, views
 from hotloop.frontend.builder import Builder
 from hotloop.frontend.values import (
     ARRAYS,
@@ -105,11 +105,11 @@ def put(b: Builder, container: Value, key: Value, value: Value, reduces: bool = 
     if not isinstance(container, View) and b.frame.source.is_library:
         raise InternalError("library code stores to a lazy array: it needs `stored`")
     view = arrays.materialise(b, container)
-    arrays.require_writable(b, view)
+    assignments.require_writable(b, view)
     if is_advanced(key):
         b.call(SET_ADVANCED, view, key, value)
     elif (indices := element_indices(b, view, key)) is None:
-        arrays.assign(b, views.subview(b, view, key), value, reduces)
+        assignments.assign(b, views.subview(b, view, key), value, reduces)
     else:
         number = casts.for_store(b, value, view.dtype)
         arrays.store(b, view, _trusted(b, view, indices), number, reduces)

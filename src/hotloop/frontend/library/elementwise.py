@@ -35,6 +35,11 @@ def floor_divide(x: Any, y: Any) -> Any:
     return x / y if y == 0 else whole
 
 
+@implements(np.divmod)
+def divmod_(x: Any, y: Any) -> Any:
+    return np.floor_divide(x, y), np.remainder(x, y)
+
+
 @implements((np.fmod, "iu"))
 def integer_fmod(x: Any, y: Any) -> Any:
     rest = x % y
@@ -99,7 +104,7 @@ def reciprocal(x: Any) -> Any:
 
 @implements((np.reciprocal, "iu"))
 def integer_reciprocal(x: Any) -> Any:
-    return x if abs(x) == 1 else 0
+    return 1 / np.float64(x)
 
 
 @implements((np.sign, "iuf"))
@@ -169,8 +174,11 @@ def lcm(x: Any, y: Any) -> Any:
 
 
 @implements(math.gcd)
-def python_gcd(x: Any, y: Any) -> Any:
-    return int(gcd(np.int64(int(x)), np.int64(int(y))))
+def python_gcd(*integers: Any) -> Any:
+    result = 0
+    for n in integers:
+        result = int(gcd(np.int64(int(n)), np.int64(result)))
+    return result
 
 
 @implements(np.clip)

@@ -4,8 +4,8 @@ from typing import Any
 
 import numpy as np
 
+from hotloop.frontend.library.flags import first_flag
 from hotloop.frontend.library.lanes import lanes, reduce_lanes
-from hotloop.frontend.library.masking import first_flag
 from hotloop.frontend.library.reductions import count_along, neutral_extreme, require_order
 from hotloop.frontend.library.statistics import nan_as
 from hotloop.frontend.primitives.intrinsics import (

@@ -254,7 +254,7 @@ def roll(a: Any, shift: Any, axis: Any = None) -> Any:
         raise ValueError("`shift` and `axis` cannot be broadcast together")
     for n in tuple(range(count)):
         a = rolled(a, shifts[n % len(shifts)], axes(along[n % len(along)], a.ndim)[0])
-    return a
+    return a if count else a.copy()
 
 
 def rolled(a: Any, shift: Any, axis: Any) -> Any:

@@ -4,6 +4,7 @@ from typing import Any
 
 import numpy as np
 
+from hotloop.frontend.library.flags import count_flags
 from hotloop.frontend.primitives.indexing import GET_MASKED, SET_MASKED
 from hotloop.frontend.primitives.intrinsics import (
     apart,
@@ -18,7 +19,6 @@ from hotloop.frontend.primitives.intrinsics import (
     stored,
 )
 from hotloop.frontend.primitives.vectors import (
-    by_lane,
     compressed,
     count_true,
     counting_from,
@@ -32,32 +32,6 @@ from hotloop.frontend.registry import implements
 
 RUN_FLAGS = 32
 MOST_LANES = 16  # few processors can compress more at once
-
-
-def count_flags(flags: Any) -> Any:
-    """Of a contiguous vector."""
-    count, lanes = np.int64(0), lane_count(flags)
-    for run in range(len(flags) // lanes):
-        count += count_true(load_vector(flags, run * lanes, lanes))
-    n = np.int64(len(flags) - len(flags) % lanes)
-    while n < len(flags):
-        count, n = count + element(flags, (n,)), n + 1
-    return count
-
-
-def first_flag(flags: Any, wanted: Any) -> Any:
-    """Where a contiguous vector first has that value, or else its length."""
-    n, lanes = np.int64(0), lane_count(flags)
-    while n + 4 * lanes <= len(flags):
-        w, x, y, z = [load_vector(flags, n + k * lanes, lanes) for k in (0, 1, 2, 3)]
-        merge = "or" if wanted else "and"
-        merged = by_lane(merge, by_lane(merge, w, x), by_lane(merge, y, z))
-        if count_true(merged if wanted else by_lane("not", merged)):
-            break
-        n += 4 * lanes
-    while n < len(flags) and element(flags, (n,)) != wanted:
-        n += 1
-    return n
 
 
 def in_c_order(mask: Any) -> Any:

@@ -110,7 +110,7 @@ def outer(a: Any, b: Any, out: Any = None) -> Any:
 
 @implements(np.inner)
 def inner(a: Any, b: Any) -> Any:
-    return np.dot(a, np.swapaxes(b, -1, -2) if np.ndim(b) > 1 else b)
+    return np.dot(a, np.swapaxes(b, -1, -2) if np.ndim(b) > 1 and np.ndim(a) > 0 else b)
 
 
 @implements(np.vdot)

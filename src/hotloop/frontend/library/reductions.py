@@ -5,7 +5,7 @@ from typing import Any
 
 import numpy as np
 
-from hotloop.frontend.library.masking import first_flag
+from hotloop.frontend.library.flags import first_flag
 from hotloop.frontend.primitives.intrinsics import (
     axes,
     constant,
@@ -37,7 +37,16 @@ def reduced(a: Any, axis: Any, keepdims: Any, start: Any, step: Any, where: Any)
     if where is not None:
         neutral = start if step is np.minimum or step is np.maximum else step.identity
         a = np.where(np.broadcast_to(where, a.shape), a.astype(start.dtype), neutral)
-    return reduce_axes(a, axis, keepdims, start, step)
+    return reduce_axes(a, reduced_axis(a, axis), keepdims, start, step)
+
+
+def reduced_axis(a: Any, axis: Any) -> Any:
+    """A ufunc reduces a lone number along its first or last axis, though it has none."""
+    return (
+        None
+        if a.ndim == 0 and isinstance(axis, int) and constant(axis, "an axis") in (0, -1)
+        else axis
+    )
 
 
 @implements(np.sum, np.ndarray.sum)
@@ -108,9 +117,9 @@ def extreme(
     require_order(a)
     if initial is not None:
         return reduced(a, axis, keepdims, a.dtype.type(initial), step, where)
-    if where is not None or count_along(a, axis) == 0:
+    if where is not None or count_along(a, reduced_axis(a, axis)) == 0:
         raise ValueError("zero-size array to a reduction operation which has no identity")
-    return reduce_axes(a, axis, keepdims, neutral_extreme(a, step), step)
+    return reduced(a, axis, keepdims, neutral_extreme(a, step), step, None)
 
 
 def neutral_extreme(a: Any, step: Any) -> Any:
@@ -155,23 +164,27 @@ def count_nonzero(a: Any, axis: Any = None, *, keepdims: Any = False) -> Any:
     return np.sum(np.asarray(a, bool), axis, keepdims=keepdims)
 
 
-def any_or_all(a: Any, axis: Any, keepdims: Any, step: Any) -> Any:
+def any_or_all(a: Any, axis: Any, keepdims: Any, step: Any, where: Any) -> Any:
     """A mask in memory is read only as far as the first flag that decides."""
-    is_whole = axis is None and not constant(keepdims, "`keepdims`")
+    is_whole = axis is None and where is None and not constant(keepdims, "`keepdims`")
     if is_whole and a.dtype.kind == "b" and is_stored(a) and layout(a) and not is_in_loop():
         flags, decisive = np.ravel(a if layout(a) == "C" else a.T), not step.identity
         return (first_flag(flags, decisive) < len(flags)) == decisive
-    return reduce_axes(a, axis, keepdims, np.bool_(step.identity), step)
+    return reduced(a, axis, keepdims, np.bool_(step.identity), step, where)
 
 
 @implements(np.any, np.ndarray.any)
-def any_(a: Any, axis: Any = None, out: Any = None, keepdims: Any = False) -> Any:
-    return deliver(any_or_all(np.asarray(a), axis, keepdims, np.logical_or), out)
+def any_(
+    a: Any, axis: Any = None, out: Any = None, keepdims: Any = False, *, where: Any = None
+) -> Any:
+    return deliver(any_or_all(np.asarray(a), axis, keepdims, np.logical_or, where), out)
 
 
 @implements(np.all, np.ndarray.all)
-def all_(a: Any, axis: Any = None, out: Any = None, keepdims: Any = False) -> Any:
-    return deliver(any_or_all(np.asarray(a), axis, keepdims, np.logical_and), out)
+def all_(
+    a: Any, axis: Any = None, out: Any = None, keepdims: Any = False, *, where: Any = None
+) -> Any:
+    return deliver(any_or_all(np.asarray(a), axis, keepdims, np.logical_and, where), out)
 
 
 @implements(sum)

@@ -119,5 +119,8 @@ def comb(n: Any, k: Any) -> Any:
 
 
 @implements(math.lcm)
-def python_lcm(x: Any, y: Any) -> Any:
-    return abs(int(x) // max(math.gcd(x, y), 1) * int(y))
+def python_lcm(*integers: Any) -> Any:
+    result = 1
+    for n in integers:
+        result = abs(result // max(math.gcd(result, n), 1) * int(n))
+    return result

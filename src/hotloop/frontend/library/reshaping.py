@@ -12,6 +12,7 @@ from hotloop.frontend.primitives.intrinsics import (
     is_stored,
     layout,
     read_only,
+    refuse,
     stored,
     strided,
 )
@@ -77,13 +78,19 @@ def ascontiguousarray(a: Any, dtype: Any = None) -> Any:
 
 
 @implements(np.ravel, np.ndarray.ravel)
-def ravel(a: Any) -> Any:
-    return np.ascontiguousarray(a).reshape(a.size)
+def ravel(a: Any, order: Any = "C") -> Any:
+    return np.ascontiguousarray(in_order(a, order)).reshape(np.size(a))
 
 
 @implements(np.ndarray.flatten)
-def flatten(a: Any) -> Any:
-    return a.copy().reshape(a.size)
+def flatten(a: Any, order: Any = "C") -> Any:
+    return in_order(a, order).copy().reshape(a.size)
+
+
+def in_order(a: Any, order: Any) -> Any:
+    if order not in ("C", "F"):
+        refuse("only the orders 'C' and 'F' are supported", "Name the one that you mean.")
+    return np.transpose(a) if order == "F" else a
 
 
 @implements(np.ndarray.__bool__)

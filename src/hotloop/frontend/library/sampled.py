@@ -85,7 +85,7 @@ def interp(x: Any, xp: Any, fp: Any, left: Any = None, right: Any = None) -> Any
     if np.asarray(fp).dtype.kind == "c":
         refuse("interp() takes real values here", "Interpolate .real and .imag.")
     x, xp, fp = np.asarray(x, float), stored(np.asarray(xp, float)), stored(np.asarray(fp, float))
-    if xp.ndim != 1 or fp.ndim != 1 or len(xp) != len(fp) or (len(xp) == 0 and x.size > 0):
+    if xp.ndim != 1 or fp.ndim != 1 or len(xp) != len(fp) or len(xp) == 0:
         raise ValueError("xp and fp must be vectors of the same length, and not empty")
 
     x = reusable(x)

@@ -26,6 +26,8 @@ def flatnonzero(a: Any) -> Any:
 
 @implements(np.argwhere)
 def argwhere(a: Any) -> Any:
+    if np.ndim(a) == 0:
+        return np.empty((int(bool(a)), 0), np.int64)
     return np.stack(np.nonzero(a), axis=1)
 
 
@@ -68,7 +70,8 @@ def take(a: Any, indices: Any, axis: Any = None, out: Any = None, mode: Any = "r
 
 
 def positions(indices: Any, size: Any, mode: Any) -> Any:
-    indices = np.asarray(indices)
+    is_empty_list = isinstance(indices, (tuple, list)) and len(indices) == 0
+    indices = np.asarray(indices, np.int64 if is_empty_list else None)
     if indices.dtype.kind not in "biu":
         raise TypeError("indices must be integers")
     if mode not in ("raise", "wrap", "clip"):

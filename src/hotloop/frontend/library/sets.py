@@ -55,14 +55,14 @@ def union1d(ar1: Any, ar2: Any) -> Any:
 
 
 @implements(np.intersect1d)
-def intersect1d(ar1: Any, ar2: Any) -> Any:
+def intersect1d(ar1: Any, ar2: Any, assume_unique: Any = False) -> Any:
     values = np.unique(ar1)
     return values[np.isin(values, ar2)].astype(np.result_type(values, np.asarray(ar2)))
 
 
 @implements(np.setdiff1d)
-def setdiff1d(ar1: Any, ar2: Any) -> Any:
-    values = np.unique(ar1)
+def setdiff1d(ar1: Any, ar2: Any, assume_unique: Any = False) -> Any:
+    values = np.ravel(ar1) if constant(assume_unique, "`assume_unique`") else np.unique(ar1)
     return values[~np.isin(values, ar2)]
 
 

@@ -222,7 +222,7 @@ def sort_in_place(a: Any, axis: Any = -1, kind: Any = None, *, stable: Any = Non
 
 @implements(np.argsort, np.ndarray.argsort)
 def argsort(a: Any, axis: Any = -1, kind: Any = None, *, stable: Any = None) -> Any:
-    a, axis = one_axis(a, axis)
+    a, axis = one_axis(np.atleast_1d(a), axis)
     return along_lanes(sort_positions, reusable(a), axis, np.empty(a.shape, np.int64))
 
 
@@ -249,9 +249,11 @@ def argpartition(a: Any, kth: Any, axis: Any = -1) -> Any:
 
 @implements(np.lexsort)
 def lexsort(keys: Any) -> Any:
-    order = stored(np.arange(len(keys[0])))
+    shape = np.shape(keys[0])
+    order = np.broadcast_to(np.arange(shape[-1]), shape).copy()
     for key in keys:
-        if key.shape != order.shape:
-            raise ValueError("all keys need to be vectors of the same length")
-        order = stored(order[np.argsort(key[order])])
+        if np.shape(key) != shape:
+            raise ValueError("all keys need to be the same shape")
+        ranks = np.argsort(np.take_along_axis(np.asarray(key), order, -1))
+        order = stored(np.take_along_axis(order, ranks, -1))
     return order

@@ -5,7 +5,7 @@ from contextlib import suppress
 import numpy as np
 
 from hotloop import hints
-from hotloop.frontend import arrays, casts, views
+from hotloop.frontend import arrays, assignments, casts, views
 from hotloop.frontend.builder import Block, Builder, DeadEnd
 from hotloop.frontend.finish import freeze
 from hotloop.frontend.primitives.memory import sizes
@@ -50,7 +50,7 @@ def _typed(b: Builder, data: View, start: Value, count: Value, like: View) -> Vi
 
 @primitive(hints.copy_line)
 def _copy_line(b: Builder, target: View, at: Value, source: View, start: Value) -> None:
-    arrays.require_writable(b, target)
+    assignments.require_writable(b, target)
     to, origin = (
         views.locate(view, (casts.index(b, index),))[0]._replace(lanes=hints.LINE_BYTES)
         for view, index in ((target, at), (source, start))

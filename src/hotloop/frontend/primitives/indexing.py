@@ -6,7 +6,7 @@ from typing import NamedTuple
 
 import numpy as np
 
-from hotloop.frontend import arrays, casts, subscripts, views
+from hotloop.frontend import arrays, assignments, casts, subscripts, views
 from hotloop.frontend.builder import Builder
 from hotloop.frontend.registry import intrinsic, primitive
 from hotloop.frontend.values import (
@@ -130,7 +130,7 @@ def _set(b: Builder, target: View, key: Value, value: Value) -> None:
     if mask is None:
         _scatter(b, target, items, value, lambda old, new: new)
     elif not value.shape:
-        arrays.assign_where(b, target, arrays.apart(b, value, target), mask)
+        assignments.assign_where(b, target, assignments.apart(b, value, target), mask)
     else:
         b.call(SET_MASKED, target, mask, value)
 
@@ -142,9 +142,9 @@ def _scatter(
     value: Value,
     combine: Callable[[Scalar, Value], Value],
 ) -> None:
-    items = [arrays.apart(b, item, target) for item in items]
+    items = [assignments.apart(b, item, target) for item in items]
     view, shape, locate = _select(b, target, items)
-    value = arrays.apart(b, value, target)
+    value = assignments.apart(b, value, target)
     value = arrays.fit(b, value, shape) if isinstance(value, ARRAYS) else value
     read = arrays.reader(b, value, shape)
 
@@ -163,7 +163,7 @@ def _at(b: Builder, ufunc: np.ufunc, a: Value, indices: Value, operand: Value = 
     if not subscripts.is_advanced(indices):
         raise b.refuse("ufunc.at needs an index array", "Write a[index] += value.")
     target = arrays.materialise(b, a)
-    arrays.require_writable(b, target)
+    assignments.require_writable(b, target)
     value = arrays.as_array(b, 0 if operand is None else operand)
     items = _items(b, indices)
     _scatter(b, target, items, value, lambda *xs: arrays.apply(b, ufunc, xs[: ufunc.nin]))
@@ -198,7 +198,7 @@ def unravelled(b: Builder, position: Value, shape: Value) -> Value:
 
 @primitive(np.ndarray.flat)
 def _flat(b: Builder, a: Value) -> Flat:
-    view = arrays.materialise(b, arrays.as_array(b, a))
+    view = arrays.stored(b, a)
     view = b.call(np.reshape, view, b.call(np.size, view)) if view.order == "C" else view
     size = b.named(build.fold("mul", [build.ONE, *view.shape]), "size")
     return Flat(build.ZERO, size, lambda n: views.load(view, _unravelled(b, n, view.shape)), view)
@@ -225,7 +225,7 @@ def _set_flat(b: Builder, flat: Flat, key: Value, value: Value) -> None:
 
 @primitive(np.ndenumerate)
 def _ndenumerate(b: Builder, arr: Value) -> Sequence:
-    view = arrays.materialise(b, arrays.as_array(b, arr))
+    view = arrays.stored(b, arr)
 
     def item(n: Expr) -> Value:
         at = _unravelled(b, n, view.shape)

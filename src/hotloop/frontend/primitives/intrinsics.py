@@ -10,7 +10,7 @@ from typing import Any
 
 import numpy as np
 
-from hotloop.frontend import arrays, casts, joins, operators, scalars, views
+from hotloop.frontend import arrays, assignments, casts, joins, operators, scalars, views
 from hotloop.frontend.builder import Builder
 from hotloop.frontend.frames import Closure
 from hotloop.frontend.primitives import shapes
@@ -48,7 +48,7 @@ def axes(b: Builder, axis: Value, ndim: int) -> tuple[int, ...]:
 @intrinsic
 def stored(b: Builder, a: Value) -> View:
     """The array in memory. Library variables are otherwise recomputed at each use."""
-    return arrays.materialise(b, arrays.as_array(b, a))
+    return arrays.stored(b, a)
 
 
 @intrinsic
@@ -73,8 +73,8 @@ def thread_count(b: Builder) -> Value:
 @intrinsic
 def writable(b: Builder, a: Value) -> View:
     """The array in memory, fit for `set_element`: a read-only one raises."""
-    view = arrays.materialise(b, arrays.as_array(b, a))
-    arrays.require_writable(b, view)
+    view = arrays.stored(b, a)
+    assignments.require_writable(b, view)
     return view
 
 
@@ -88,16 +88,13 @@ def reusable(b: Builder, a: Value) -> Value:
 @intrinsic
 def apart(b: Builder, value: Value, target: View) -> Value:
     """`value`, copied if storing to `target` could change it."""
-    return arrays.apart(b, value, target)
+    return assignments.apart(b, value, target)
 
 
 @intrinsic
 def dense_copy(b: Builder, a: Value) -> View:
     """A copy in C order that keeps the byte order, so that it can stand in for the array."""
-    new = views.allocate(b, a.shape, a.dtype, b.label)
-    new = views.in_byte_order_of(a, new)
-    arrays.assign(b, new, a)
-    return new
+    return arrays.copy(b, a, b.label)
 
 
 @intrinsic
@@ -188,7 +185,7 @@ def part(b: Builder, a: Value, at: Value) -> Value:
 @intrinsic
 def assign_where(b: Builder, target: View, value: Value, mask: Value) -> None:
     """`target[...] = value` where `mask` is true, with a cast as in `astype`."""
-    arrays.assign_where(b, target, value, mask)
+    assignments.assign_where(b, target, value, mask)
 
 
 def _as_it_is_now(function: Value) -> Value:
@@ -297,7 +294,7 @@ def deliver(b: Builder, result: Value, out: Value) -> Value:
         b.check(failed, "ValueError", "`out` has the wrong shape")
         if isinstance(result, Lazy) and len(shape) == len(wanted):
             result = replace(result, shape=wanted)
-        return arrays.write_result(b, out, result, "out")
+        return assignments.write_result(b, out, result, "out")
     return result.element(()) if isinstance(result, Lazy) and not result.shape else result
 
 

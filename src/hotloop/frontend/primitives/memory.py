@@ -64,7 +64,7 @@ def _ndarray(
     """With a `buffer`, a view whose layout is compiled in."""
     if buffer is None:
         return _empty(b, shape, dtype, order)
-    dtype, memory = casts.supported(b, dtype), arrays.materialise(b, arrays.as_array(b, buffer))
+    dtype, memory = casts.supported(b, dtype), arrays.stored(b, buffer)
     if not memory.order:
         b.fail("ValueError", "ndarray is not contiguous")
     lengths, start = casts.constant(b, (shape, offset), "the layout of a view of a buffer")
@@ -119,30 +119,55 @@ def _zeros_like(
 
 
 @primitive(np.ndarray.astype, np.astype)
-def _astype(b: Builder, a: Value, dtype: Value, *, copy: Value = True) -> Value:
+def _astype(b: Builder, a: Value, dtype: Value, order: Value = "K", *, copy: Value = True) -> Value:
     dtype = casts.supported(b, dtype)
     if is_number(a):
         return casts.cast(b, a, dtype)
-    if a.dtype == dtype and not casts.constant(b, copy, "`copy`"):
+    if a.dtype != dtype or casts.constant(b, copy, "`copy`"):
+        a = arrays.elementwise(b, lambda xs: casts.cast(b, xs[0], dtype), [a], dtype)
+    return _in_order(b, a, order)
+
+
+def _in_order(b: Builder, a: Value, order: Value) -> Value:
+    """The array itself, if it is in that order already."""
+    wanted = _order(b, order, a)
+    if order not in ("C", "F") or not a.shape:
         return a
-    return arrays.elementwise(b, lambda xs: casts.cast(b, xs[0], dtype), [a], dtype)
+    if isinstance(a, Lazy):
+        return replace(a, order=wanted)
+    return b.call(np.asfortranarray if order == "F" else np.ascontiguousarray, a)
 
 
 @primitive(np.asarray, np.asanyarray)
-def _asarray(b: Builder, a: Value, dtype: Value = None) -> Value:
+def _asarray(b: Builder, a: Value, dtype: Value = None, order: Value = None) -> Value:
     dtype = None if dtype is None else casts.supported(b, dtype)
     if isinstance(a, (tuple, list)):
-        return arrays.from_items(b, a, dtype)
+        return _in_order(b, arrays.from_items(b, a, dtype), order)
     if dtype is not None and is_number(a):
         a = casts.convert(b, a, dtype)
     a = arrays.as_array(b, a)
-    return a if dtype is None else _astype(b, a, dtype, copy=False)
+    return _astype(b, a, a.dtype if dtype is None else dtype, order, copy=False)
 
 
 @primitive(np.array)
-def _array(b: Builder, a: Value, dtype: Value = None, *, order: Value = "K") -> Value:
-    result = _asarray(b, a, dtype)
-    return result if isinstance(a, (tuple, list)) and order != "F" else _copy(b, result, order)
+def _array(
+    b: Builder,
+    a: Value,
+    dtype: Value = None,
+    *,
+    copy: Value = True,
+    order: Value = "K",
+    ndmin: Value = 0,
+) -> Value:
+    copy, ndmin = casts.constant(b, (copy, ndmin), "`copy` or `ndmin`")
+    if copy is not None and not copy:
+        raise b.refuse("np.array(copy=False) is not supported", "Use np.asarray.")
+    if copy is None or isinstance(a, (tuple, list)):
+        result = _asarray(b, a, dtype, order)
+    else:
+        result = _copy(b, _asarray(b, a, dtype), order)
+    added = (None,) * (ndmin - len(result.shape))
+    return views.subview(b, arrays.materialise(b, result), added) if added else result
 
 
 @primitive(np.copy)
@@ -162,7 +187,7 @@ def _itemsize(b: Builder, a: Value) -> int:
 
 @primitive(np.ndarray.strides)
 def _strides(b: Builder, a: Value) -> Value:
-    return tuple(map(python_int, views.strides(arrays.materialise(b, arrays.as_array(b, a)))))
+    return tuple(map(python_int, views.strides(arrays.stored(b, a))))
 
 
 def _half(b: Builder, a: Value, which: int) -> Value:

@@ -220,7 +220,7 @@ def _pow(b: Builder, base: Value, exp: Value) -> Value:
     return operators.apply(b, ast.Pow, base, exp)
 
 
-@primitive(divmod, np.divmod)
+@primitive(divmod)
 def _divmod(b: Builder, x: Value, y: Value) -> Value:
     x, y = arrays.settle(b, (x, y))
     return operators.apply(b, ast.FloorDiv, x, y), operators.apply(b, ast.Mod, x, y)

@@ -6,7 +6,6 @@ import numpy as np
 
 from hotloop.frontend import arrays, casts, subscripts, views
 from hotloop.frontend.builder import Builder
-from hotloop.frontend.frames import Frame
 from hotloop.frontend.primitives.memory import sizes
 from hotloop.frontend.registry import primitive
 from hotloop.frontend.values import (
@@ -41,10 +40,6 @@ def axes(b: Builder, axis: Value, ndim: int) -> tuple[int, ...]:
     if len(set(result)) < len(result):
         b.fail("ValueError", "repeated axis")
     return result
-
-
-def _stored(b: Builder, a: Value) -> View:
-    return arrays.materialise(b, arrays.as_array(b, a))
 
 
 @primitive(np.transpose, np.ndarray.T)
@@ -91,17 +86,17 @@ def _moveaxis(b: Builder, a: Value, source: Value, destination: Value) -> Value:
 
 
 @primitive(np.flip)
-def _flip(b: Builder, m: Value, axis: Value = None) -> View:
-    view = _stored(b, m)
+def _flip(b: Builder, m: Value, axis: Value = None) -> Value:
+    view = arrays.stored(b, m)
     ndim = len(view.shape)
     flipped = axes(b, axis, ndim)
     key = tuple(slice(None, None, -1 if n in flipped else 1) for n in range(ndim))
-    return views.subview(b, view, key)
+    return subscripts.get(b, view, key)
 
 
 @primitive(np.expand_dims)
 def _expand_dims(b: Builder, a: Value, axis: Value) -> View:
-    view = _stored(b, a)
+    view = arrays.stored(b, a)
     ndim = len(view.shape) + (len(axis) if isinstance(axis, (tuple, list)) else 1)
     added = axes(b, axis, ndim)
     return views.subview(b, view, tuple(None if n in added else slice(None) for n in range(ndim)))
@@ -109,7 +104,7 @@ def _expand_dims(b: Builder, a: Value, axis: Value) -> View:
 
 @primitive(np.squeeze, np.ndarray.squeeze)
 def _squeeze(b: Builder, a: Value, axis: Value = None) -> View:
-    view = _stored(b, a)
+    view = arrays.stored(b, a)
     if axis is None:
         raise b.refuse("squeeze() must know which axes to drop", "Give it an `axis`.")
     dropped = axes(b, axis, len(view.shape))
@@ -126,7 +121,7 @@ def _broadcast_shapes(b: Builder, *shapes: Value) -> Value:
 
 @primitive(np.broadcast_to)
 def _broadcast_to(b: Builder, array: Value, shape: Value) -> View:
-    view, wanted = _stored(b, array), sizes(b, shape)
+    view, wanted = arrays.stored(b, array), sizes(b, shape)
     added = len(wanted) - len(view.shape)
     if added < 0:
         b.fail("ValueError", "input operand has more dimensions than the shape it is broadcast to")
@@ -170,7 +165,7 @@ def _reshape(b: Builder, a: Value, shape: Value, order: Value = "C") -> Value:
         return _transpose(b, _reshape(b, _transpose(b, a), backwards))
     if order != "C":
         raise b.refuse("reshape() supports only the orders 'C' and 'F'")
-    view = arrays.copy(b, a) if isinstance(a, Lazy) else _stored(b, a)
+    view = arrays.copy(b, a) if isinstance(a, Lazy) else arrays.stored(b, a)
     wanted = _resolve(b, view, shape if isinstance(shape, (tuple, list)) else (shape,))
     kept = [(size, axis) for size, axis in zip(view.shape, view.axes, strict=True) if size != ONE]
     if [size for size, _ in kept] == [size for size in wanted if size != ONE]:
@@ -207,12 +202,7 @@ def _set_shape(b: Builder, name: str | None, shape: Value) -> None:
 
 def _count_holders(b: Builder, view: View) -> int:
     """How many variables, here and in the callers, may be this very array."""
-    pending: list[Value] = []
-    count = 0
-    frame: Frame | None = b.frame
-    while frame is not None:
-        pending += frame.variables.values()
-        frame = frame.caller
+    pending, count = b.frame.held_values(), 0
     while pending:
         value = pending.pop()
         if isinstance(value, (tuple, list)):

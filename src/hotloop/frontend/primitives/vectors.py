@@ -5,8 +5,6 @@ A name holds a vector as it would a constant, so it cannot be rebound on one pat
 to have room for whole registers.
 """
 
-from dataclasses import dataclass
-
 from hotloop.frontend import casts, views
 from hotloop.frontend.builder import Builder
 from hotloop.frontend.registry import intrinsic
@@ -16,9 +14,9 @@ from hotloop.ir.nodes import Expr, Load, Op, Store, Var
 from hotloop.ir.types import I32, I64, Type
 
 
-@dataclass(frozen=True)
 class Vector:
-    expr: Expr
+    def __init__(self, expr: Expr) -> None:
+        self.expr = expr
 
 
 def _held(b: Builder, expr: Expr) -> Vector:
