@@ -162,7 +162,8 @@ def logaddexp(x: Any, y: Any) -> Any:
 @implements((np.gcd, "iu"))
 def gcd(x: Any, y: Any) -> Any:
     kind: Any = np.uint64 if x.itemsize == 8 else np.uint32  # these divide without a fix for signs
-    larger, smaller = [(abs(np.int64(n)) if n < 0 else n).astype(kind) for n in (x, y)]
+    sizes = [(abs(np.int64(n)) if n < 0 else n).astype(kind) for n in (x, y)]
+    larger, smaller = max(sizes), min(sizes)
     while smaller != 0:
         larger, smaller = smaller, larger % smaller
     return larger

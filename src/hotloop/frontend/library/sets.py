@@ -56,8 +56,8 @@ def union1d(ar1: Any, ar2: Any) -> Any:
 
 @implements(np.intersect1d)
 def intersect1d(ar1: Any, ar2: Any, assume_unique: Any = False) -> Any:
-    values = np.unique(ar1)
-    return values[np.isin(values, ar2)].astype(np.result_type(values, np.asarray(ar2)))
+    values = stored(as_vector(ar1))
+    return np.unique(values[np.isin(values, ar2)].astype(np.result_type(values, np.asarray(ar2))))
 
 
 @implements(np.setdiff1d)

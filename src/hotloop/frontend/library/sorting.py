@@ -18,6 +18,7 @@ from hotloop.frontend.library.reductions import require_order
 from hotloop.frontend.primitives.intrinsics import (
     element,
     for_each,
+    is_in_loop,
     part,
     reusable,
     set_element,
@@ -25,7 +26,7 @@ from hotloop.frontend.primitives.intrinsics import (
     writable,
 )
 from hotloop.frontend.primitives.maths import count_bits
-from hotloop.frontend.primitives.vectors import lane_count, splat, store_vector
+from hotloop.frontend.primitives.vectors import lane_count, splat, store_vector, suits_vectors
 from hotloop.frontend.registry import implements
 
 MOST_COUNTERS = 2**14  # more would leave the nearer caches
@@ -206,10 +207,20 @@ def along_lanes(function: Any, a: Any, axis: Any, result: Any) -> Any:
     return result
 
 
+def sort_into(a: Any, axis: Any, result: Any) -> Any:
+    """Lanes that run across memory are transposed first, which the scheduler does in blocks."""
+    targets = np.moveaxis(result, axis, -1)
+    if a.ndim == 1 or is_in_loop() or suits_vectors(targets):
+        return along_lanes(sort_values, a, axis, result)
+    rows = np.moveaxis(a, axis, -1).copy()
+    targets[...] = along_lanes(sort_values, rows, -1, rows)
+    return result
+
+
 @implements(np.sort)
 def sort(a: Any, axis: Any = -1, kind: Any = None, *, stable: Any = None) -> Any:
     a, axis = one_axis(a, axis)
-    return along_lanes(sort_values, a, axis, np.empty_like(a, a.dtype))
+    return sort_into(a, axis, np.empty_like(a, a.dtype))
 
 
 @implements(np.ndarray.sort)
@@ -217,7 +228,7 @@ def sort_in_place(a: Any, axis: Any = -1, kind: Any = None, *, stable: Any = Non
     if axis is None:
         raise TypeError("`axis` must be an integer")
     target = writable(a)
-    along_lanes(sort_values, target, axis, target)
+    sort_into(target, axis, target)
 
 
 @implements(np.argsort, np.ndarray.argsort)
