@@ -93,6 +93,13 @@ def arange(start: Any, stop: Any = None, step: Any = 1, dtype: Any = None) -> An
 def linspace(
     start: Any, stop: Any, num: Any = 50, endpoint: Any = True, *, dtype: Any = None
 ) -> Any:
+    return evenly_spaced(start, stop, num, endpoint, dtype, may_underflow=True)
+
+
+def evenly_spaced(
+    start: Any, stop: Any, num: Any, endpoint: Any, dtype: Any, may_underflow: Any
+) -> Any:
+    """Allowing for a step that underflows to zero costs a division for each item."""
     natural = np.result_type(start, stop, 1.0)
     first, last = natural.type(start), natural.type(stop)
     gaps = int(num) - 1 if constant(endpoint, "`endpoint`") else int(num)
@@ -101,7 +108,7 @@ def linspace(
 
     def value(at: Any) -> Any:
         n = natural.type(at[0])
-        inside = (n / max(gaps, 1) * delta if step == 0 else n * step) + first
+        inside = (n / max(gaps, 1) * delta if may_underflow and step == 0 else n * step) + first
         exact = last if at[0] == gaps and gaps > 0 else inside
         return np.floor(exact) if dtype is not None and np.dtype(dtype).kind in "iu" else exact
 

@@ -4,6 +4,7 @@ from typing import Any
 
 import numpy as np
 
+from hotloop.frontend.library.creation import evenly_spaced
 from hotloop.frontend.library.lanes import as_vector
 from hotloop.frontend.library.reductions import require_order
 from hotloop.frontend.library.searching import insertion_point
@@ -52,7 +53,9 @@ def even_edges(a: Any, count: Any, limits: Any) -> Any:
         raise ValueError("the range must be finite, and its max no smaller than its min")
     margin = 0.5 if first == last else 0.0
     dtype = np.result_type(np.result_type(first, last, a), 1.0)
-    edges = np.linspace(first - margin, last + margin, count + 1, dtype=dtype)
+    edges = evenly_spaced(
+        first - margin, last + margin, count + 1, True, dtype, may_underflow=False
+    )
     if np.any(np.diff(edges) <= 0):
         raise ValueError(f"Too many bins for data range. Cannot create {count} finite-sized bins.")
     return edges
