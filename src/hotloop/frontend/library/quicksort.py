@@ -27,20 +27,32 @@ INSERTED_BYTES = 64  # for no more keys than fill these, even the smallest netwo
 # Deeper runs are cut at the middle of their keys' range, which takes at most 64 more levels.
 MOST_RANDOM_LEVELS = 56
 FEWEST_IN_TASK = 2**14
-TASKS_PER_THREAD = 2
+TASKS_PER_THREAD, MOST_TASKS = 2, 32
 
 
 def room_for_keys(size: Any, kind: Any) -> Any:
-    """An array for `quicksort`, whose first `size` items are to be filled."""
-    lanes = lane_count(kind(0))
-    few, many = WINDOW_REGISTERS[0] * lanes, WINDOW_REGISTERS[-1] * lanes
-    inserted = INSERTED_BYTES // kind(0).itemsize
-    filled = few if size <= few else many if size <= many else size + many
-    keys = np.empty(max(filled + (size + lanes if size > many else 0), inserted), kind)
-    while filled > size > inserted:
-        filled = max(filled - lanes, 0)
-        store_vector(keys, filled, splat(kind(np.iinfo(kind).max), lanes))
+    """An array for `quicksort`, whose first `size` items are to be filled.
+
+    After them come the greatest keys, to fill a last window, and then room to `split`.
+    """
+    longest = longest_window(kind(0))
+    length = 2 * size + longest + lane_count(kind(0)) if size > longest else padded(size, kind)
+    keys = np.empty(max(length, INSERTED_BYTES // kind(0).itemsize), kind)
+    pad(keys, size)
     return keys
+
+
+def padded(size: Any, kind: Any) -> Any:
+    few, many = WINDOW_REGISTERS[0] * lane_count(kind(0)), longest_window(kind(0))
+    return few if size <= few else many if size <= many else size + many
+
+
+def pad(keys: Any, size: Any) -> None:
+    lanes, kind = lane_count(keys), keys.dtype.type
+    n = np.int64(padded(size, kind))
+    while n > size > INSERTED_BYTES // keys.itemsize:
+        n -= min(lanes, n)
+        store_vector(keys, n, splat(kind(np.iinfo(kind).max), lanes))
 
 
 def quicksort(keys: Any, size: Any, is_wanted: Any = None) -> None:
@@ -52,12 +64,11 @@ def quicksort(keys: Any, size: Any, is_wanted: Any = None) -> None:
 
 
 def sort_in_tasks(keys: Any, size: Any) -> None:
-    """A sort reaches beyond its keys, so each task takes a copy of its part."""
-    most = (
-        min(TASKS_PER_THREAD * thread_count(), size // FEWEST_IN_TASK) if thread_count() > 1 else 1
-    )
-    count = np.int64(1) << (count_bits(np.uint64(max(most, 1))) - 1)
-    starts = np.empty(count + 1, np.int64)
+    """A sort reaches beyond its keys, so each task takes a copy of its part, with room after it."""
+    wanted = TASKS_PER_THREAD * thread_count() if thread_count() > 1 else 1
+    most = min(max(size // FEWEST_IN_TASK, 1), MOST_TASKS)
+    count = np.int64(1) << (count_bits(np.uint64(min(wanted, most))) - 1)
+    starts, spare = np.empty(MOST_TASKS + 1, np.int64), 2 * longest_window(keys)
     starts[0], starts[count], width, n = 0, size, count, np.int64(0)
     while width > 1:
         start, stop = starts[n], starts[n + width]
@@ -65,10 +76,14 @@ def sort_in_tasks(keys: Any, size: Any) -> None:
         starts[n + width // 2] = split(keys, start, stop, bound, size + longest_window(keys))
         n, width = (n + width, width) if n + width < count else (np.int64(0), width // 2)
 
+    parts = np.empty(2 * size + most * spare if most > 1 else 0, keys.dtype)
+
     def task(number: Any) -> None:
         start = element(starts, (number,))
         length = element(starts, (number + 1,)) - start
-        own = room_for_keys(length, keys.dtype.type) if count > 1 else keys
+        own = parts[2 * start + number * spare :] if count > 1 else keys
+        if count > 1:
+            pad(own, length)
         copy_keys(own, 0, keys, start, length if count > 1 else 0)
         sort_runs(own, length, None)
         copy_keys(keys, start, own, 0, length if count > 1 else 0)

@@ -23,7 +23,7 @@ from hotloop.hints import prefetch
 GOLDEN_MULTIPLIER = np.uint64(0x9E3779B97F4A7C15)
 # A hash table is at most a quarter full, and much emptier while that costs no cache misses.
 FEWEST_SLOTS_PER_MEMBER, MOST_SLOTS_PER_MEMBER, CACHED_SLOTS = 4, 32, 4096
-MOST_FLAGS_PER_ITEM = 32
+MOST_FLAGS_PER_ITEM = 16
 PREFETCH_ITEMS = 16
 
 
@@ -108,9 +108,14 @@ def hashed_members(values: Any, members: Any) -> Any:
     return found
 
 
+def most_flags(values: Any, members: Any) -> Any:
+    return MOST_FLAGS_PER_ITEM * (len(values) + len(members))
+
+
 def flagged_members(values: Any, members: Any, least: Any, span: Any) -> Any:
     """For integers up to `span` above the key `least`. The last flag is for all others."""
-    flags = np.zeros(span + 2, bool)
+    flags = np.empty(most_flags(values, members) + 1, bool)  # by shapes alone, as an export needs
+    flags[: span + 2] = False
 
     def place(value: Any) -> Any:
         return min(distance(as_key(value), least), span + 1).astype(np.int64)
@@ -127,7 +132,7 @@ def are_members(values: Any, members: Any) -> Any:
     if members.dtype.kind != "f":
         least = as_key(np.min(members))
         span = distance(as_key(np.max(members)), least)
-        if span < MOST_FLAGS_PER_ITEM * (len(values) + len(members)):
+        if span < most_flags(values, members):
             return flagged_members(values, members, least, span)
     return hashed_members(values, members)
 

@@ -64,14 +64,18 @@ def lane_of(source: Any) -> Any:
     return Lane(keys, size, least, most, nans, has_negative_zero)
 
 
+def counters(size: Any) -> Any:
+    """They go by the size alone, since exported code must know its memory before it reads data."""
+    return min(size // FEWEST_PER_COUNTER, MOST_COUNTERS)
+
+
 def suits_counting(dtype: Any, size: Any, least: Any, most: Any) -> Any:
-    counters = np.uint64(min(size // FEWEST_PER_COUNTER, MOST_COUNTERS))
-    return dtype.kind != "f" and distance(most, least) < counters
+    return dtype.kind != "f" and distance(most, least) < np.uint64(counters(size))
 
 
 def key_counts(key_at: Any, size: Any, least: Any, most: Any) -> Any:
     """How often each key from `least` up occurs."""
-    counts, n = np.zeros(np.int64(most) - least + 1, np.int64), np.int64(0)
+    counts, n = np.zeros(counters(size), np.int64), np.int64(0)
     while n < size:
         slot = min(distance(key_at(n), least), distance(most, least))
         set_element(counts, (slot,), element(counts, (slot,)) + 1)
@@ -132,7 +136,7 @@ def sort_positions(source: Any, order: Any) -> None:
 def deal_positions(key_at: Any, order: Any, least: Any, most: Any) -> None:
     size, start, n = np.int64(len(order)), np.int64(0), np.int64(0)
     places = key_counts(key_at, size, least, most)
-    while n < len(places):
+    while n <= distance(most, least):
         count = element(places, (n,))
         set_element(places, (n,), start)
         start, n = start + count, n + 1
