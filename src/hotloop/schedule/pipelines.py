@@ -134,9 +134,11 @@ def _stride_bytes(statement: Statement, axis: Var, problem: Problem) -> float:
 
 
 def _shortest_stride_bytes(direction: Direction, problem: Problem) -> float:
-    """Of the arrays with most axes that run that way, since they need not share a layout."""
-    most = max((len(array.shape) for array in direction.dimensions), default=0)
-    large = (pair for pair in direction.dimensions.items() if len(pair[0].shape) == most)
+    """Of the large arrays that run that way, since they need not share a layout."""
+    largest_bytes = max(map(problem.size_bytes, direction.dimensions), default=0)
+    large = (
+        p for p in direction.dimensions.items() if 4 * problem.size_bytes(p[0]) > largest_bytes
+    )
     strides = (problem.strides_bytes(array)[axis] for array, axis in large)
     return min(filter(None, strides), default=1)
 
