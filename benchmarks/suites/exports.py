@@ -15,6 +15,7 @@ from benchmarks.timing import OURS, best_in_turns
 
 HUGE_PAGE_BYTES = 2 << 20
 LONGEST_FIXED = 64  # longer axes are the ones left open
+SHORT_SIZES = 3, 20, 100
 SOURCES = Path(__file__).parent.parent
 
 
@@ -89,6 +90,7 @@ class Case(NamedTuple):
     names: tuple = ()
     order: str = "C"
     dtype: str = ""  # if it takes only one
+    usual: dict | None = None
 
 
 def _cases(rng, dtype):
@@ -123,6 +125,28 @@ def _cases(rng, dtype):
     yield Case("Fortran advect", hotloop.load(fortran, "advect"), args, (), "F", "float64")
 
 
+def _short_cases(n):
+    """Each has one short axis, `n`, which is open."""
+    kernel, tall = hotloop.kernel, (2000, n)
+    yield Case("matmul", kernel(matmul), [tall, (n, n), tall], ("mn", "nn", "mn"))
+    yield Case("heat", kernel(heat), [tall] * 2, ("mn", "mn"))
+    yield Case("softmax", kernel(softmax), [tall] * 2, ("mn", "mn"))
+    yield Case("column sums", kernel(column_sums), [tall, (n,)], ("mn", "n"))
+    yield Case("transpose", kernel(transpose), [(n, 2000), tall], ("nm", "mn"))
+    yield Case("standardise", kernel(standardise), [tall] * 2, ("mn", "mn"))
+
+
+def _short_results(rng, dtype, options):
+    for n in SHORT_SIZES:
+        for case in _short_cases(n):
+            for usual in (None, {"n": n}):
+                label = f"short {case.label} {n}{', usual' * bool(usual)}"
+                if options.wants(label, dtype):
+                    yield _kernel_result(
+                        case._replace(label=label, usual=usual), dtype, True, rng, options
+                    )
+
+
 def exports(is_open, options):
     hotloop.set_num_threads(1)  # as an export has
     rng = np.random.default_rng(options.seed)
@@ -130,13 +154,16 @@ def exports(is_open, options):
         for case in _cases(rng, dtype):
             if options.wants(case.label, dtype) and case.dtype in ("", dtype):
                 yield _kernel_result(case, dtype, is_open, rng, options)
+        if is_open:
+            yield from _short_results(rng, dtype, options)
     if not is_open:
         yield from _model_results(rng, options)
 
 
 def _kernel_result(case, dtype, is_open, rng, options):
     args, specs, numbers = [], [], []
-    names = iter(case.names)
+    names, passed = iter(case.names), set()
+    takes_sizes = any(isinstance(arg, int) for arg in case.args)
     for arg in case.args:
         if isinstance(arg, int):
             args, specs, numbers = [*args, arg], [*specs, arg], [*numbers, arg]
@@ -145,13 +172,22 @@ def _kernel_result(case, dtype, is_open, rng, options):
         open_shape = next(names, [None if size > LONGEST_FIXED else size for size in arg])
         shape = list(open_shape if is_open else arg)
         specs.append(hotloop.ArraySpec(shape, dtype, case.order))
-        numbers += [size for size, given in zip(arg, shape, strict=True) if given is None]
+        for size, given in zip(arg, shape, strict=True):
+            if given is None or (
+                isinstance(given, str) and not takes_sizes and given not in passed
+            ):
+                numbers.append(size)
+                passed.add(given)
     arrays = [arg for arg in args if isinstance(arg, np.ndarray)]
     expected = [arg.copy("K") if isinstance(arg, np.ndarray) else arg for arg in args]
     case.kernel(*expected)
     if case.kernel is hotloop.gemm:
         numbers += [1, 0]  # alpha and beta
-    built = _built(case.label, lambda folder, name: case.kernel.export(folder, *specs, name=name))
+
+    def export(folder, name):
+        return case.kernel.export(folder, *specs, name=name, usual_sizes=case.usual)
+
+    built = _built(case.label, export)
     exported = _bound(built, arrays, numbers)
     assert exported() == 0
     np.testing.assert_allclose(args[-1], expected[-1], rtol=1e-3, atol=1e-3)

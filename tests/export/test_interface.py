@@ -150,6 +150,24 @@ def test_printing_is_refused(tmp_path):
         hotloop.kernel(chatty).export(tmp_path, 1)
 
 
+def test_usual_sizes_get_their_own_code_and_others_still_run(load, guarded):
+    def column_sums(x, out):
+        out[:] = x.sum(0)
+
+    specs = ArraySpec(["m", "n"], "int32"), ArraySpec(["n"], "int64")
+    general_bytes = load(column_sums, *specs, name="general").exported.object.stat().st_size
+    f = load(column_sums, *specs, usual_sizes={"n": [3, 20], "m": 50})
+    assert f.exported.object.stat().st_size > general_bytes
+    for m, n in [(50, 3), (50, 20), (51, 3), (50, 21), (0, 20), (700, 3)]:
+        x, out = guarded(np.arange(m * n, dtype="i4").reshape(m, n)), guarded(np.ones(n, "i8"))
+        assert f(x=x, m=m, n=n, out=out) == "OK"
+        np.testing.assert_array_equal(out, x.sum(0))
+    refused = {"it has m, n": {"k": 3}, "expected sizes": {"n": "3"}, "16 comb": {"n": range(99)}}
+    for words, sizes in refused.items():
+        with pytest.raises(hotloop.errors.ExportError, match=words):
+            load(column_sums, *specs, usual_sizes=sizes)
+
+
 def test_only_export_takes_open_sizes():
     with pytest.raises(hotloop.CompileError, match="only `export` takes"):
         hotloop.kernel(axpy).explain(1.0, ArraySpec([None]), ArraySpec([None]))

@@ -216,6 +216,11 @@ def test_bad_arguments(change, kind, message):
         hotloop.Conv2d(**arguments)(x, out)
 
 
+def test_a_layer_refuses_an_activation_that_cannot_be_called():
+    with pytest.raises(TypeError, match="activation is 3"):
+        hotloop.Conv2d(W, activation=3)
+
+
 def test_winograd_is_refused_where_it_does_not_apply():
     with pytest.raises(ValueError, match="needs 3 by 3 filters"):
         hotloop.Conv2d(W, stride=2, algorithm="winograd")

@@ -125,6 +125,8 @@ REFUSED = [
     ((A, B), {"beta": 1}, ValueError, "no c"),
     ((A, B), {"alpha": np.ones(4)}, ValueError, "single numbers"),
     ((A, (B, B)), {}, ValueError, r"not one that pack\(\) made"),
+    ((A, (np.ones((2, 3, 5)), B)), {}, ValueError, r"not one that pack\(\) made"),
+    (((A, A), B), {}, TypeError, "only b can be packed"),
 ]
 
 

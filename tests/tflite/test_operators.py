@@ -208,6 +208,21 @@ def test_layers_that_run_together_in_bands(dtype, four_threads):
     sketch.check()
 
 
+def test_scales_and_zero_points_may_be_arrays_of_one():
+    x, w = np.full((1, 1, 1, 4), 7, np.int8), np.ones((3, 1, 1, 4), np.int8)
+    given = hotloop.Quantisation(*(np.array([n]) for n in (0.5, 3, 0.25, 1.0, -1)))
+    assert hotloop.Conv2d(w, quantisation=given)(x).tolist() == [[[[1, 1, 1]]]]
+    assert hotloop.conv2d(x, w, quantisation=given).tolist() == [[[[1, 1, 1]]]]
+    refused = {
+        "int8": (1, 0.5, 1, 1, 0),
+        "finite": (1, 0, np.inf, 1, 0),
+        "one": ([1, 2], 0, 1, 1, 0),
+    }
+    for words, numbers in refused.items():
+        with pytest.raises(ValueError, match=words):
+            hotloop.Conv2d(w, quantisation=hotloop.Quantisation(*numbers))
+
+
 def test_padding_is_the_zero_point():
     x, w = np.full((1, 5, 5, 4), -128, np.int8), np.ones((3, 3, 3, 4), np.int8)
     layer = hotloop.Conv2d(w, padding="same", quantisation=hotloop.Quantisation(1, -128, 1, 1, 0))

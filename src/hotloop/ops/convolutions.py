@@ -64,7 +64,8 @@ class Conv2d(Kernel):
         options = {"stride": stride, "padding": padding, "dilation": dilation, "groups": groups}
         options |= {"activation": activation, "quantisation": quantisation}
         filters = prepare(w, bias, algorithm=algorithm, **options)
-        _activation(activation)
+        if not callable(_activation(activation)):
+            raise TypeError(f"Conv2d: activation is {activation!r}; expected a name or a function")
         self.__setstate__((filters, activation))
 
     def __setstate__(self, state: Any) -> None:

@@ -11,6 +11,7 @@ from hotloop.kernel import kernel
 # The widest register tile of any machine, and a whole number of the narrower ones.
 PANEL_BYTES = 256
 FLIPPED_COLUMNS = 32  # the fewest that repay summing the rows of `a`
+_NOT_PACKED = "gemm: b is a tuple, but not one that pack() made"
 
 
 class Packed(NamedTuple):
@@ -43,6 +44,8 @@ gemm._on_dask = _gemm_on_dask
 @kernel
 def pack(b: Any) -> Packed:
     """A copy of `b`, laid out so that `gemm(a, packed)` reads it in order."""
+    if isinstance(b, tuple):
+        raise TypeError("pack: b is a tuple, and may be packed already; expected an array")
     if np.ndim(b) < 2:
         raise ValueError(f"pack: b has shape {np.shape(b)}; expected (..., K, N)")
     panels, rest = in_panels(b, b.dtype)
@@ -51,12 +54,18 @@ def pack(b: Any) -> Packed:
 
 def in_panels(matrix: Any, dtype: Any) -> Any:
     """Views of `matrix` that match the parts of a `Packed` of that dtype."""
-    width = PANEL_BYTES // _sum_type(dtype, dtype).itemsize
+    width = _panel_width(dtype)
     count = matrix.shape[-1] // width
     return np.swapaxes(split_last(matrix, count, width), -3, -2), matrix[..., count * width :]
 
 
+def _panel_width(dtype: Any) -> Any:
+    return PANEL_BYTES // _sum_type(dtype, dtype).itemsize
+
+
 def _gemm(a: Any, b: Any, c: Any, alpha: Any, beta: Any) -> Any:
+    if isinstance(a, tuple):
+        raise TypeError("gemm: a is a tuple; expected an array, since only b can be packed")
     is_packed = isinstance(b, tuple)
     b_dtype, b_shape = _described(b)
     shape = _product_shape(np.shape(a), b_shape)
@@ -176,8 +185,11 @@ def _described(b: Any) -> Any:
     if not isinstance(b, tuple):
         return np.asarray(b).dtype, np.shape(b)
     if len(b) != 2 or np.ndim(b[1]) < 2 or np.ndim(b[0]) != np.ndim(b[1]) + 1:
-        raise ValueError("gemm: b is a tuple, but not one that pack() made")
+        raise ValueError(_NOT_PACKED)
     panels, rest = b
+    width = _panel_width(rest.dtype)
+    if panels.shape[-2:] != (rest.shape[-2], width) or rest.shape[-1] >= width:
+        raise ValueError(_NOT_PACKED)
     return rest.dtype, (*rest.shape[:-1], panels.shape[-3] * panels.shape[-1] + rest.shape[-1])
 
 

@@ -93,17 +93,33 @@ def sums_of(table: Any, rounding: Rounding, is_quick: bool, is_narrow: bool) -> 
 
 def _checked(given: Any, outputs: Any) -> Any:
     """Scales are rounded to float32, as a model file has them."""
-    if given is None or len(given) != 5:
+    if not isinstance(given, (tuple, list)) or len(given) != 5:
         raise TypeError("conv2d: w is int8; expected a hotloop.Quantisation as `quantisation`")
     scales = np.asarray(given[2]).astype(np.float32).reshape(-1)
     if scales.size != 1 and scales.size != outputs:
         raise ValueError(f"conv2d: there are {scales.size} filter scales; expected 1 or {outputs}")
-    input_scale, output_scale = np.float32(given[0]), np.float32(given[3])
-    if not (0 < input_scale < np.inf and 0 < output_scale < np.inf and np.all(scales >= 0)):
+    input_scale, output_scale = np.float32(_sole(given[0])), np.float32(_sole(given[3]))
+    are_finite = input_scale < np.inf and output_scale < np.inf and np.all(scales < np.inf)
+    if not (are_finite and input_scale > 0 and output_scale > 0 and np.all(scales >= 0)):
         raise ValueError("conv2d: a scale is not a positive, finite number")
-    input_zero, output_zero = int(given[1]), int(given[4])
-    if not (-128 <= input_zero <= 127 and -128 <= output_zero <= 127):
+    input_zero, output_zero = _sole(given[1]), _sole(given[4])
+    if not (_is_int8(input_zero) and _is_int8(output_zero)):
         raise ValueError(
             f"conv2d: the zero points are {input_zero} and {output_zero}; expected int8"
         )
-    return input_scale, input_zero, scales.astype(np.float64), output_scale, output_zero
+    return input_scale, int(input_zero), scales.astype(np.float64), output_scale, int(output_zero)
+
+
+def _sole(value: Any) -> Any:
+    """A model's scales and zero points often come as arrays of one."""
+    if np.ndim(value) == 0:
+        return value
+    if np.size(value) != 1:
+        raise ValueError(
+            f"conv2d: a scale or zero point has shape {np.shape(value)}; expected one number"
+        )
+    return np.asarray(value).reshape(-1)[0]
+
+
+def _is_int8(value: Any) -> Any:
+    return -128 <= value <= 127 and value == int(value)
