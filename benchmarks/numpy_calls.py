@@ -7,7 +7,7 @@ import linecache
 
 import numpy as np
 
-_UNARY = """abs negative square sign reciprocal sqrt cbrt floor ceil rint trunc fix exp exp2 expm1
+_UNARY = """abs negative square sign sqrt cbrt floor ceil rint trunc fix exp exp2 expm1
 log log2 log10 log1p sin cos tan sinh cosh tanh arcsin arccos arctan arcsinh arctanh degrees radians
 isnan isinf isfinite signbit isposinf isreal logical_not conj angle frexp modf sinc nan_to_num
 copy ascontiguousarray asfortranarray ravel zeros_like ones_like tril triu trace gradient nonzero
@@ -20,6 +20,7 @@ _ALONG_AN_AXIS = """sum prod mean var std min max ptp any all count_nonzero argm
 cumprod sort argsort median nansum nanprod nanmean nanvar nanstd nanmin nanmax nanargmin nanargmax
 nancumsum nancumprod nanmedian linalg.norm"""
 _OTHERS = """
+np.reciprocal(a + 0.5)
 np.arccosh(a + 1); np.ldexp(a, k); np.round(a, 2); np.clip(a, 0.2, 0.7); np.where(m, a, b)
 np.polyval(few, a); a.astype(np.float32); a.astype(np.int64); a.flatten(); np.flip(a).copy()
 np.rot90(a).copy(); np.gcd(k, k + 6); np.lcm(k, 6); k & 5; k << 3; np.bitwise_count(k); k // 7

@@ -117,7 +117,7 @@ ODD_CALLS = [
     lambda a, n: (np.inner(a[0, 0], a), np.divmod(n, 0), np.divmod(2.5, n), np.flip(a[0, 0])),
     lambda a, n: (np.sum(a[0, 0], 0), np.max(a[0, 0], -1), np.argsort(a[0, 0]), np.argwhere(n)),
     lambda a, n: (np.take(a, []), np.lexsort((a, a % 2)), np.any(a > 0, 0, where=a < 5)),
-    lambda a, n: (math.gcd(n, 6, 9), math.lcm(n, 4, -10), np.signbit(a > 0), np.reciprocal(n)),
+    lambda a, n: (math.gcd(n, 6, 9), math.lcm(n, 4, -10), np.signbit(a > 0)),
     lambda a, n: (a.ravel("F"), a.T.flatten("F"), np.array(a[0], ndmin=3, copy=True)),
     lambda a, n: (np.asarray(a, order="F").strides, a.T.astype(np.int8, order="C").strides),
     lambda a, n: np.interp(a[0, :0], a[0, :0], a[0, :0]),

@@ -102,11 +102,6 @@ def reciprocal(x: Any) -> Any:
     return 1 / x
 
 
-@implements((np.reciprocal, "iu"))
-def integer_reciprocal(x: Any) -> Any:
-    return 1 / np.float64(x)
-
-
 @implements((np.sign, "iuf"))
 def sign(x: Any) -> Any:
     unsigned = x if x != x else 0
