@@ -66,7 +66,7 @@ def _opening(report: Report) -> Markup:
     planned = report.planned
     facts = {"predicted time": duration(planned.seconds), "limited by": planned.bottleneck}
     if rate := planned.flops_per_second:
-        share = rate / tables.peak_flops_per_second(report, planned.threads)
+        share = rate / tables.peak_flops_per_second(report)
         facts[f"{share:.0%} of peak"] = f"{factor(rate / 1e9)} GFLOP/s"
     if gain := ratio(report.written.seconds, planned.seconds):
         facts["the speed as written"] = f"{factor(gain)}\u00d7"

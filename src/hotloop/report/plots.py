@@ -2,6 +2,7 @@
 
 from __future__ import annotations
 
+from math import ceil
 from typing import TYPE_CHECKING
 
 from hotloop.model.cost import reading_bytes_per_cycle, sources
@@ -31,8 +32,8 @@ def roofline(report: Report) -> Markup:
     if not report.planned.flops_per_second:
         is_known = report.planned.seconds is not None
         return _instead("The kernel does no floating-point work." if is_known else DEPENDS_ON_DATA)
-    machine, threads = report.machine, report.planned.threads
-    peak = tables.peak_flops_per_second(report, threads) / 1e9
+    machine, threads = report.machine, ceil(report.planned.threads)
+    peak = tables.peak_flops_per_second(report) / 1e9
     slopes = [rate * machine.frequency_ghz for rate in reading_bytes_per_cycle(machine, threads)]
     points = [
         (view, level, (estimate.flops.total or 0) / size, (estimate.flops_per_second or 0) / 1e9)

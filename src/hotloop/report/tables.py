@@ -3,7 +3,7 @@
 from __future__ import annotations
 
 from collections.abc import Container
-from math import inf
+from math import ceil, inf
 from pathlib import PurePath
 from typing import TYPE_CHECKING, NamedTuple
 
@@ -25,15 +25,16 @@ class Table(NamedTuple):
     numeric: Container[int]  # columns
 
 
-def peak_flops_per_second(report: Report, threads: float) -> float:
-    """For multiplies and adds in equal numbers, on the widest floats that the kernel uses."""
+def peak_flops_per_second(report: Report) -> float:
+    """For multiplies and adds in equal numbers, on the widest floats and all the threads that the
+    kernel uses."""
     machine: Machine = report.machine
     dtypes = {array.dtype for nest in report.nests for array in nest.arrays}
     lanes = machine.vector_bytes / (4 if "float32" in dtypes and "float64" not in dtypes else 8)
     per_cycle = 2 * machine.fma_units
     if not machine.has_fma:
         per_cycle = min(per_cycle, machine.fma_units + machine.add_units)
-    return per_cycle * lanes * threads * machine.frequency_ghz * 1e9
+    return per_cycle * lanes * ceil(report.planned.threads) * machine.frequency_ghz * 1e9
 
 
 def verdict(report: Report) -> str:
@@ -42,7 +43,7 @@ def verdict(report: Report) -> str:
         return "unknown time, since trip counts depend on data; profile can measure it"
     text = str(planned)
     if (rate := planned.flops_per_second or 0) >= 1e8:
-        share = rate / peak_flops_per_second(report, planned.threads)
+        share = rate / peak_flops_per_second(report)
         text += f"; {rate / 1e9:,.{0 if rate >= 1e11 else 1}f} GFLOP/s, {share:.0%} of peak"
     if (gain := ratio(report.written.seconds, planned.seconds) or 0) >= 1.1:
         text += f"; {factor(gain)}x the speed as written"
