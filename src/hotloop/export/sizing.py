@@ -259,4 +259,6 @@ class _Shortener:
         saves = [Assign(Var(f"{var.name} {label}", var.type), var) for var in carried]
         is_steady = build.all_of(build.op("eq", save.target, save.value) for save in saves)
         body = (*saves, *stmt.body, *build.when(is_steady, (Exit(label),)))
+        if isinstance(stmt, For):  # a task could not leave it
+            stmt = replace(stmt, independent=False)
         return Scope(label, (replace(stmt, body=body),))

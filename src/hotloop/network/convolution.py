@@ -103,13 +103,6 @@ def convolve_depthwise(
                     out[n, y, x, c] = out.dtype.type(finish(total, c, *extras))
 
 
-def output_and_padding(length: int, taps: int, stride: int, dilation: int) -> tuple[int, Pair]:
-    """Along one axis, for the padding called "same"."""
-    outputs = -(-length // stride)
-    missing = max((outputs - 1) * stride + (taps - 1) * dilation + 1 - length, 0)
-    return outputs, (missing // 2, missing - missing // 2)
-
-
 def add_convolution(builder: Builder, layer: Convolution, image: Slot, out: Slot) -> None:
     """Both slots are NHWC, with dense rows."""
     outputs, _, _, inputs = layer.filters.shape

@@ -75,9 +75,8 @@ def _line_through(inputs: NDArray[Any], outputs: NDArray[Any]) -> tuple[int, ...
     if free.sum() < 2:
         return None
     x, y = inputs[free] - inputs[free].mean(), outputs[free]
-    slopes = round((x * y).sum() / (x * x).sum() * 2**LINE_BITS) + np.arange(
-        -SLOPES_TRIED, SLOPES_TRIED
-    )
+    fitted = round((x * y).sum() / (x * x).sum() * 2**LINE_BITS)
+    slopes = fitted + np.arange(-SLOPES_TRIED, SLOPES_TRIED)
     gaps = (outputs << LINE_BITS) - slopes[:, None] * inputs
     least, most = gaps[:, outputs > low].max(1), gaps[:, outputs < high].min(1) + 2**LINE_BITS - 1
     fits = (least <= most) & (np.abs(slopes) * 256 + np.abs(least) < 2**31)

@@ -6,6 +6,7 @@ import numpy as np
 
 from hotloop import machine
 from hotloop.hints import constant
+from hotloop.network.builder import aligned_bytes
 from hotloop.ops import choosing, direct, narrow, quantised, winograd
 from hotloop.ops.choosing import Price
 from hotloop.ops.products import Packed, in_panels
@@ -120,8 +121,6 @@ def _transformed(w: Any, price: Price) -> Transformed:
 
 def aligned(a: Any) -> Any:
     """A contiguous, native copy that starts on a cache line."""
-    memory = np.empty(a.nbytes + 64, np.uint8)
-    start = -memory.ctypes.data % 64
-    result = memory[start : start + a.nbytes].view(a.dtype.newbyteorder("=")).reshape(a.shape)
+    result = aligned_bytes(a.nbytes)[: a.nbytes].view(a.dtype.newbyteorder("=")).reshape(a.shape)
     result[...] = a
     return result

@@ -62,18 +62,13 @@ def prepare(w: Any, bias: Any, groups: Any, activation: Any, given: Any) -> Any:
     low, high = -128 if activation is None else output_zero, 127
     if activation == "relu6":
         high = int(min(nearest(np.float64(np.float32(6) / output_scale)) + output_zero, 127))
-    return (
-        table,
-        Rounding(is_quick, activation is None, (input_zero, output_zero), (low, high)),
-        is_narrow,
-    )
+    rounding = Rounding(is_quick, activation is None, (input_zero, output_zero), (low, high))
+    return table, rounding, is_narrow
 
 
 def sums_of(table: Any, rounding: Rounding, is_quick: bool, is_narrow: bool) -> Sums:
-    has_negatives, (input_zero, output_zero) = (
-        constant(rounding.has_negatives),
-        rounding.zero_points,
-    )
+    has_negatives = constant(rounding.has_negatives)
+    input_zero, output_zero = rounding.zero_points
     limits: Any = np.int32(rounding.limits[0]), np.int32(rounding.limits[1])
 
     def finish(total: Any, column: Any) -> Any:
@@ -86,9 +81,8 @@ def sums_of(table: Any, rounding: Rounding, is_quick: bool, is_narrow: bool) -> 
 
     if is_narrow:
         return Sums(table, np.int8(input_zero), finish, skips_border=True)
-    return Sums(
-        table, np.dtype(PIXEL).type(input_zero + constant(OFFSET)), finish, False, constant(OFFSET)
-    )
+    border = np.dtype(PIXEL).type(input_zero + constant(OFFSET))
+    return Sums(table, border, finish, skips_border=False, offset=constant(OFFSET))
 
 
 def _checked(given: Any, outputs: Any) -> Any:

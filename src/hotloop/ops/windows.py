@@ -70,12 +70,20 @@ def reach(window: Window, axis: int) -> Any:
     return (window.size[axis] - 1) * window.dilation[axis] + 1
 
 
+def same_padding(length: Any, span: Any, stride: Any) -> Any:
+    """The outputs along an axis, and the padding on each side. As in TensorFlow, an odd pixel goes
+    after the image."""
+    count = -(-length // stride)
+    missing = max((count - 1) * stride + span - length, 0)
+    return count, (missing // 2, missing - missing // 2)
+
+
 def placed(window: Window, x_shape: Any, axis: int) -> Any:
     """The padding before the image along an axis (0 is down), and the number of outputs."""
     length, stride, span = x_shape[1 + axis], window.stride[axis], reach(window, axis)
-    if isinstance(window.padding, str):  # as in TensorFlow, an odd pixel goes after the image
-        count = -(-length // stride)
-        return max((count - 1) * stride + span - length, 0) // 2, count
+    if isinstance(window.padding, str):
+        count, (before, _) = same_padding(length, span, stride)
+        return before, count
     before, after = window.padding[axis]
     if before + length + after < span:
         spans = reach(window, 0), reach(window, 1)

@@ -6,7 +6,7 @@ from typing import Any
 import numpy as np
 from numpy.typing import NDArray
 
-from hotloop.network.rounding import high_product, shifted_right
+from hotloop.network.rounding import factor_of, high_product, shifted_right
 from hotloop.tflite.flatbuffer import ModelError
 from hotloop.tflite.graph import Operator
 from hotloop.tflite.values import Values, stored
@@ -74,10 +74,8 @@ def _powers(step: float) -> NDArray[np.int64]:
     real = min(step * 2**GAP_POINT, 2**31 - 1)
     if real <= 1:
         raise ModelError(f"beta times its input's scale is {step:.3g}, which is too small")
-    fraction, shift = math.frexp(real)
-    multiplier = math.floor(fraction * 2**31 + 0.5)
-    if multiplier == 2**31:
-        multiplier, shift = 2**30, shift + 1
+    multiplier, shift = factor_of(real / 4)  # which takes only numbers below 2**29
+    shift += 2
     gaps = np.arange(256)
     counts = gaps <= (31 << GAP_POINT >> shift)
     exponents = high_product(-gaps * counts << shift, multiplier)

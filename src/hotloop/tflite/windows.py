@@ -6,16 +6,11 @@ from typing import Any, NamedTuple
 import numpy as np
 
 from hotloop.network.builder import Border
-from hotloop.network.convolution import (
-    Convolution,
-    Pair,
-    Quantised,
-    add_convolution,
-    output_and_padding,
-)
+from hotloop.network.convolution import Convolution, Pair, Quantised, add_convolution
 from hotloop.network.finishing import activated
 from hotloop.network.rounding import ACTIVATIONS, clamped, factor_of, scaled
 from hotloop.network.steps import each, for_each
+from hotloop.ops.windows import same_padding
 from hotloop.tflite.flatbuffer import ModelError
 from hotloop.tflite.graph import Operator, Tensor
 from hotloop.tflite.values import Values, stored, zero_of
@@ -57,8 +52,9 @@ def window_of(op: Operator) -> Window:
         )
     outputs, widths = [], []
     for length, count, step, gap in zip(image.shape[1:3], taps, stride, dilation, strict=True):
-        valid = (length - (count - 1) * gap - 1) // step + 1, (0, 0)
-        axis = output_and_padding(length, count, step, gap) if padding == SAME else valid
+        span = (count - 1) * gap + 1
+        valid = (length - span) // step + 1, (0, 0)
+        axis = same_padding(length, span, step) if padding == SAME else valid
         outputs.append(axis[0])
         widths.append(axis[1])
     border = Border(((0, 0), *widths, (0, 0)), fill)
