@@ -31,6 +31,8 @@ def stretches(rng):
                 f"if j + 1 < len(x) and {test()}:\n   total += 1",
                 f"total += int({element()})",
                 f"y[{rng.choice(subscripts)}] = {element()} % 50",
+                f"if {element()} > 50:\n   y[k] = {element()}\n   k += 1",
+                f"if {element()} > 50:\n   total -= j % 7",
                 rng.choice(["k += 1", "k -= 1", "k = j + 2"]),
             ]
         )
@@ -132,6 +134,23 @@ def test_bits_are_counted_at_once(test):
     if test == "v":
         with pytest.raises(OverflowError):
             kernel(-5)
+
+
+@pytest.mark.parametrize(("start", "room"), [(0, 500), (0, 33), (0, 32), (-7, 40)])
+def test_items_are_appended_without_a_branch(start, room):
+    def peaks(x, places, heights, k):
+        for i in range(1, len(x) - 1):
+            if x[i - 1] < x[i] and x[i] >= x[i + 1]:
+                places[k] = i
+                heights[k] = x[i]
+                k += 1
+        return k
+
+    def arguments():
+        outputs = (guarded(np.full(room, -1)) for _ in range(2))
+        return guarded(np.arange(102) % 3), *outputs, start
+
+    Expected(peaks, arguments).check(hotloop.kernel(peaks))
 
 
 def test_a_count_that_is_given_keeps_its_check():

@@ -10,7 +10,8 @@ from hotloop.analysis.polyhedra import System
 from hotloop.analysis.sizes import counted_bounds
 from hotloop.analysis.symbols import Symbols
 from hotloop.ir import build, walk
-from hotloop.ir.nodes import Array, Body, Expr, For, If, Load, Op, Raise, Stmt, Var
+from hotloop.ir.nodes import Array, Assign, Body, Expr, For, If, Load, Op, Raise, Stmt, Var
+from hotloop.ir.operations import COMPARISONS
 
 
 class Hazards:
@@ -108,9 +109,22 @@ class _Remover:
             return self.body(stmt.otherwise, cases, outer, maybe)
         maybe = maybe or not affine
         then = self.body(stmt.then, taken, outer, maybe)
-        return (
-            replace(stmt, then=then, otherwise=self.body(stmt.otherwise, skipped, outer, maybe)),
-        )
+        stmt = replace(stmt, then=then, otherwise=self.body(stmt.otherwise, skipped, outer, maybe))
+        return (self.without_short_circuit(stmt, known) if taken == cases and maybe else stmt,)
+
+    def without_short_circuit(self, stmt: If, known: set[Var]) -> Stmt:
+        """`a[i] < x and x < b[i]` takes one branch, not two, since the guard vouches for `b[i]`."""
+        match stmt.then, stmt.otherwise:
+            case (Assign(var, Op(name, sides) as test),), (Assign(other, build.FALSE),):
+                loads = [side for side in sides if isinstance(side, Load)]
+                places = (
+                    x for load in loads for x in zip(load.indices, load.array.shape, strict=True)
+                )
+                is_vouched_for = all(parse(i, known) and self.extent(size) for i, size in places)
+                is_light = name in COMPARISONS and not any(isinstance(x, Op) for x in sides)
+                if var == other and is_light and is_vouched_for:
+                    return Assign(var, build.op("and", stmt.condition, test), at=stmt.at)
+        return stmt
 
     def extent(self, size: Expr) -> Affine | None:
         form = parse(size, self.hazards.symbols)

@@ -60,10 +60,16 @@ def select(out: Writer, condition: Value, a: Value, b: Value) -> Value:
     return out.pure(f"select {condition}, {a}, {b}", a.type)
 
 
+def unpredictable(out: Writer, condition: Value, a: Value, b: Value) -> Value:
+    """Unmarked, a select in a chain of dependent ones becomes a branch again on x86."""
+    return out.pure(f"select {condition}, {a}, {b}, !unpredictable !{{}}", a.type)
+
+
 def hidden(out: Writer, value: Value) -> Value:
-    """The same integer, of which LLVM then knows nothing."""
-    text = f'call i64 asm "", "=r,0"({cast(out, value, U64)}) nounwind memory(none)'
-    return cast(out, out.pure(text, U64), value.type)
+    """The same integer or pointer, of which LLVM then knows nothing."""
+    word = cast(out, value, U64) if value.type.is_integer else value
+    text = f'call {llvm_type(word.type)} asm "", "=r,0"({word}) nounwind memory(none)'
+    return cast(out, out.pure(text, word.type), value.type)
 
 
 def splat(out: Writer, value: Value, lanes: int) -> Value:

@@ -3,13 +3,14 @@
 from collections.abc import Sequence
 from dataclasses import replace
 
-from hotloop.codegen import arithmetic, selecting, traits
+from hotloop.codegen import appending, arithmetic, selecting, traits
 from hotloop.codegen.aliasing import Aliasing
 from hotloop.codegen.blocks import allocate, with_small_blocks_on_stack
 from hotloop.codegen.expressions import address, evaluate, store
 from hotloop.codegen.frames import pack, unpack, words
 from hotloop.codegen.objects import NEEDS_FEW_PASSES
 from hotloop.codegen.polling import poll
+from hotloop.codegen.selecting import with_terms_selected
 from hotloop.codegen.variants import find_variant, recall_variant
 from hotloop.codegen.writer import Module, Value, Writer, llvm_type
 from hotloop.ir import services, walk
@@ -136,6 +137,8 @@ class _Emitter:
                 out.write(stmt.target, evaluate(out, stmt.value))
             case Store():
                 store(out, stmt.target, evaluate(out, stmt.value), stmt.streams)
+            case If() if straight := with_terms_selected(stmt) or appending.without_branch(stmt):
+                self.body(straight)
             case If() if found := selecting.selection(stmt):
                 self.selection(stmt, found)
             case If():

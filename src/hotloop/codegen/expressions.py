@@ -72,7 +72,7 @@ def _stored_type(element: Load) -> Type:
     return U8.vector(element.lanes) if element.type.kind == "bool" else element.type
 
 
-def _access(out: Writer, element: Load) -> tuple[Value, Value | None]:
+def _access(out: Writer, element: Load, stores: bool = False) -> tuple[Value, Value | None]:
     """The address and, where a masked intrinsic is needed, the mask."""
     pointer = address(out, element)
     if element.mask is None:
@@ -82,7 +82,11 @@ def _access(out: Writer, element: Load) -> tuple[Value, Value | None]:
     mask = evaluate(out, element.mask)
     if element.lanes > 1:
         return pointer, arithmetic.splat(out, mask, element.lanes)
-    return arithmetic.select(out, mask, pointer, Value(out.stack(8), POINTER)), None
+    spare = Value(out.stack(8), POINTER)
+    if not stores:
+        return arithmetic.select(out, mask, pointer, spare), None
+    # If LLVM saw that nothing reads the spare place, it would branch instead.
+    return arithmetic.unpredictable(out, mask, pointer, arithmetic.hidden(out, spare)), None
 
 
 def _unaligned(pointer: Value) -> str:
@@ -120,7 +124,7 @@ def _read(out: Writer, element: Load) -> Value:
 
 def store(out: Writer, element: Load, value: Value, streams: bool = False) -> None:
     value = _reorder_bytes(out, element.array, arithmetic.cast(out, value, _stored_type(element)))
-    pointer, mask = _access(out, element)
+    pointer, mask = _access(out, element, stores=True)
     if mask is None:
         out.has_streamed |= streams
         manner = (

@@ -2,17 +2,19 @@
 
 from typing import NamedTuple
 
-from hotloop.codegen.arithmetic import hidden
+from hotloop.codegen.arithmetic import hidden, unpredictable
 from hotloop.codegen.expressions import evaluate
 from hotloop.codegen.writer import Value, Writer
 from hotloop.ir import build, walk
 from hotloop.ir.build import integer_value, may_raise
-from hotloop.ir.nodes import Assign, Body, Expr, If, Load, Op
+from hotloop.ir.nodes import Assign, Body, Expr, If, Load, Op, Var
 from hotloop.ir.operations import DIVISIONS
 from hotloop.ir.ranges import Bounds, Ranges, are_within
+from hotloop.ir.types import BOOL
 
 MAX_SELECTED_OPERATIONS = 6  # in both arms together
 _ONE_CYCLE_OR_SO = frozenset({"add", "sub", "mul", "neg", "and", "or", "xor", "shr", "min", "max"})
+_TAKEN = Var("$taken", BOOL)
 _INPUT_BITS = (61, 55, 47, 30)
 
 
@@ -55,9 +57,24 @@ def select(out: Writer, condition: Value, arms: tuple[Body, ...]) -> None:
     for var, taken, other in zip(before, *outcomes, strict=True):
         if taken.type.is_integer and flips_bits:
             taken = hidden(out, taken)
-        # Unmarked, a select in a chain of dependent ones becomes a branch again on x86.
-        text = f"select {condition}, {taken}, {other}, !unpredictable !{{}}"
-        out.write(var, out.pure(text, taken.type))
+        out.write(var, unpredictable(out, condition, taken, other))
+
+
+def with_terms_selected(branch: If) -> Body | None:
+    """`if c: x += y` as `x += y if c else 0`, which overflows only where the branch would."""
+    if branch.otherwise or not _may_raise((branch.then,)) or not _is_worth_selecting(branch):
+        return None
+    code = [Assign(_TAKEN, branch.condition)]
+    for stmt in branch.then:
+        match stmt:
+            case Assign(var, Op("add" | "sub" as name, (first, term))) if first == var:
+                if may_raise(term) or not var.type.is_integer:
+                    return None
+                chosen = build.select(_TAKEN, term, build.const(0, var.type))
+                code.append(Assign(var, build.op(name, var, chosen)))
+            case _:
+                return None
+    return tuple(code)
 
 
 def _may_raise(arms: tuple[Body, ...]) -> bool:

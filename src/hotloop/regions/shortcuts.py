@@ -13,6 +13,7 @@ from hotloop.schedule.search import schedule, source_order
 from hotloop.signature import SiteKey, size_class
 
 FEWEST_IN_VECTORS, MOST_ITERATIONS = 7, 512
+FEWEST_REDUCED_IN_VECTORS = 16  # since the lanes must then be merged
 
 
 def shortcut(region: Region, machine: Machine) -> Body:
@@ -38,7 +39,9 @@ def shortcut(region: Region, machine: Machine) -> Body:
     if isinstance(plan, Tile) and any(a.variable in updated and not a.writes for a in accesses):
         return (*declining, *lower(nest, _without_masks(plan), {}, machine))
     few, many = (lower(nest, each, {}, machine) for each in (source_order(nest), plan))
-    return (*declining, *build.when(build.op("lt", trips, FEWEST_IN_VECTORS), few, many))
+    reduces = any(access.merge for s in nest.statements for access in s.accesses)
+    is_short = build.op("lt", trips, FEWEST_REDUCED_IN_VECTORS if reduces else FEWEST_IN_VECTORS)
+    return (*declining, *build.when(is_short, few, many))
 
 
 def _without_masks(tile: Tile) -> Tile:
