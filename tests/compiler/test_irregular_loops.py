@@ -26,11 +26,16 @@ IN_VECTORS = {
     "runs": "for j in range(a.shape[1]):\n r = 0\n for i in range(len(a)):\n"
     "  r = r + 1 if a[i, j] > 0 else 0\n  b[i, j] = r",
     "window": "for i in range(w, len(x)):\n y[i] = x[i - w : i].sum()",
+    "window by position": "for i in range(w, len(x)):\n for j in range(i - w, i + 1):\n"
+    "  y[i] += x[j] * (j - i)",
     "ignoring NaN": "x[::3] = np.nan\nreturn np.nanmax(x), np.nanmin(x[1::3]), np.fmin(x, 2.0)",
     "blocks": "p = len(a) // 10\nfor i in range(10):\n for j in range(p):\n"
     "  for c in range(a.shape[1]):\n   b[i * p + j, c] = a[j, c] + i",
     "rows in order": "for i in range(1, len(a)):\n for j in range(a.shape[1]):\n"
     "  a[i, j] += a[i - 1, j]",
+    "equal and opposite": ROWS
+    + "for j in range(i + 1, len(a)):\n  d = a[j, 0] - a[i, 0]\n  b[i, 0] += d\n  b[j, 0] -= d",
+    "both halves of a triangle": EACH + "for j in range(i):\n  y[i] += x[j]\n  y[j] += x[i]",
     "histogram": EACH + "at = int((x[i] + 9) / 7)\n if 0 <= at < len(y):\n  y[at] += 1",
     "histogram of a range": "t = 0.0\n"
     + EACH
@@ -58,6 +63,10 @@ IN_THREADS = {
     "offset rows": "for i in range(1, len(a)):\n b[i - 1] = np.sort(a[i])",
 }
 ONLY_RIGHT = {
+    "one element by two names": "for i in range(len(x) // 2):\n for j in range(i + 1):\n"
+    "  y[2 * i] += 1\n  x[i] += y[j]",
+    "written by two names": "for i in range(len(x) // 2):\n for j in range(i + 1):\n"
+    "  y[2 * i] += 1\n  y[j] += x[j]",
     "a choice that is never made": "big = w * 2**40\n" + EACH + "k[i] += w if x[i] < 10 else big",
     "a choice that is made": "big = w * 2**40\n" + EACH + "k[i] += w if x[i] < 9 else big",
     "bad index": EACH + "y[i] = x[k[i] + 1]",

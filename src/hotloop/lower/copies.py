@@ -51,6 +51,7 @@ class Tiles:
 
     varying: Mapping[Var, frozenset[Var]]
     analysed: Collection[Var]
+    vector_bytes: int
     extents: Mapping[Var, Extent] = field(default_factory=dict)
     conditions: tuple[Condition, ...] = ()
     folded: Mapping[Var, Folded] = field(default_factory=dict)

@@ -48,15 +48,17 @@ def window(base: Load, start: int, lanes: int, mask: Expr | None = None) -> Load
     return Load(flat, (*base.indices, build.const(start)), lanes, mask)
 
 
-def load(wanted: Pattern, fields: Collection[int], reach: tuple[int, int], name: Namer) -> Expr:
+def load(
+    wanted: Pattern, fields: Collection[int], reach: tuple[int, int], most: int, name: Namer
+) -> Expr:
     """`fields` are the offsets that this copy reads from any load, and `reach` the first and last
-    that any copy does. Windows stay between those."""
+    that any copy does. Windows stay between those. `most` elements fill a register."""
     own, (low, high) = sorted(set(wanted.offsets)), reach
-    size = min(_at_least(len(wanted.offsets)), _at_most(high - low + 1))
+    size = min(max(_at_least(len(wanted.offsets)), most), _at_most(high - low + 1))
     starts: list[int] = []
     if any(own[0] < offset < own[-1] for offset in set(fields).difference(own)):
         starts = sorted({offset - (offset - min(fields)) % size for offset in own})
-        if starts[1:] and 4 * len(own) <= size:
+        if starts[1:] and 4 * len(own) <= min(size, len(wanted.offsets) + 2):
             return _from_segments(wanted, own[0] - min(fields), size, high, name)
     else:
         size = min(size, _at_least(own[-1] - own[0] + 1))

@@ -42,7 +42,8 @@ def with_skips(loop: SerialLoop) -> Body | None:
     first, stop = Var(f"{loop.name} first", I64), Var(f"{loop.name} stop", I64)
     lanes = min(loop.lanes([test]), SKIPPED_AT_ONCE)
     extent = Extent(Affine.of(first), Step(SKIPPED_AT_ONCE // lanes, lanes))
-    tiles, code = Tiles({}, loop.analysed, {source.var: extent}), list[Stmt]()
+    tiles = Tiles({}, loop.analysed, loop.machine.vector_bytes, {source.var: extent})
+    code: list[Stmt] = []
     spreader = Spreader(tiles, code)
     steps = (spreader.step_elements(load, source.var) for load in moving)
     if not all(step and -1 <= step <= MAX_INTERLEAVED_STEP for step in steps):

@@ -218,7 +218,8 @@ class Spreader:
             whole = [c for c in tiles.copies(axes) if tiles.anywhere(guards, c, axes) == mask]
             outermost = dict.fromkeys((whole[0], copy, whole[-1]))
             ends = [end(each) for c in outermost for each in read_by(c) for end in (min, max)]
-            return patterns.load(wanted, set().union(*offsets), (min(ends), max(ends)), name)
+            reach, most = (min(ends), max(ends)), tiles.vector_bytes // load.type.bytes
+            return patterns.load(wanted, set().union(*offsets), reach, most, name)
         # At the end of an axis, a lane is live whenever a later one is.
         is_tail = all(condition.local is None for condition in guards)
         for sharing in (offsets, offsets[:1]):

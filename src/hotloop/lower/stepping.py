@@ -31,6 +31,11 @@ def is_misaligned(layout: Layout, cut: Partition) -> bool:
     return layout.panels is not None and cut.start != layout.panels.origin
 
 
+def _gathers(body: Body, axis: Var) -> bool:
+    loads = (part for part in walk.all_expressions(body) if isinstance(part, Load))
+    return any(axis in walk.variables(i) and not parse(i) for load in loads for i in load.indices)
+
+
 class Stepper:
     """`widen` gives the code for a body under the tiles that a step opens."""
 
@@ -52,12 +57,18 @@ class Stepper:
     def code(self, border: Body) -> Body:
         """`border` is the body for iterations outside the steady part."""
         loop, cut, cursor, final = self.loop, self.cut, self.cursor, self.loop.steps[-1]
+        # A border that wraps or clamps its subscripts is narrow, and no place for vectors.
+        is_singly = self.layout.panels is None and final.lanes > 1 and _gathers(border, loop.var)
+        at_borders = Step(1) if is_singly else final
         if is_misaligned(self.layout, cut) or cut.steady_start != cut.start:
-            self.head(border)
+            self.head(border, at_borders)
         is_aligned = self.layout.aligned is not None and self.align(self.layout.aligned)
         has_tail = cut.steady_stop != cut.stop
-        steps = loop.steps
-        if has_tail:  # a partly filled step would leave the tail off the panels' boundaries
+        steps, after_head = loop.steps, cursor.position
+        if has_tail and is_singly:
+            after_head = Var(f"{loop.var.name}$steady{next(self.tiles.numbers)}", I64)
+            cursor.code.append(Assign(after_head, cursor.position))
+        elif has_tail:  # a partly filled step would leave the tail off the panels' boundaries
             whole = dict.fromkeys(step._replace(masked=False) for step in steps)
             steps = tuple(step for step in whole if step.width > 1)
         for step in steps:
@@ -67,11 +78,13 @@ class Stepper:
             cursor.most_left = step.least - 1
         if has_tail:
             cursor.most_left = None
-            self.take(final, cut.stop, cut.stop, border)
+            if is_singly:
+                cursor.position = build.op("max", after_head, cut.steady_stop)
+            self.take(at_borders, cut.stop, cut.stop, border)
         return tuple(cursor.code)
 
-    def head(self, border: Body) -> None:
-        cut, panels, final = self.cut, self.layout.panels, self.loop.steps[-1]
+    def head(self, border: Body, final: Step) -> None:
+        cut, panels = self.cut, self.layout.panels
         stop = cut.steady_start
         if panels:  # whole steps from here on must not straddle two panels
             behind = build.op("mod", build.sub(cut.start, panels.origin), final.lanes)

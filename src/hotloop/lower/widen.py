@@ -50,7 +50,9 @@ from hotloop.machine.description import Machine
 
 def widen(body: Body, typical: Mapping[Var, float], machine: Machine) -> Body:
     """`typical` values of the axes and symbols tell a loop's interior from its borders."""
-    return _Widener(body, typical, machine).body(body, Tiles(varying_axes(body), typical.keys()))
+    return _Widener(body, typical, machine).body(
+        body, Tiles(varying_axes(body), typical.keys(), machine.vector_bytes)
+    )
 
 
 def _with_assignments_grouped(body: Body) -> list[Stmt | list[Assign]]:

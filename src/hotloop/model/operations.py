@@ -221,7 +221,7 @@ class Pass:
         step = self.problem.known_step(element, vector)
         is_whole = kind == "load" or machine.has_masks or step == 2
         if step and 0 < step <= MAX_INTERLEAVED_STEP and is_whole:
-            return min(2 * step, 4 + step, 4 + lanes)
+            return 2 * min(step, lanes) if kind == "load" else min(2 * step, 4 + step)
         if kind == "load" and repeat_of(element, vector, lanes):
             return 3
         if kind == "store":

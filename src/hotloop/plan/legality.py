@@ -5,7 +5,7 @@ from __future__ import annotations
 from collections.abc import Collection, Iterable
 from typing import NamedTuple
 
-from hotloop.analysis import scalars
+from hotloop.analysis import polyhedra, scalars
 from hotloop.analysis.affine import parse
 from hotloop.analysis.dependences import Dependence
 from hotloop.analysis.region import Nest
@@ -89,19 +89,40 @@ def holding(
         > 1
     ):
         return Objection(f"the statements around {name} run for different iterations")
-    accesses = (access for statement in statements for access in statement.accesses)
-    rivals = [a for a in accesses if a.variable == element.array and a.reference != element]
-    rivals = [a for a in rivals if not is_other_field(a.reference, element)]
-    if any(access.writes for access in rivals) or not is_injective(element, concurrent):
+    # The dependences speak for a rival only where it runs together with the element's own access.
+    strangers = [s for s in statements if all(a.reference != element for a in s.accesses)]
+    rivals = (a for s in (statements if concurrent else strangers) for a in s.accesses if a.writes)
+    if any(is_rival(a.reference, element) for a in rivals) or not is_injective(element, concurrent):
         return Objection(f"{name} may be written under another name")
+    if any(_meets_rival(element, statement) for statement in statements):
+        return Objection(f"{name} may have another name within one statement")
     for d in open_:
-        if is_other_field(d.source_reference, element) or is_other_field(
-            d.target_reference, element
+        ends = d.source_reference, d.target_reference
+        involves = element in ends or any(is_rival(end, element) for end in ends if strangers)
+        if (
+            involves
+            and not any(is_other_field(end, element) for end in ends)
+            and {*ends} != {element}
         ):
-            continue
-        if d.variable == element.array and not d.source_reference == d.target_reference == element:
             return Objection(f"{name} is also read under another name", d)
     return None
+
+
+def _meets_rival(element: Load, statement: Statement) -> bool:
+    """In one instance, of which the dependences say nothing."""
+    own = next((a for a in statement.accesses if a.reference == element), None)
+    for rival in (a for a in statement.accesses if own and is_rival(a.reference, element)):
+        pairs = zip(rival.subscripts, own.subscripts if own else (), strict=True)
+        meeting = tuple(c for a, b in pairs if a and b for c in polyhedra.equal(a, b))
+        if not polyhedra.is_empty(statement.domain + meeting):
+            return True
+    return False
+
+
+def is_rival(reference: Load | Var, element: Load) -> bool:
+    """Whether it may be that element by another name."""
+    is_alike = isinstance(reference, Load) and reference.array == element.array
+    return is_alike and reference != element and not is_other_field(reference, element)
 
 
 def is_other_field(reference: Load | Var, element: Load) -> bool:

@@ -18,6 +18,7 @@ from hotloop.plan.legality import (
     between_threads,
     holding,
     independence,
+    is_rival,
     is_stageable,
     is_transient,
     private_axes,
@@ -101,7 +102,7 @@ class _Checker:
             return Objection(f"the statements around {expression(element)} are in different blocks")
         has_loops = any(set(s.axes) - set(place.bound) for s in statements)
         written = (a for s in place.alongside for a in s.accesses if a.writes and has_loops)
-        if any(a.variable == element.array and a.reference != element for a in written):
+        if any(is_rival(access.reference, element) for access in written):
             return Objection(f"{element.array.name} is written under another name")
         if node.transient and (
             has_loops or not is_transient(element, self.nest, statements, place.bound)

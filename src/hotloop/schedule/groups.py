@@ -220,11 +220,11 @@ def _first_value(axis: Var, group: Group) -> int:
 
 def _change(before: Statement, after: Statement) -> dict[Var, Affine]:
     """Each axis of `before` in terms of those of `after`. Fusion only renames and shifts."""
-    return {
-        axis: new - old.without(axis)
-        for axis, old, new in zip(before.axes, before.counters, after.counters, strict=True)
-        if old != new
-    }
+    change: dict[Var, Affine] = {}
+    for axis, old, new in zip(before.axes, before.counters, after.counters, strict=True):
+        if (form := new - old.without(axis).substituted(change)) != Affine.of(axis):
+            change[axis] = form
+    return change
 
 
 def _partners(first: Group, second: Group) -> dict[Var, Var]:

@@ -1,9 +1,9 @@
-"""Turns a sum that scatters, as `c[i + j] += a[i] * b[j]` does, into one that gathers.
+"""Counts loops in other ways, so that each output's inner loop is like its neighbour's.
 
-Counted by its target, each output has a loop of its own, and can stay in a register. Its terms
-come in the same order as before.
+The terms of a sum come in the same order as before.
 """
 
+from collections import defaultdict
 from collections.abc import Mapping
 
 from hotloop.analysis import dependences
@@ -14,7 +14,28 @@ from hotloop.schedule.groups import Group
 from hotloop.schedule.steps import Length
 
 
+def with_windows_from_zero(group: Group) -> Group:
+    """Counts `for k in range(i - w, i)` from the start of the window, wherever that has got to."""
+    shifts: dict[Var, set[Affine]] = defaultdict(set)
+    for statement in group.statements:
+        for depth, axis in enumerate(statement.axes):
+            bounds = (c for c in statement.domain if not c.uses(statement.axes[depth + 1 :]))
+            for bound in (c for c in bounds if c.coefficient(axis)):
+                outer = Affine(tuple(t for t in bound.terms if t[0] in statement.axes[:depth]))
+                slope = bound.coefficient(axis)
+                shifts[axis].add(outer * -slope if abs(slope) == 1 else Affine())
+    moving = {a: Affine.of(a) + s for a, (s, *others) in shifts.items() if s.terms and not others}
+    change = {a: form for a, form in moving.items() if not form.without(a).uses(moving)}
+    if not change:
+        return group
+    changes = {s.number: {a: change[a] for a in s.axes if a in change} for s in group.statements}
+    statements = tuple(placing.moved(s, changes[s.number], {}) for s in group.statements)
+    moved = (dependences.moved(d, changes, statements[0].symbols) for d in group.dependences)
+    return Group(statements, tuple(moved), group.bound)
+
+
 def by_target(group: Group, lengths: Mapping[Var, Length]) -> Group | None:
+    """Turns a sum that scatters, as `c[i + j] += a[i] * b[j]` does, into one that gathers."""
     writes = [access for access in group.accesses if access.writes]
     if len(group.statements) > 1 or len(writes) != 1:
         return None

@@ -52,17 +52,24 @@ class Roles:
         self.machine = problem.machine
         self.in_flight = int(self.machine.fma_units * self.machine.fma_latency_cycles)
         self.element_bytes = self.work.element_bytes
-        self.accumulators = max(len(self.work.updates), 1)
-        operations = self.work.operations
-        self.weight = 1 + sum(
-            SPECIAL_FUNCTION_OPERATIONS ** (op.kind == "special") for op in operations
+        # Sums that are wider than their terms would each take several registers.
+        totals = (update.target.type.bytes for update in self.work.updates if self.inner)
+        self.lane_bytes = max((self.element_bytes, *totals))
+        # One tile serves all the inner loops, and must suit the most demanding.
+        deepest = {s.axes for s in self.steady if len(s.axes) == len(self.main.axes)}
+        works = [self._work_within(axes) for axes in deepest]
+        self.accumulators = max(1, *(len(work.updates) for work in works))
+        self.weight = 1 + max(
+            sum(SPECIAL_FUNCTION_OPERATIONS ** (op.kind == "special") for op in work.operations)
+            for work in works
         )
 
     @cached_property
     def work(self) -> Work:
-        return work_of(
-            tuple(stmt for s in self.steady if s.axes == self.main.axes for stmt in s.body)
-        )
+        return self._work_within(self.main.axes)
+
+    def _work_within(self, axes: tuple[Var, ...]) -> Work:
+        return work_of(tuple(stmt for s in self.steady if s.axes == axes for stmt in s.body))
 
     @cached_property
     def elements(self) -> list[Load]:
@@ -109,12 +116,7 @@ class Roles:
             element
             for element in dict.fromkeys(written)
             if isinstance(element, Load)
-            and not any(
-                isinstance(e, Load)
-                and e.array == element.array
-                and (movers or not legality.is_other_field(e, element))
-                for e in stores - {element}
-            )
+            and not (axes and any(legality.is_rival(other, element) for other in stores))
             and not legality.holding(element, nest.statements, nest.dependences, nest.bound, axes)
         ]
 
@@ -142,6 +144,12 @@ class Roles:
     def is_scattered(self, axis: Var) -> bool:
         """Whether vectors along `axis` would have to gather or scatter something."""
         return any(uses(e, axis) and not self.problem.is_contiguous(e, axis) for e in self.elements)
+
+    def revisits(self, column: Var) -> bool:
+        """Whether it updates a row that the next iteration of the loop around may update too."""
+        updated = (update.target for update in self.work.updates)
+        rows = [e for e in updated if isinstance(e, Load) and uses(e, column)]
+        return any(not uses(row, outer) for row in rows for outer in self.group.bound[-1:])
 
     def slides(self, row: Var, column: Var) -> bool:
         """Whether the inner loops move a window over an input that no two outputs in a tile read

@@ -23,7 +23,7 @@ from hotloop.schedule import divergence, pipelines, skewing, tasks, tilings
 from hotloop.schedule.batches import fetching_next_entry
 from hotloop.schedule.groups import Group, distributed, fused, united
 from hotloop.schedule.ordering import sets_up, with_set_ups_early
-from hotloop.schedule.reindexing import by_target
+from hotloop.schedule.reindexing import by_target, with_windows_from_zero
 from hotloop.schedule.roles import Roles
 from hotloop.schedule.shapes import LONG_AXIS
 from hotloop.schedule.steps import Length
@@ -146,7 +146,8 @@ class _Search:
 
     def whole(self) -> Plan:
         statements = tuple(statement for statement in self.nest.statements if statement.body)
-        return self.sequence(Group(statements, self.nest.dependences, ()), True)
+        whole = with_windows_from_zero(Group(statements, self.nest.dependences, ()))
+        return self.sequence(whole, True)
 
     def in_blocks(self, slabs: Sequence[Slab], streams: bool) -> _Search:
         """A search for what goes on inside one block of a band."""

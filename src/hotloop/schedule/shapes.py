@@ -6,7 +6,7 @@ from collections.abc import Iterator
 from dataclasses import dataclass, replace
 from math import ceil, prod
 
-from hotloop.ir.nodes import Var
+from hotloop.ir.nodes import Load, Var
 from hotloop.plan.joining import joinable_elements
 from hotloop.plan.tree import Step
 from hotloop.schedule import steps
@@ -51,7 +51,7 @@ def shapes(roles: Roles) -> Iterator[Shape]:
     if not columns or (lengths[columns[0]].most < full and lengths[longest[0]].most > LONG_AXIS):
         columns = list(dict.fromkeys(columns + axes[-1:] + longest))
     for column in columns:
-        lanes = steps.lanes_for(machine, roles.element_bytes, lengths[column])
+        lanes = steps.lanes_for(machine, roles.lane_bytes, lengths[column])
         for row in _rows(roles, column):
             yield from _across(roles, row, column, lanes)
     has_no_better = not any(map(roles.is_contiguous, roles.inner))
@@ -89,12 +89,23 @@ def _joined(roles: Roles) -> Shape | None:
     has_neighbours = len({element.array for element in elements}) < len(
         places if is_narrow else elements
     )
-    if not elements or has_neighbours or not all(map(roles.reduces_along, roles.inner)):
+    are_apart = any(_has_axes_between(element, row, column) for element in elements)
+    if (
+        not elements
+        or has_neighbours
+        or are_apart
+        or not all(map(roles.reduces_along, roles.inner))
+    ):
         return None
     lanes, any_length = machine.vector_bytes // roles.element_bytes, Length(0, 0, 2 * LONG_AXIS)
     copies = 1 if roles.weight >= MEDIUM_BODY else 4 if roles.inner else 2
     tile = {column: steps.vectorised(machine, copies, lanes, any_length, False)}
     return Shape(None, None if roles.inner else column, column, tile, joins=True)
+
+
+def _has_axes_between(element: Load, row: Var, column: Var) -> bool:
+    used = [n for n, index in enumerate(element.indices) if uses(index, row) or uses(index, column)]
+    return used[-1] - used[0] > 1
 
 
 def _folded(roles: Roles) -> Shape | None:
@@ -149,13 +160,17 @@ def _across(roles: Roles, row: Var | None, column: Var, lanes: int) -> Iterator[
             lanes, vectors, wanted = lanes // 2, 2 * vectors, 2 * wanted
         copies = min(wanted, steps.power_of_two_above(vectors))
         tiles = {column: steps.vectorised(roles.machine, copies, lanes, length, is_deep)}
+        if not is_deep and length.most <= 2 * lanes and roles.revisits(column):
+            tiles[column] = steps.unmasked(lanes)
         # Only whole vectors can be transposed, shifted or streamed.
         is_wide = length.most > LONG_AXIS and not roles.has_special_functions
         is_wide = is_wide or bool(roles.streamed_outputs(column))
         has_dear_masks = is_wide and not row and roles.is_scattered(column)  # they are shuffled
         if (has_dear_masks or ((row or is_wide) and not is_deep)) and lanes > 1:
             tiles[column] = tuple(dict.fromkeys((Step(copies, lanes), *tiles[column])))
-        if row and is_deep:
+        if row and is_deep and _is_short_between_borders(roles, row):
+            tiles[row] = tuple(Step(n) for n in range(rows, 0, -1) if n >= rows - 1 or n <= 3)
+        elif row and is_deep:
             tiles[row] = steps.unrolled(rows, roles.lengths[row])
         elif row:
             tiles[row] = (Step(rows), Step(1))
@@ -168,6 +183,12 @@ def _across(roles: Roles, row: Var | None, column: Var, lanes: int) -> Iterator[
             if roles.lengths[last].most > LONG_AXIS and roles.reduces_along(last):
                 parts = (Step(2 * roles.in_flight // busy), Step(1))
                 yield replace(shape, steps={**tiles, last: parts})
+
+
+def _is_short_between_borders(roles: Roles, row: Var) -> bool:
+    """Then what is left after the borders and whole tiles is much of the row."""
+    has_borders = any(c.uses({row}) and c.uses(set(roles.inner)) for c in roles.main.domain)
+    return has_borders and len(roles.inner) > 2 and 4 < roles.lengths[row].most <= 16
 
 
 def _straddles(roles: Roles, column: Var) -> bool:

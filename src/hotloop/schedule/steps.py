@@ -44,6 +44,11 @@ def unrolled(copies: int, length: Length) -> tuple[Step, ...]:
     return tuple(Step(count) for count in dict.fromkeys(counts) if count)
 
 
+def unmasked(lanes: int) -> tuple[Step, ...]:
+    """For what will soon be loaded again: that load would wait for a masked store to finish."""
+    return tuple(Step(1, lanes >> halvings) for halvings in range(lanes.bit_length()))
+
+
 def vectorised(
     machine: Machine, copies: int, lanes: int, length: Length, is_heavy: bool
 ) -> tuple[Step, ...]:

@@ -22,7 +22,7 @@ from hotloop.plan.tree import Block, Hold, Loop, Plan, Split, Tile
 from hotloop.schedule import steps
 from hotloop.schedule.groups import Group
 from hotloop.schedule.roles import Roles, layers, uses
-from hotloop.schedule.shapes import LONG_AXIS, MEDIUM_BODY, Shape, shapes
+from hotloop.schedule.shapes import LONG_AXIS, MAX_TRANSPOSED_ROWS, MEDIUM_BODY, Shape, shapes
 from hotloop.schedule.staging import (
     FETCH_AHEAD_BYTES,
     PANEL_FETCH_AHEAD_BYTES,
@@ -227,7 +227,12 @@ def _assemble(roles: Roles, shape: Shape, blocking: _Blocking) -> Proposal:
         for operand in blocking.row_operands:
             plan = staged(roles, shape, operand, row, inner, plan)
     if deepest and depth:
-        plan = Block(deepest, depth, shape.width(deepest), plan, blocking.is_streaming)
+        # A packing that transposes takes so many at once, and gathers any that are left over.
+        packed = (*blocking.column_operands, *blocking.row_operands)
+        transposes = any(_is_plain(roles, operand, [deepest]) for operand in packed)
+        whole = MAX_TRANSPOSED_ROWS if transposes and depth >= 2 * MAX_TRANSPOSED_ROWS else 1
+        multiple = max(shape.width(deepest), whole)
+        plan = Block(deepest, depth, multiple, plan, blocking.is_streaming)
     if needs_scratch:
         side = isqrt(2 * roles.machine.caches[1].size_bytes // roles.element_bytes)
         largest = {axis: largest.get(axis) or side for axis in (row, column)}
