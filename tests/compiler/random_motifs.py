@@ -325,6 +325,10 @@ class Writer(Numbers):
             nest(self.shuffled(each), ["if i >= k:", f"    {add(x('i - k'))}"]),
             nest([each[0], "for k in range(min(p, i + 1)):"], [add(x("i - k"))]),
             nest(["for i in range((n - p) // 2):", each[1]], [add(x("2 * i + k"))]),
+            nest(
+                ["for i in range(p, n):", "for j in range(i - p, i):"],
+                ["k = i - j - 1", self.pick(add(x("j")), f"{out('j')} += {taps}")],
+            ),
             nest(each, ["if i + k < n:", f"    {out('i + k')} += {taps} * {x('i')}"]),
         )
 

@@ -13,29 +13,30 @@ from hotloop.analysis.affine import Affine, parse, substitution
 from hotloop.ir import build, walk
 from hotloop.ir.nodes import Array, Assign, Body, Expr, For, Load, Stmt, Store, Var
 from hotloop.lower.tiled import TiledFor, without_notes
+from hotloop.plan.strides import known_step
 from hotloop.plan.tree import MOST_FIELDS
 
 MOST_OPERATIONS = 2400  # in an unrolled loop, with every copy of the tile
 
 
 def with_fields_unrolled(body: Body) -> Body:
-    return _within(body, (), 1, count())
+    return _within(body, None, 1, count())
 
 
-def _within(body: Body, across: Collection[Var], copies: int, numbers: Iterator[int]) -> Body:
-    """The counters in `across` differ from lane to lane."""
+def _within(body: Body, across: Var | None, copies: int, numbers: Iterator[int]) -> Body:
+    """The counter `across` differs from lane to lane."""
     code: list[Stmt] = []
     has_unrolled = False
     for stmt in body:
         lanes, inner_copies = across, copies
         if isinstance(stmt, TiledFor):
             fold, step = without_notes(stmt)[1].fold, stmt.steps[0]
-            lanes = across if step.lanes == 1 else (fold.row,) if fold else (stmt.var,)
+            lanes = across if step.lanes == 1 else fold.row if fold else stmt.var
             inner_copies *= step.copies
         stmt = walk.map_bodies(
             stmt, partial(_within, across=lanes, copies=inner_copies, numbers=numbers)
         )
-        unrolled = _unrolled(stmt, across, copies) if type(stmt) is For else None
+        unrolled = _unrolled(stmt, across, copies) if across and type(stmt) is For else None
         has_unrolled |= unrolled is not None
         code += (stmt,) if unrolled is None else unrolled
     if not has_unrolled:
@@ -46,7 +47,7 @@ def _within(body: Body, across: Collection[Var], copies: int, numbers: Iterator[
     )
 
 
-def _unrolled(loop: For, across: Collection[Var], copies: int) -> Body | None:
+def _unrolled(loop: For, across: Var, copies: int) -> Body | None:
     start, stop = map(build.integer_value, (loop.start, loop.stop))
     if start is None or stop is None or not 0 < stop - start <= MOST_FIELDS or loop.step > 1:
         return None
@@ -60,20 +61,9 @@ def _unrolled(loop: For, across: Collection[Var], copies: int) -> Body | None:
     return tuple(stmt for rule in rules for stmt in walk.rewrite(loop.body, rule))
 
 
-def _is_field(element: Load, counter: Var, across: Collection[Var]) -> bool:
-    along, apart = _step(element, (counter,)), _step(element, across)
+def _is_field(element: Load, counter: Var, across: Var) -> bool:
+    along, apart = (known_step(element, axis) for axis in (counter, across))
     return bool(along and apart and abs(along) < abs(apart) <= MOST_FIELDS)
-
-
-def _step(element: Load, counters: Collection[Var]) -> float | None:
-    """In elements, if that is a constant."""
-    total_bytes = 0
-    for index, stride in zip(element.indices, element.array.strides, strict=True):
-        form, stride_bytes = parse(index), build.integer_value(stride)
-        if form is None or (stride_bytes is None and form.uses(counters)):
-            return None
-        total_bytes += sum(map(form.coefficient, counters)) * (stride_bytes or 0)
-    return total_bytes / element.type.bytes
 
 
 def _stored_last(run: Body, numbers: Iterator[int]) -> Body:

@@ -14,6 +14,7 @@ from hotloop.lower.copies import Condition, Copy, Tiles, narrowed
 from hotloop.lower.patterns import Pattern
 from hotloop.lower.sliding import slid
 from hotloop.plan.repeats import repeat_of
+from hotloop.plan.strides import known_step
 
 
 def iota(lanes: int, scale: int = 1) -> Expr:
@@ -137,16 +138,10 @@ class Spreader:
         return known[element, copy]
 
     def step_elements(self, load: Load, axis: Var) -> int | None:
-        """How far the address moves with `axis`, if that is a known number of elements."""
-        total_bytes = 0
-        for index, stride in zip(load.indices, load.array.strides, strict=True):
-            if axis in self.axes(index):
-                form, stride_bytes = parse(index), build.integer_value(stride)
-                if form is None or stride_bytes is None or self.linear(index, ()) is None:
-                    return None
-                total_bytes += form.coefficient(axis) * stride_bytes
-        elements, remainder = divmod(total_bytes, load.array.element.bytes)
-        return None if remainder else elements
+        def is_unsteady(index: Expr) -> bool:
+            return axis in self.axes(index) and self.linear(index, ()) is None
+
+        return known_step(load, axis, is_unsteady) if axis in self.axes(load) else 0
 
     def first_lane(
         self, load: Load, copy: Copy, shift: Mapping[Var, int] | None = None

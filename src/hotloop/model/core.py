@@ -28,6 +28,7 @@ from hotloop.plan.tree import (
     Run,
     Sequence,
     Stage,
+    Step,
     Tile,
 )
 
@@ -104,6 +105,8 @@ class Core:
                     self.parts[node.statement] = place.phase.part
                     self.speedups[place.phase.part] = place.speedup
                     self.registers.setdefault(node.statement, registers)
+            case Tile(child=Tile(folded=(_, *_)) as inner):
+                self.folded(node.axis, inner, place, setting, times)
             case Tile():
                 busy["loop overhead"] += LOOP_START_CYCLES * self.start_share * times
                 for step, count in cuts.takings(node.steps, place.spans[node.axis]):
@@ -160,6 +163,15 @@ class Core:
                 statements = {**place.statements, node.statement: consumer}
                 using = place._replace(statements=statements, may_part=False)
                 self.node(node.child, using, setting, times, trips)
+
+    def folded(self, row: Var, tile: Tile, place: _Place, setting: Setting, times: float) -> None:
+        """Each vector is priced as one copy of a row that fills it."""
+        self.busy[place.phase]["loop overhead"] += LOOP_START_CYCLES * self.start_share * times
+        span = place.spans[row] * place.spans[tile.axis]
+        for step, count in cuts.takings(tile.folded, span):
+            tiles = (*setting.tiles, (row, Step(step.copies)), (tile.axis, Step(1, step.lanes)))
+            inside = setting._replace(bound=(*setting.bound, tile.axis, row), tiles=tiles)
+            self.node(tile.child, place, inside, times * count, count)
 
     def blocks(
         self, nested: list[Cut], child: Plan, place: _Place, setting: Setting, times: float

@@ -14,7 +14,6 @@ from hotloop.analysis.interior import interior
 from hotloop.analysis.region import Nest
 from hotloop.analysis.statements import Statement
 from hotloop.ir import walk
-from hotloop.ir.build import integer_value, may_raise
 from hotloop.ir.nodes import Array, Expr, Load, Var
 from hotloop.machine.description import Machine
 from hotloop.model import iterations
@@ -22,6 +21,7 @@ from hotloop.model.formula import exceeds, floor, greatest, maximum
 from hotloop.model.operations import Pass
 from hotloop.model.streams import NUMPY_ALIGNMENT_BYTES, Stream, packing_phase, streams_of
 from hotloop.plan import placing
+from hotloop.plan.strides import known_step
 from hotloop.plan.tree import Run, Stage
 
 MADE_UP_ADDRESS_STEP = 2**52  # arrays that do not exist are given multiples of this
@@ -165,21 +165,7 @@ class Problem:
 
     def is_contiguous(self, element: Load, axis: Var) -> bool:
         """Whether the code generator can tell that neighbours along `axis` are adjacent."""
-        return self.known_step(element, axis) in (1, -1)
-
-    def known_step(self, element: Load, axis: Var) -> int | None:
-        """How many elements the address moves along `axis`, if the code generator can tell."""
-        total = 0
-        for index, stride in zip(element.indices, element.array.strides, strict=True):
-            form, known = parse(index), integer_value(stride)
-            if form is None and (may_raise(index) or axis in walk.variables(index)):
-                return None
-            if form is not None and form.coefficient(axis):
-                if known is None:
-                    return None
-                total += form.coefficient(axis) * known
-        elements, rest = divmod(total, element.array.element.bytes)
-        return None if rest else elements
+        return known_step(element, axis) in (1, -1)
 
     def straddling_share(self, element: Load, axis: Var, lanes: int, aligned: Load | None) -> float:
         """Of the vectors along a contiguous axis, those that lie across two cache lines."""

@@ -119,10 +119,7 @@ def _scaled(size: int, factor: float, multiple: int) -> int:
 
 
 def is_threaded(plan: Plan) -> bool:
-    nodes = list(tree.nodes(plan))
-    bands = (node for node in nodes if isinstance(node, Band))
-    has_threaded_band = any(band.task_points or band.order == "wavefront" for band in bands)
-    return has_threaded_band or any(isinstance(node, Parallel) for node in nodes)
+    return any(map(tree.starts_threads, tree.nodes(plan)))
 
 
 def _swapped(node: Plan, old: Plan, new: Plan) -> Plan:

@@ -4,6 +4,7 @@ from math import ceil, inf, lcm
 
 from hotloop.ir.nodes import Var
 from hotloop.plan.joining import dense_arrays
+from hotloop.plan.strides import known_step
 from hotloop.plan.tree import MAX_INTERLEAVED_STEP, MOST_FIELDS, Step
 from hotloop.schedule.roles import Roles, uses
 from hotloop.schedule.steps import even
@@ -60,7 +61,7 @@ def _lie_end_to_end(roles: Roles, row: Var, column: Var) -> bool:
     most = MAX_INTERLEAVED_STEP * roles.lengths[column].most
     return all(
         (roles.problem.step_bytes(element, row) or 0) <= most * element.type.bytes
-        and roles.problem.known_step(element, column) in (-1, 0, 1, 2)
+        and known_step(element, column) in (-1, 0, 1, 2)
         for element in roles.elements
         if uses(element, row) or uses(element, column)
     )

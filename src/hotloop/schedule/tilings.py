@@ -18,6 +18,7 @@ from hotloop.ir.nodes import Expr, Load, Var
 from hotloop.plan import tree
 from hotloop.plan.carrying import carried
 from hotloop.plan.legality import is_stageable, is_transient, unconditional
+from hotloop.plan.strides import known_step
 from hotloop.plan.tree import Block, Hold, Loop, Plan, Split, Tile
 from hotloop.schedule import steps
 from hotloop.schedule.groups import Group
@@ -365,7 +366,7 @@ def _way_ahead(roles: Roles, shape: Shape, vector: Var) -> tuple[Var, int]:
 
 def _streams(roles: Roles, vector: Var) -> list[Load]:
     """The inputs that are read along `vector`. One part of a complex number stands for both."""
-    steps = {element: roles.problem.known_step(element, vector) for element in roles.inputs}
+    steps = {element: known_step(element, vector) for element in roles.inputs}
     pairs = {(e.array, e.indices[:-1]): e for e, step in steps.items() if step == 2}
     return [*(element for element, step in steps.items() if step == 1), *pairs.values()]
 
