@@ -42,6 +42,7 @@ GENERATORS = {
     "motifs": ("test_random_applications", 6),
     "divergent": ("test_divergent_loops", 3),
     "records": ("test_short_rows", 4),
+    "stretches": ("test_scalar_loops", 2),
     "convolutions": ("test_random_applications", 2),
     "machine_files": ("test_mutated_files", 1),
     "saved_files": ("test_mutated_files", 0.5),

@@ -9,6 +9,7 @@ from benchmarks.suites import (
     clusters,
     convolutions,
     distances,
+    everyday,
     exports,
     fields,
     functions,
@@ -76,6 +77,7 @@ SUITES = {
     "exasat": Suite(
         "ExaSAT's Fortran at 128 cubed", 1.5, loaded.fortran_kernels, has_serial_peer=True
     ),
+    "everyday": Suite("small C and Fortran routines", 1, everyday.everyday, has_serial_peer=True),
     "cconv": Suite("a naive convolution in C", 0.8, loaded.convolution, worst=0.8),
     "records": Suite("read a record file, and sum each record", 1.7, records.in_memory, worst=1.7),
     "recordmap": Suite("the same with mmap=True", 3, records.mapped, worst=3),

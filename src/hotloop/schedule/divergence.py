@@ -43,6 +43,8 @@ def proposal(roles: Roles) -> Proposal | None:
         if any(op.kind == "divide" and op.type.is_integer for op in roles.work.operations):
             return None  # a search for a divisor ends at once in most lanes, and late in a few
         copies = 2
+    elif any(_tries_divisors(loop) for s in group.statements for loop in _loops(s)):
+        return None
     copies = min(copies, steps.power_of_two_above(lengths[axis].most / lanes))
     tile = steps.vectorised(machine, copies, lanes, lengths[axis], is_heavy=True)
     outer = [other for other in free if other != axis]
@@ -61,6 +63,17 @@ def _waits(loop: For | Forever) -> bool:
     carried = set(walk.variables_set(loop.body)).intersection(exposed(loop.body))
     parts = _sources(tuple(carried), loop)
     return any(isinstance(e, Load) or e.type.is_float or _is_leap(e) for e in parts)
+
+
+def _tries_divisors(loop: For | Forever) -> bool:
+    """Whether it divides by a count of its own, as trial division does."""
+    changing = walk.variables_set((loop,))
+    parts = walk.all_expressions(loop.body)
+    divisors = [e.args[1] for e in parts if isinstance(e, Op) and e.name in DIVISIONS]
+    sources = (list(_sources((divisor,), loop)) for divisor in divisors)
+    return any(
+        any(e in changing for e in each) and not any(map(_is_leap, each)) for each in sources
+    )
 
 
 def _is_leap(expr: Expr) -> bool:
