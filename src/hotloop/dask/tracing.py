@@ -45,6 +45,7 @@ from hotloop.ir.nodes import (
     For,
     Forever,
     If,
+    Prefetch,
     Raise,
     Scope,
     Stmt,
@@ -114,6 +115,10 @@ class Tracer:
                 return None
             case Call() if stmt.function in ("retain", "release", "show"):
                 pass
+            case Prefetch():
+                pass
+            case Call() if stmt.function == "threads":  # no result depends on their number
+                state[stmt.results[0]] = Affine.of(1)
             case Call() if stmt.function not in services.CALLABLE:
                 args = [self.value(arg, state) for arg in stmt.args]
                 if any(isinstance(arg, Pointer) for arg in args):

@@ -39,6 +39,9 @@ class Call(NamedTuple):
     keywords: tuple[str, ...]
     gaps: tuple[int, ...]
 
+    def reached(self) -> captures.Captures:
+        return captures.find(self.kernel.py_func, callables_among(self.values))
+
     def filled(self, arrays: Sequence[Any]) -> tuple[tuple[Any, ...], dict[str, Any]]:
         values = list(self.values)
         for index, array in zip(self.gaps, arrays, strict=True):
@@ -51,16 +54,12 @@ class Watched:
     """A call, with the code and the globals that it reaches."""
 
     def __init__(self, call: Call) -> None:
-        self.call, self.reached = call, self._search(call)
-
-    @staticmethod
-    def _search(call: Call) -> captures.Captures:
-        return captures.find(call.kernel.py_func, callables_among(call.values))
+        self.call, self.reached = call, call.reached()
 
     def fingerprint(self) -> str:
         """Of what they are now, without what pickling changes."""
         if not self.reached.are_current():
-            self.reached = self._search(self.call)
+            self.reached = self.call.reached()
         guarded = [value for _, value in self.reached.guards]
         code = [value.co_code for value in guarded if isinstance(value, CodeType)]
         texts = [value for value in guarded if isinstance(value, str)]
