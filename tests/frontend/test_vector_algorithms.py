@@ -111,3 +111,12 @@ def test_medians_of_many_short_rows(dtype, axis):
             rows[-1, 0] = np.inf
         a = rows if axis else rows.T.copy()
         np.testing.assert_array_equal(median(a), np.median(a, axis=axis), strict=True)
+
+
+def test_scratch_memory_goes_by_shapes_so_that_it_can_be_exported(tmp_path):
+    def survey(a, k, out):
+        out[:] = np.sort(k) + np.isin(k, k[:5]) + np.interp(a, a, a) + np.argmax(a)
+        out[np.argsort(k)[0]] = np.histogram(a, 4, (0, 1))[0][0] + np.isin(a, a).any()
+
+    hotloop.kernel(survey).export(tmp_path, np.zeros(9), np.zeros(9, int), np.zeros(9))
+    assert (tmp_path / "survey.o").exists()
