@@ -273,6 +273,17 @@ def test_loops_behind_a_test_of_the_counter_are_counted_as_often_as_they_run(ste
     assert flops.divides == pytest.approx(100 * steps)
 
 
+def test_a_size_is_unknown_after_a_loop_that_may_end_early():
+    def shrink(u):
+        for _ in range(10):
+            u = u[1:] + u[:-1]
+            if u[0] > 1:
+                break
+        return u * 2
+
+    assert explain(shrink, ArraySpec(1000)).nests[-1].planned.flops.multiplies is None
+
+
 def test_making_small_arrays_takes_time():
     def decay(u):
         for _ in range(1000):

@@ -97,10 +97,10 @@ class MappedRagged(Ragged):
         return self._copy is None
 
     def __iter__(self) -> Iterator[Array]:
-        return self._iterate_in_file() if self._copy is None else iter(self._copy)
-
-    def _iterate_in_file(self) -> Iterator[Array]:
         """Asking for the file's size at every record would take most of a short loop's time."""
+        if self._copy is not None:
+            yield from self._copy
+            return
         item_bytes, gap_bytes = self._dtype.itemsize, self._layout.gap_bytes
         clock, due = time.perf_counter, 0.0
         self._require_whole()

@@ -106,6 +106,7 @@ class Surveyor:
         self.found = Findings()
         self.is_hot = False  # whether short trip counts have got code of their own
         self.threaded: dict[Var, float] = {}  # values that differ if there are several threads
+        self.numbers: dict[Var, int] = {}  # of the arrays that the kernel makes
         self.early: dict[str, list[dict[Var, float]]] = {}  # values at exits that may be taken
 
     def body(self, body: Body, place: Place) -> Exit | Raise | None:
@@ -138,11 +139,7 @@ class Surveyor:
                 values[stmt.results[0]] = 1
                 self.threaded[stmt.results[0]] = self.compilation.machine.cores
             case Allocate():
-                values[stmt.array.data] = -MADE_UP_ADDRESS_STEP * (1 + len(self.found.allocations))
-                if not place.is_trial:
-                    self.found.allocations.append((stmt, self.value(stmt.size_bytes)))
-                    made, address = self.found.made, stmt.array.data
-                    made[address] = made.get(address, 0) + (place.calls or 0)
+                self.allocate(stmt, place)
             case _:
                 if place.wants_visits and isinstance(stmt, RunVariant):
                     self.found.visits.append(self.site(stmt, place))
@@ -153,6 +150,15 @@ class Surveyor:
                 for var in walk.targets(stmt):
                     values.pop(var, None)
         return None
+
+    def allocate(self, stmt: Allocate, place: Place) -> None:
+        data, made = stmt.array.data, self.found.made
+        number = self.numbers.setdefault(data, 1 + len(self.numbers))
+        self.value.values[data] = -MADE_UP_ADDRESS_STEP * number
+        if not place.is_trial:
+            if data not in made:
+                self.found.allocations.append((stmt, self.value(stmt.size_bytes)))
+            made[data] = made.get(data, 0) + (place.calls or 0)
 
     def with_threads(self, expr: Expr) -> float | None:
         return Evaluator(self.value.values | self.threaded, {}, ())(expr)
@@ -207,6 +213,7 @@ class Surveyor:
             calls = place.calls if is_counted else None
             inside = place._replace(calls=calls, around=(*place.around, loop), is_certain=False)
             if isinstance(loop, For) and start is not None and trips is not None:
+                entry = entry if is_counted else steady  # or it may end with any of their values
                 steady = self.iterations(_Course(loop, start, trips, entry, steady), inside)
             else:
                 self.body(loop.body, inside)
@@ -226,15 +233,13 @@ class Surveyor:
             outcome = partial(self.outcome, gates, sampling.feeding(loop.body, gates), at)
             if place.calls is not None:
                 samples = sampling.samples(course.trips, place.samples, outcome if gates else None)
-        first, allocations = len(self.found.visits), None
+        first = len(self.found.visits)
         for number, weight in samples:
             self.value.values = at(number)
             calls = times(place.calls, weight)
             self.body(loop.body, place._replace(calls=calls, samples=place.samples // len(samples)))
-            allocations = allocations or self.found.allocations.copy()
         if len(samples) > 1:
             self.found.visits[first:] = merged(self.found.visits[first:])
-            self.found.allocations = allocations or []
         return {var: value for var, value in at(course.trips).items() if var != loop.var}
 
     def followed(
