@@ -1,5 +1,6 @@
 """Small C and Fortran routines that no schedule was made for, beside gcc and gfortran."""
 
+import ctypes
 from pathlib import Path
 
 import numpy as np
@@ -24,11 +25,22 @@ def contenders(rng, wanted=""):
     ):
         library = native.build(FOLDER / file, native.FASTEST)
         for name, *args in (case for case in cases if wanted in case[0]):
-            if compiler == "gcc":
-                peer = native.c_function(library, name)
-            else:
-                peer = native.fortran_function(library, f"{name}_")
+            peer = _bound(library, name, args, is_c=compiler == "gcc")
             yield name, {compiler: peer, OURS: hotloop.load(FOLDER / file, name)}, args
+
+
+def _bound(library, name, args, is_c):
+    """Converts the arguments once, since that takes longer than some of the routines."""
+
+    def converted(value):
+        if isinstance(value, np.ndarray):
+            return value.ctypes.data_as(ctypes.c_void_p)
+        number = np.ctypeslib.as_ctypes(np.array(value, np.int32 if type(value) is int else None))
+        return number if is_c else ctypes.byref(number)
+
+    function, values = getattr(library, name if is_c else f"{name}_"), list(map(converted, args))
+    function.restype = None
+    return lambda *_: function(*values)
 
 
 def _sparse(rng, rows):
