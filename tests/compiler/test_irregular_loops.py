@@ -63,6 +63,10 @@ IN_THREADS = {
     "offset rows": "for i in range(1, len(a)):\n b[i - 1] = np.sort(a[i])",
 }
 ONLY_RIGHT = {
+    "recursive filter": "for i in range(a.shape[1], len(x)):\n s = x[i]\n"
+    " for j in range(a.shape[1]):\n  s += a[0, j] * y[i - 1 - j]\n y[i] = s % 8",
+    "weights that learn": ROWS + "s = 0.0\n for j in range(a.shape[1]):\n  s += b[0, j] * a[i, j]\n"
+    " for j in range(a.shape[1]):\n  b[0, j] = (b[0, j] + s + x[i]) % 4",
     "one element by two names": "for i in range(len(x) // 2):\n for j in range(i + 1):\n"
     "  y[2 * i] += 1\n  x[i] += y[j]",
     "written by two names": "for i in range(len(x) // 2):\n for j in range(i + 1):\n"

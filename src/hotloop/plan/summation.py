@@ -27,7 +27,9 @@ def summation(nest: Nest, plan: Plan) -> Summation:
             if isinstance(node, Loop) and node.axis in axes:
                 if order and order[-1][:2] == ("block", node.axis):
                     order.pop()  # blocks of the very next loop leave its order as it is
-                order.append(("loop", node.axis))
+                order.append(
+                    ("loop", node.axis, any(c.coefficient(node.axis) < 0 for c in run.counters))
+                )
             elif isinstance(node, Block) and node.axis in axes:
                 order.append(("block", node.axis, node.largest, node.multiple))
             elif isinstance(node, Tile) and node.axis in axes:

@@ -5,13 +5,18 @@ The terms of a sum come in the same order as before.
 
 from collections import defaultdict
 from collections.abc import Mapping
+from itertools import product
 
 from hotloop.analysis import dependences
 from hotloop.analysis.affine import Affine
+from hotloop.analysis.region import Nest
+from hotloop.analysis.statements import Access
 from hotloop.ir.nodes import Load, Var
 from hotloop.plan import placing
 from hotloop.schedule.groups import Group
 from hotloop.schedule.steps import Length
+
+MOST_TAPS = 16
 
 
 def with_windows_from_zero(group: Group) -> Group:
@@ -26,10 +31,37 @@ def with_windows_from_zero(group: Group) -> Group:
                 shifts[axis].add(outer * -slope if abs(slope) == 1 else Affine())
     moving = {a: Affine.of(a) + s for a, (s, *others) in shifts.items() if s.terms and not others}
     change = {a: form for a, form in moving.items() if not form.without(a).uses(moving)}
-    if not change:
-        return group
+    return _moved(group, change, {}) if change else group
+
+
+def newest_term_last(group: Group, nest: Nest, lengths: Mapping[Var, Length]) -> Group | None:
+    """For a short sum over what the loop around has just stored, as in a recursive filter. Added
+    singly and oldest first, only its last term has to wait."""
+    statement, axes = group.statements[0], list(group.free_axes)
+    if len(group.statements) > 1 or len(axes) != 1 or lengths[axes[0]].most > MOST_TAPS:
+        return None
+    if not group.bound or not group.dependences or not all(d.loose for d in group.dependences):
+        return None
+    (axis,), outer = axes, group.bound[-1]
+    stores = (a for s in nest.statements if outer in s.axes for a in s.accesses if a.writes)
+    for store, load in product(stores, statement.accesses):
+        if isinstance(load.reference, Load) and store.variable == load.variable:
+            if direction := _direction(store, load, outer, axis):
+                return group if direction > 0 else _moved(group, {axis: -Affine.of(axis)}, {})
+    return None
+
+
+def _direction(store: Access, load: Access, outer: Var, axis: Var) -> int:
+    """Positive if `axis` takes the load towards what was stored last; zero if it is unrelated."""
+    for written, read in zip(store.subscripts, load.subscripts, strict=True):
+        if written and read and written.coefficient(outer) == read.coefficient(outer) != 0:
+            return read.coefficient(outer) * read.coefficient(axis)
+    return 0
+
+
+def _moved(group: Group, change: Mapping[Var, Affine], renamed: Mapping[Var, Var]) -> Group:
     changes = {s.number: {a: change[a] for a in s.axes if a in change} for s in group.statements}
-    statements = tuple(placing.moved(s, changes[s.number], {}) for s in group.statements)
+    statements = tuple(placing.moved(s, changes[s.number], renamed) for s in group.statements)
     moved = (dependences.moved(d, changes, statements[0].symbols) for d in group.dependences)
     return Group(statements, tuple(moved), group.bound)
 
@@ -63,8 +95,4 @@ def by_target(group: Group, lengths: Mapping[Var, Length]) -> Group | None:
                 renamed[short] = Var(f"-{short.name}", short.type)
                 step = change[short] = -Affine.of(renamed[short])
             change[long] = Affine.of(renamed[long]) - step * (slope * sign)
-    if not change:
-        return None
-    changes = {statement.number: change}
-    moved = (dependences.moved(d, changes, statement.symbols) for d in group.dependences)
-    return Group((placing.moved(statement, change, renamed),), tuple(moved), group.bound)
+    return _moved(group, change, renamed) if change else None

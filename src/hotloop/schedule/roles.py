@@ -7,6 +7,7 @@ from collections.abc import Collection, Iterator, Mapping
 from functools import cached_property
 from math import log2, prod
 
+from hotloop.analysis import dependences
 from hotloop.analysis.affine import Affine, parse, substitution
 from hotloop.analysis.statements import Statement
 from hotloop.ir import walk
@@ -145,11 +146,17 @@ class Roles:
         """Whether vectors along `axis` would have to gather or scatter something."""
         return any(uses(e, axis) and not self.problem.is_contiguous(e, axis) for e in self.elements)
 
-    def revisits(self, column: Var) -> bool:
-        """Whether it updates a row that the next iteration of the loop around may update too."""
-        updated = (update.target for update in self.work.updates)
-        rows = [e for e in updated if isinstance(e, Load) and uses(e, column)]
-        return any(not uses(row, outer) for row in rows for outer in self.group.bound[-1:])
+    def reloads(self, axis: Var) -> bool:
+        """Whether the loop around hands elements along `axis` from one iteration to the next."""
+        nest, numbers = self.problem.nest, {s.number for s in self.group.statements}
+        outer = [loop for loop in self.main.loops if loop in self.group.bound]
+        if not outer:
+            return False
+        inside = (s.number for s in nest.statements if outer[-1] in s.loops)
+        own = {element.array for element in self.elements if uses(element, axis)}
+        found = dependences.among(nest.dependences, inside)
+        mine = (d for d in found if d.variable in own and numbers & {d.source, d.target})
+        return any(d.distance(outer[-1])[0] == 1 for d in dependences.within(mine, *outer[:-1]))
 
     def slides(self, row: Var, column: Var) -> bool:
         """Whether the inner loops move a window over an input that no two outputs in a tile read

@@ -23,7 +23,7 @@ from hotloop.schedule import divergence, pipelines, skewing, tasks, tilings
 from hotloop.schedule.batches import fetching_next_entry
 from hotloop.schedule.groups import Group, distributed, fused, united
 from hotloop.schedule.ordering import sets_up, with_set_ups_early
-from hotloop.schedule.reindexing import by_target, with_windows_from_zero
+from hotloop.schedule.reindexing import by_target, newest_term_last, with_windows_from_zero
 from hotloop.schedule.roles import Roles
 from hotloop.schedule.shapes import LONG_AXIS
 from hotloop.schedule.steps import Length
@@ -254,6 +254,10 @@ class _Search:
         roles = Roles(group, self.problem, self.lengths(group), self.streamed)
         if not self.cut_axes and (gathering := by_target(group, roles.lengths)):
             yield from self.candidates(gathering, may_thread)
+        if filtering := newest_term_last(group, self.nest, roles.lengths):
+            if self.is_usable(plan := filtering.as_written(), group):
+                yield self.priced(plan, group)
+                return
         is_regular = not any(statement.is_irregular for statement in group.statements)
         proposals = list(tilings.proposals(roles)) if is_regular else []
         if not is_regular and (across := divergence.proposal(roles)):

@@ -38,6 +38,21 @@ class Shape:
 
 
 def shapes(roles: Roles) -> Iterator[Shape]:
+    for shape in _shapes(roles):
+        axis = shape.vector
+        # Around inner loops, each narrower step would run those again.
+        longest = 4 if roles.inner and roles.outer else LONG_AXIS
+        if (
+            axis
+            and roles.lengths[axis].most <= longest
+            and not shape.folded
+            and roles.reloads(axis)
+        ):
+            shape = replace(shape, steps={**shape.steps, axis: steps.unmasked(shape.steps[axis])})
+        yield shape
+
+
+def _shapes(roles: Roles) -> Iterator[Shape]:
     machine, lengths, axes = roles.machine, roles.lengths, roles.long_outer
     if joined := _joined(roles):
         yield joined
@@ -160,8 +175,6 @@ def _across(roles: Roles, row: Var | None, column: Var, lanes: int) -> Iterator[
             lanes, vectors, wanted = lanes // 2, 2 * vectors, 2 * wanted
         copies = min(wanted, steps.power_of_two_above(vectors))
         tiles = {column: steps.vectorised(roles.machine, copies, lanes, length, is_deep)}
-        if not is_deep and length.most <= 2 * lanes and roles.revisits(column):
-            tiles[column] = steps.unmasked(lanes)
         # Only whole vectors can be transposed, shifted or streamed.
         is_wide = length.most > LONG_AXIS and not roles.has_special_functions
         is_wide = is_wide or bool(roles.streamed_outputs(column))

@@ -44,9 +44,12 @@ def unrolled(copies: int, length: Length) -> tuple[Step, ...]:
     return tuple(Step(count) for count in dict.fromkeys(counts) if count)
 
 
-def unmasked(lanes: int) -> tuple[Step, ...]:
-    """For what will soon be loaded again: that load would wait for a masked store to finish."""
-    return tuple(Step(1, lanes >> halvings) for halvings in range(lanes.bit_length()))
+def unmasked(steps: tuple[Step, ...]) -> tuple[Step, ...]:
+    """For what is loaded soon after it is stored. A load waits for a masked store to finish, and
+    for any that it does not lie within."""
+    copies, lanes, _ = steps[0]
+    halves = (Step(1, lanes >> halvings) for halvings in range(lanes.bit_length()))
+    return tuple(dict.fromkeys((Step(copies, lanes), *halves)))
 
 
 def vectorised(
