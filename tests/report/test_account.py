@@ -284,6 +284,19 @@ def test_a_size_is_unknown_after_a_loop_that_may_end_early():
     assert explain(shrink, ArraySpec(1000)).nests[-1].planned.flops.multiplies is None
 
 
+def test_vectors_that_hold_several_short_rows():
+    def push(v, f, m):
+        for i in range(v.shape[0]):
+            for d in range(v.shape[1]):
+                v[i, d] += f[i, d] / m[i]
+
+    points = ArraySpec((20000, 3), "f4")
+    arguments = points, ArraySpec((20000, 3), "f4"), ArraySpec(20000, "f4")
+    found = notes(hotloop.kernel(push).explain(*arguments, machine="skylake-avx512"))
+    assert "d, 16 lanes, through several rows of i" in found["vectorised"].text
+    assert "tiled" not in found
+
+
 def test_making_small_arrays_takes_time():
     def decay(u):
         for _ in range(1000):

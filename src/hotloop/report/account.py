@@ -99,6 +99,11 @@ class _Reader:
             if len(axes := [axis for axis in counter.variables if axis in run.axes]) > 1:
                 others = [a for a in axes if a in statement.loops and a != loop] or axes[1:]
                 yield Note("skewed", f"{loop.name}, by {listed([a.name for a in others])}", line)
+        if folding := next((tile for tile in tiles if tile.folded), None):
+            rows = loops[loops.index(folding) - 1].axis.name
+            text = f"{folding.folded[0].lanes} lanes, through several rows of {rows} at once"
+            yield Note("vectorised", f"{folding.axis.name}, {text} if they lie end to end")
+            return
         unrolled = [tile for tile in tiles if tile.steps[0].copies > 1]
         if unrolled and len(run.axes) == self.depth:
             sizes = (f"{t.steps[0].width} of {t.axis.name}" for t in unrolled)
@@ -217,7 +222,7 @@ def _done(node: Plan) -> tuple[str, str] | None:
         case Tile() if node.streams:
             names = list(dict.fromkeys(element.array.name for element in node.streams))
             return "streamed", f"stores to {listed(names)} bypass the caches"
-        case Tile(joins=True):
+        case Tile(joins=True, folded=()):
             return (
                 "joined",
                 f"vectors along {node.axis.name} run on through rows that lie end to end",
