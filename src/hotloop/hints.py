@@ -28,6 +28,12 @@ def has_dot(name: str) -> Any:
     return False
 
 
+def has_shortcuts() -> Any:
+    """False in the code that Dask's analysis reads, which cannot follow a quicker way that depends
+    on all of an array or on its length. Both ways must give the same results."""
+    return True
+
+
 def split_last(a: Any, count: Any, width: Any) -> Any:
     """The start of the last axis as `count` runs of `width`, which are trusted to fit. A view."""
     strides = (*a.strides[:-1], width * a.strides[-1], a.strides[-1])

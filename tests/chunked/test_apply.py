@@ -360,3 +360,18 @@ def test_a_method_is_given_its_object():
 def test_a_kernel_that_can_only_raise_is_refused_with_its_error():
     with pytest.raises(hotloop.dask.SplitError, match="always raises TypeError"):
         hotloop.dask.apply(lambda a: a[1:] - a[:-1], da.ones(6, dtype=bool, chunks=2))
+
+
+def searches(a, table):
+    found = np.searchsorted(table, a[:, 0]), np.interp(a[:, 0], table, table**2)
+    return *found, np.isin(a[:, 0], table), np.median(a, axis=1), np.sort(a, axis=1)
+
+
+@pytest.mark.parametrize("is_sorted", [False, True])
+def test_functions_that_choose_their_way_by_the_data_are_split(is_sorted):
+    a, table = sample((40, 1, 30), (5,)).compute(), np.array([1.0, 5, 11])
+    a = np.sort(a, axis=0) if is_sorted else a
+    found = apply(searches, da.from_array(a, ((40, 1, 30), 5)), table)
+    assert all(each.numblocks[0] == 3 for each in found)
+    for ours, expected in zip(dask.compute(*found), searches(a, table), strict=True):
+        np.testing.assert_allclose(ours, expected)

@@ -120,3 +120,15 @@ def test_scratch_memory_goes_by_shapes_so_that_it_can_be_exported(tmp_path):
 
     hotloop.kernel(survey).export(tmp_path, np.zeros(9), np.zeros(9, int), np.zeros(9))
     assert (tmp_path / "survey.o").exists()
+
+
+def test_dask_can_split_what_has_a_shortcut():
+    da, chunked = pytest.importorskip("dask.array"), pytest.importorskip("hotloop.dask")
+
+    def survey(a, mask):
+        return np.any(mask), np.all(mask), np.isin(a, (1.0, 2.0)), np.argmax(a, 1)
+
+    arrays = sample((90, 70)), sample((90, 70), "?")
+    results = chunked.apply(hotloop.kernel(survey), *(da.from_array(x, (30, 70)) for x in arrays))
+    for ours, theirs in zip(results, survey(*arrays), strict=True):
+        np.testing.assert_array_equal(ours.compute(), theirs)

@@ -8,6 +8,7 @@ from typing import Any, NamedTuple
 
 import dask.array as da
 
+from hotloop import frontend
 from hotloop.dask.results import Operand, Output, outputs_of
 from hotloop.dask.splitting import Chunks, Cut, SplitError, Splitter, explained
 from hotloop.dask.values import Unsplittable
@@ -49,6 +50,9 @@ def _splitter(call: Call, arrays: list[da.Array]) -> Splitter:
     specs = [ArraySpec(array.shape, array.dtype) for array in arrays]
     with kernel._dispatcher.compilation(*call.filled(specs)) as (compilation, values):
         program, signature = compilation.program, compilation.signature
+        if not hasattr(kernel.py_func, "translate"):  # C and Fortran use no library of ours
+            inputs = kernel.py_func, signature, call.reached(), kernel.math
+            program = frontend.translate(*inputs, has_shortcuts=False)
     name, params = kernel.__name__, program.main.params
     reached = list(_arrays_among(signature, values))
     operands: list[Operand] = []

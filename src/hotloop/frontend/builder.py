@@ -39,6 +39,7 @@ class Builder:
         self.captures = captures
         self.dots: Collection[str] = ()  # those that the target has instructions for
         self.vector_bytes = 16
+        self.has_shortcuts = True
         self._call = call
         self.frame: Frame
         self.at: Position | None = None

@@ -46,11 +46,12 @@ def translate(
     math: str,
     dots: Collection[str] = (),
     vector_bytes: int = 16,
+    has_shortcuts: bool = True,
 ) -> Program:
     """`signature` has the parameters in the order they are written, then the hidden arguments."""
     source = source_of(function)
     b = Builder(math, captures, calls.call)
-    b.dots, b.vector_bytes = dots, vector_bytes
+    b.dots, b.vector_bytes, b.has_shortcuts = dots, vector_bytes, has_shortcuts
     b.frame = frame = Frame(source, function, None, Junction(b.name("return"), []))
     b.at = Position(source.file, source.node.lineno)
     spec = source.node.args

@@ -18,6 +18,7 @@ from hotloop.frontend.primitives.intrinsics import (
     stored,
 )
 from hotloop.frontend.registry import implements
+from hotloop.hints import has_shortcuts
 
 LONGEST_NETWORK = 32  # lanes up to this long are sorted side by side, a batch at a time
 BATCH = 128
@@ -111,7 +112,7 @@ def middle(a: Any, axis: Any, keepdims: Any, skips_nan: Any) -> Any:
         return midway(lower, upper, size, kind)
 
     rows = lanes(a, axis) if a.ndim == 2 and isinstance(axis, int) else None
-    if rows is not None and a.dtype.kind in "iuf" and not skips_nan:
+    if has_shortcuts() and rows is not None and a.dtype.kind in "iuf" and not skips_nan:
         if len(rows) >= BATCH and 0 < rows.shape[1] <= LONGEST_NETWORK:
             return with_axes_kept(medians_of_rows(rows, kind), a, axis, keepdims)
     result = statistics(a, axis, 1, kind, skips_nan, lambda _, size: (size - 1) >> 1, compute)

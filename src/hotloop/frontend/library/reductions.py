@@ -18,6 +18,7 @@ from hotloop.frontend.primitives.intrinsics import (
     refuse,
 )
 from hotloop.frontend.registry import implements
+from hotloop.hints import has_shortcuts
 
 
 def sum_type(a: Any, dtype: Any) -> Any:
@@ -167,7 +168,8 @@ def count_nonzero(a: Any, axis: Any = None, *, keepdims: Any = False) -> Any:
 def any_or_all(a: Any, axis: Any, keepdims: Any, step: Any, where: Any) -> Any:
     """A mask in memory is read only as far as the first flag that decides."""
     is_whole = axis is None and where is None and not constant(keepdims, "`keepdims`")
-    if is_whole and a.dtype.kind == "b" and is_stored(a) and layout(a) and not is_in_loop():
+    is_mask = a.dtype.kind == "b" and is_stored(a) and layout(a) != ""
+    if has_shortcuts() and is_whole and is_mask and not is_in_loop():
         flags, decisive = np.ravel(a if layout(a) == "C" else a.T), not step.identity
         return (first_flag(flags, decisive) < len(flags)) == decisive
     return reduced(a, axis, keepdims, np.bool_(step.identity), step, where)

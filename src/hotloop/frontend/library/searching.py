@@ -16,6 +16,7 @@ from hotloop.frontend.primitives.intrinsics import (
 )
 from hotloop.frontend.primitives.maths import count_bits
 from hotloop.frontend.registry import implements
+from hotloop.hints import has_shortcuts
 
 MOST_COUNTED = 64
 MOST_WALKED_PER_VALUE = 8
@@ -77,8 +78,9 @@ def searchsorted(a: Any, v: Any, side: Any = "left", sorter: Any = None) -> Any:
     keys, values = reusable(a if sorter is None else a[sorter]).astype(dtype), v.astype(dtype)
     require_order(keys)
 
-    if v.ndim == 1 and len(a) <= MOST_WALKED_PER_VALUE * len(v) and rises(values):
-        return walk(keys, values, side)
+    if has_shortcuts() and v.ndim == 1:
+        if len(a) <= MOST_WALKED_PER_VALUE * len(v) and rises(values):
+            return walk(keys, values, side)
     return deliver(mapped(values, np.int64, lambda x: insertion_point(keys, x, side), True), None)
 
 

@@ -18,7 +18,7 @@ from hotloop.frontend.primitives.intrinsics import (
 )
 from hotloop.frontend.primitives.maths import count_bits
 from hotloop.frontend.registry import implements
-from hotloop.hints import prefetch
+from hotloop.hints import has_shortcuts, prefetch
 
 GOLDEN_MULTIPLIER = np.uint64(0x9E3779B97F4A7C15)
 # A hash table is at most a quarter full, and much emptier while that costs no cache misses.
@@ -139,6 +139,10 @@ def are_members(values: Any, members: Any) -> Any:
 
 @implements(np.isin)
 def isin(element: Any, test_elements: Any, assume_unique: Any = False, invert: Any = False) -> Any:
+    if not has_shortcuts():
+        values, ordered = stored(element), np.sort(as_vector(test_elements))
+        is_found = np.searchsorted(ordered, values) < np.searchsorted(ordered, values, "right")
+        return np.asarray((is_found & (values == values)) != bool(invert))
     values, members = reusable(as_vector(element)), reusable(as_vector(test_elements))
     dtype = np.result_type(values, members)
     found = are_members(values.astype(dtype), members.astype(dtype))

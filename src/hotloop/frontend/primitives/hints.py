@@ -36,6 +36,11 @@ def _has_dot(b: Builder, name: str) -> bool:
     return name in b.dots
 
 
+@primitive(hints.has_shortcuts)
+def _has_shortcuts(b: Builder) -> bool:
+    return b.has_shortcuts
+
+
 @primitive(hints.split_last)
 def _split_last(b: Builder, a: View, count: Value, width: Value) -> View:
     *outer, last = views.strides(a)
