@@ -28,6 +28,10 @@ IN_VECTORS = {
     "window": "for i in range(w, len(x)):\n y[i] = x[i - w : i].sum()",
     "window by position": "for i in range(w, len(x)):\n for j in range(i - w, i + 1):\n"
     "  y[i] += x[j] * (j - i)",
+    "sorting network": "v = np.empty(5)\nfor i in range(2, len(x) - 2):\n n = 0\n"
+    " for p in range(-2, 3):\n  v[n] = x[i + p]\n  n += 1\n for p in range(1, 5):\n"
+    "  for q in range(p, 0, -1):\n   v[q - 1], v[q] = min(v[q - 1], v[q]), max(v[q - 1], v[q])\n"
+    " y[i] = v[2]",
     "ignoring NaN": "x[::3] = np.nan\nreturn np.nanmax(x), np.nanmin(x[1::3]), np.fmin(x, 2.0)",
     "blocks": "p = len(a) // 10\nfor i in range(10):\n for j in range(p):\n"
     "  for c in range(a.shape[1]):\n   b[i * p + j, c] = a[j, c] + i",

@@ -212,3 +212,24 @@ def test_sums_of_bytes(machine_shape):
         Expected(sums, lambda a=a, b=b, o=outputs: (guarded(a), guarded(b), *o.copy())).check(
             kernel
         )
+
+
+SCALED = {
+    "butterflies": "for i in range(0, len(x) - 2 * h + 1, 2 * h):\n  for j in range(i, i + h):\n"
+    "   x[j], x[j + h] = x[j] + x[j + h], x[j] - x[j + h]",
+    "blocks that overlap": "for i in range(9):\n  for j in range(i * h, i * h + 5):\n"
+    "   x[j + 1] += x[j] + j",
+    "a block that moves": "for i in range(9):\n  at = i * h\n  h += 1\n"
+    "  for j in range(at, at + h):\n   y[j] = i",
+    "upsampling": "for i in range(len(x)):\n  y[i] = x[i // h]",
+    "round the end": "n = len(x)\n for i in range(n):\n"
+    "  y[i] = x[(i + n - 1) % n] + x[(i + h) % n]",
+}
+
+
+@pytest.mark.parametrize("body", SCALED.values(), ids=SCALED)
+def test_a_small_factor_that_is_compiled_in(body):
+    function = defined(f"def f(x, y, h):\n {body}\n")
+    kernel = hotloop.kernel(function)
+    for h in (1, 2, 3, 20, -2, 400):
+        Expected(function, partial(_arguments, [np.arange(300)] * 2, "end", [h])).check(kernel)

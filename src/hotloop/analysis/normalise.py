@@ -191,7 +191,7 @@ class _Normaliser:
             return True
         if any(isinstance(part, Op) and part.name in _COSTLY for part in parts):
             return False
-        subscripts = [_unchecked(index) for load in loads for index in load.indices]
+        subscripts = [build.unchecked(index) for load in loads for index in load.indices]
         subscripts += [p.args[0] for p in parts if isinstance(p, Op) and p.name == "index"]
         inner = [s for s in walk.statements(rest) if isinstance(s, For)]
         return all(parse(s, symbols) for s in subscripts) and stmt.target in walk.variables_read(
@@ -216,7 +216,7 @@ def _with_column_sums_in_place(body: Body, live_out: Collection[Var]) -> Body:
                     last.value == total
                     and total not in live_out
                     and walk.count_reads(body)[total] == 2
-                    and [_unchecked(index) for index in target.indices] == [loop.var]
+                    and [build.unchecked(index) for index in target.indices] == [loop.var]
                     and not any(a.storage & target.array.storage for a in walk.arrays((inner,)))
                     and [(s.target if isinstance(s, Assign) else None) for s in inner.body]
                     == [total]
@@ -228,10 +228,6 @@ def _with_column_sums_in_place(body: Body, live_out: Collection[Var]) -> Body:
         return loop
 
     return tuple(map(in_place, body)) if len(body) > 1 else body
-
-
-def _unchecked(index: Expr) -> Expr:
-    return index.args[0] if isinstance(index, Op) and index.name == "index" else index
 
 
 def _without_branch(branch: If, source: If) -> Stmt:

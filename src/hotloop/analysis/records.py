@@ -9,7 +9,7 @@ from typing import NamedTuple
 from hotloop.analysis.affine import Affine
 from hotloop.analysis.symbols import Symbols
 from hotloop.ir import build, walk
-from hotloop.ir.nodes import Array, Body, Const, Expr, For, Load, Op, Var
+from hotloop.ir.nodes import Array, Body, Const, Expr, For, Load, Var
 from hotloop.ir.types import I64
 
 _ANY_LENGTH = build.const(2**20)
@@ -69,8 +69,7 @@ def _is_walked_by_record(element: Load, symbols: Symbols, depth: int) -> bool:
         return False
     if not _has_unit_axis(array):
         return True
-    last = element.indices[-1]
-    field = last.args[0] if isinstance(last, Op) and last.name == "index" else last
+    field = build.unchecked(element.indices[-1])
     is_field = isinstance(field, Const) or (field in symbols.counters and depth <= axis + 2)
     return is_field and array.strides[-1] == build.const(array.element.bytes)
 

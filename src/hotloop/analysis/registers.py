@@ -93,7 +93,7 @@ class _Unroller:
         self.copies = count()
 
     def body(self, body: Body, constants: dict[Var, Expr]) -> Body:
-        """`constants` has the counters of unrolled loops, and the named values that they fix."""
+        """`constants` has the integers whose values are known by now, and is kept up to date."""
 
         def rule(expr: Expr) -> Expr:
             if isinstance(expr, Var):
@@ -108,14 +108,16 @@ class _Unroller:
         code: list[Stmt] = []
         for original in body:
             stmt = walk.map_expressions(original, rule)
-            if isinstance(stmt, Assign) and stmt.target in self.named:
-                if build.integer_value(stmt.value) is not None:
-                    constants[stmt.target] = stmt.value
             if isinstance(stmt, For) and (counts := self.counts(stmt)):
                 for n in counts:
-                    code += self.body(self.copy(stmt), {**constants, stmt.var: build.const(n)})
-            else:
-                code += walk.decided(stmt, lambda inner: self.body(inner, constants))
+                    constants[stmt.var] = build.const(n)
+                    code += self.body(self.copy(stmt), constants)
+                continue
+            for var in walk.variables_set((stmt,)):
+                constants.pop(var, None)
+            if isinstance(stmt, Assign) and build.integer_value(stmt.value) is not None:
+                constants[stmt.target] = stmt.value
+            code += walk.decided(stmt, lambda inner: self.body(inner, dict(constants)))
         return tuple(code)
 
     def counts(self, loop: For) -> range | None:

@@ -60,8 +60,7 @@ class Rows:
                 self._limits += walk.operands(part)[1:]
 
     def note(self, load: Load, index: Expr, is_sure: bool) -> None:
-        position = index.args[0] if isinstance(index, Op) and index.name == "index" else index
-        access = _Access(load, position, self.loops, is_sure)
+        access = _Access(load, build.unchecked(index), self.loops, is_sure)
         self._accesses.setdefault(load.array, []).append(access)
 
     def views(self) -> dict[Expr, Expr]:

@@ -11,7 +11,7 @@ from hotloop.analysis.conditions import loop_constraints
 from hotloop.analysis.polyhedra import System
 from hotloop.analysis.symbols import Symbols
 from hotloop.ir import build, walk
-from hotloop.ir.nodes import Body, Const, Expr, For, Forever, Load, Op, Var
+from hotloop.ir.nodes import Body, Const, Expr, For, Forever, Load, Var
 from hotloop.ir.types import F64
 
 UNKNOWN_TRIP_COUNT = 16  # only for judging whether threads pay
@@ -95,8 +95,7 @@ def _gaps(body: Body, trips: Mapping[Var, list[Affine]], symbols: Symbols) -> tu
     walkers: dict[object, list[Affine]] = defaultdict(list)
     for load in walk.all_expressions(body):
         for axis, index in enumerate(load.indices if isinstance(load, Load) else ()):
-            checked = isinstance(index, Op) and index.name == "index"
-            form = parse(unscaled(walk.operands(index)[0] if checked else index), symbols)
+            form = parse(unscaled(build.unchecked(index)), symbols)
             counters = [var for var in (form.variables if form else ()) if var in trips]
             if isinstance(load, Load) and len(counters) == 1 and len(trips[counters[0]]) == 1:
                 walkers[load.array, axis] += trips[counters[0]]

@@ -241,12 +241,11 @@ class Symbols:
             return None
         indices, inside = [], []
         for index, size in zip(expr.indices, array.shape, strict=True):
-            checked = isinstance(index, Op) and index.name == "index"
-            position = self._narrow(walk.operands(index)[0] if checked else index)
+            position = self._narrow(build.unchecked(index))
             if position is None or self._counts(position.expr):
                 return None
             at = position.expr
-            if isinstance(index, Op) and checked and build.may_wrap(index):
+            if isinstance(index, Op) and index.name == "index" and build.may_wrap(index):
                 at = build.select(build.op("lt", at, 0), build.add(at, size), at)
             indices.append(at)
             inside += [build.op("ge", at, 0), build.op("lt", at, size)]

@@ -180,6 +180,11 @@ def strict_index(index: Expr, size: Expr, axis: int) -> Expr:
     return checked_index(index, size, ~axis)
 
 
+def unchecked(index: Expr) -> Expr:
+    """A subscript as it is before its check, if it has one."""
+    return index.args[0] if isinstance(index, Op) and index.name == "index" else index
+
+
 def may_wrap(check: Op) -> bool:
     """Whether an `index` operation counts a negative index from the end."""
     return (integer_value(check.args[2]) or 0) >= 0

@@ -1,6 +1,7 @@
 """Turns loops that count in a roundabout way into the plain ones that regions are made of."""
 
 from collections import Counter
+from collections.abc import Sequence
 from dataclasses import replace
 
 from hotloop.analysis.normalise import MAX_SUBSTITUTED_NODES
@@ -48,12 +49,11 @@ def _counted(stmt: Stmt) -> Body:
                 return ()
         case _:
             return ()
-    moves = [inner for inner in walk.statements(body) if var in walk.targets(inner)]
-    step, (way, beyond) = _step(moves, var), _ENDINGS[name]
+    step, (way, beyond) = steps_of(body).get(var, 0), _ENDINGS[name]
     is_steady = set(walk.variables_set(body)).isdisjoint(walk.variables(limit)) and not any(
         isinstance(part, Load) for part in walk.subexpressions(limit)
     )
-    if step * way <= 0 or moves[0] not in body or not is_steady or walk.escapes(tuple(body)):
+    if step * way <= 0 or not is_steady or walk.escapes(tuple(body)):
         return ()
     counter = Var(f"{var.name}${label}", I64)
     distance = build.sub(limit, var) if way > 0 else build.sub(var, limit)
@@ -63,7 +63,7 @@ def _counted(stmt: Stmt) -> Body:
     def after(steps: Expr) -> Expr:
         return build.add(var, build.mul(build.cast(steps, PYINT), step))
 
-    place = body.index(moves[0])
+    place = next(n for n, inner in enumerate(body) if var in walk.targets(inner))
     first, second = (
         walk.rewrite(tuple(part), walk.substitution({var: after(build.add(counter, n))}))
         for n, part in enumerate((body[:place], body[place + 1 :]))
@@ -86,7 +86,7 @@ def _bit_count(stmt: Stmt) -> Body:
     clearing = [Assign(var, build.op("and", *pair)) for pair in ((var, lower), (lower, var))]
     match [inner for inner in body if inner not in clearing]:
         case [Assign(total) as counting] if len(body) == 2 and zero == build.const(0, var.type):
-            if total == var or not total.type.is_integer or _step([counting], total) != 1:
+            if steps_of(body).get(total) != 1:
                 return ()
         case _:
             return ()
@@ -104,11 +104,16 @@ def _bit_count(stmt: Stmt) -> Body:
     )
 
 
-def _step(moves: list[Stmt], var: Var) -> int:
-    match moves:
-        case [Assign(value=Op("add" | "sub" as name, (first, size)))] if first == var:
-            return (build.integer_value(size) or 0) * (1 if name == "add" else -1)
-    return 0
+def steps_of(body: Sequence[Stmt]) -> dict[Var, int]:
+    """The variables that each iteration of a loop's body moves once, by a constant."""
+    counts = Counter(var for stmt in walk.statements(body) for var in walk.targets(stmt))
+    steps = {}
+    for stmt in body:
+        match stmt:
+            case Assign(var, Op("add" | "sub" as name, (first, Const(int(size))))):
+                if first == var and counts[var] == 1:
+                    steps[var] = size if name == "add" else -size
+    return steps
 
 
 def _with_blocks_from_zero(outer: For) -> For:

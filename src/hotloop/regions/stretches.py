@@ -37,6 +37,7 @@ from hotloop.ir.types import BOOL, I64
 from hotloop.lower.lookahead import SerialLoop
 from hotloop.lower.skipping import with_skips
 from hotloop.machine.description import Machine
+from hotloop.regions.counting import steps_of
 
 MAX_NODES = 100  # of a loop's body; in a longer one the checks are little of the work
 FEWEST_ITERATIONS = 9  # a loop that is known to have fewer is unrolled
@@ -104,19 +105,6 @@ def _leaves(stmt: Stmt) -> bool:
     return isinstance(stmt, If) and bool(stmt.then) and isinstance(stmt.then[-1], Exit)
 
 
-def _steps(body: Body) -> dict[Var, int]:
-    """The variables that each iteration moves up or down by one."""
-    counts = Counter(var for stmt in walk.statements(body) for var in walk.targets(stmt))
-    steps = {}
-    for stmt in body:
-        match stmt:
-            case Assign(var, Op("add" | "sub" as name, (first, size))) if first == var:
-                step = (build.integer_value(size) or 0) * (1 if name == "add" else -1)
-                if abs(step) == counts[var] == 1 and var.type.is_signed and var.type.bits >= 32:
-                    steps[var] = step
-    return steps
-
-
 class _Stretch:
     """In the iterations for which all the `constraints` hold, the `_rewritten` body does what the
     loop's does, but that it sets the `deferred` variables only on its way out."""
@@ -132,11 +120,13 @@ class _Stretch:
         self.constraints: list[Affine] = []
         self.first = self.courses.atom(loop.start if isinstance(loop, For) else build.ZERO).form
         self.is_search = _is_search(loop)
-        self.deferred = set(steps := _steps(loop.body))
-        for var, step in steps.items():
-            moved = (Affine.of(self.counter) - self.first) * step
-            entry = self.courses.atom(build.cast(var, I64))
-            self.courses.values[var] = Course(entry.form + moved)
+        self.deferred: set[Var] = set()
+        for var, step in steps_of(loop.body).items():
+            if abs(step) == 1 and var.type.is_signed and var.type.bits >= 32:
+                moved = (Affine.of(self.counter) - self.first) * step
+                entry = self.courses.atom(build.cast(var, I64))
+                self.courses.values[var] = Course(entry.form + moved)
+                self.deferred.add(var)
 
     def code(self) -> Body:
         """Empty if nothing is gained."""

@@ -127,8 +127,6 @@ def _position(index: Expr, values: Mapping[Var, Expr]) -> Affine | None:
     """A subscript before it is checked."""
     while index in values and isinstance(index, Var):
         index = values[index]
-    if isinstance(index, Op) and index.name == "index":
-        index = index.args[0]
 
     def plain(expr: Expr) -> Expr:
         if not expr.type.is_signed or expr.type.bits < 64:
@@ -141,7 +139,7 @@ def _position(index: Expr, values: Mapping[Var, Expr]) -> Affine | None:
             return build.op(expr.name, *map(plain, expr.args))
         return build.cast(expr, I64)
 
-    return parse(plain(index))
+    return parse(plain(build.unchecked(index)))
 
 
 def _operations(body: Body, changing: set[Var], times: int = 1) -> tuple[int, list[Expr]]:
