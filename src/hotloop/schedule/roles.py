@@ -168,7 +168,8 @@ class Roles:
         """How many loads unrolling `axis` would share or turn into vectors."""
         moving = {element for element in self.inputs if uses(element, column)}
         step = substitution({axis: Affine.of(axis) + 1})
-        shared = len(moving & set(map(step, moving)))
+        stay = substitution({axis: Affine.of(axis)})  # which spells subscripts as `step` does
+        shared = len(set(map(stay, moving)) & set(map(step, moving)))
         if not self.inner and shared < WORTHWHILE_SHARE * len(moving):
             shared = 0
         return shared + len(self.inputs_transposed(axis, column))

@@ -157,7 +157,8 @@ def _are_far_streams(roles: Roles, column: Var) -> bool:
     """Whether more rows at once would only be more streams from beyond L2. One is quickest."""
     machine = roles.machine
     is_wide = roles.lengths[column].least * roles.element_bytes >= 4 * machine.vector_bytes
-    sizes_bytes = [roles.problem.size_bytes(e.array) for e in roles.inputs if uses(e, column)]
+    read_once = [e for e in roles.inputs if all(uses(e, axis) for axis in roles.long_outer)]
+    sizes_bytes = [roles.problem.size_bytes(element.array) for element in read_once]
     is_far = max(sizes_bytes, default=0) > machine.caches[1].size_bytes
     is_sum = roles.is_one_nest and all(update.is_reduction for update in roles.work.updates)
     return is_wide and is_far and is_sum and not roles.is_scattered(column)
