@@ -329,6 +329,10 @@ class Writer(Numbers):
                 ["for i in range(p, n):", "for j in range(i - p, i):"],
                 ["k = i - j - 1", self.pick(add(x("j")), f"{out('j')} += {taps}")],
             ),
+            nest(
+                [each[0], "for j in range(max(i - p + 1, 0), min(i + 2, n)):"],
+                [f"{out('i')} += {x('j')}"],
+            ),
             nest(each, ["if i + k < n:", f"    {out('i + k')} += {taps} * {x('i')}"]),
         )
 

@@ -12,6 +12,7 @@ from random_plans import random_plan
 from test_random_nests import EXAMPLES, printing, seeded
 
 import hotloop
+from hotloop.lower import occupancy
 from hotloop.schedule import divergence
 from hotloop.schedule.search import schedule
 from shrinking import drawn
@@ -61,12 +62,28 @@ def test_only_a_lane_that_is_still_in_the_loop_can_overflow():
         hotloop.kernel(function)(x, k, *others)
 
 
+def test_a_few_long_loops_among_many_short(machine_shape):
+    function = function_of(ACROSS["a count read from data"] + "\ncount += 1")
+
+    def skewed():
+        x, k, *others = arguments(1, 6000, "f8", 3)
+        k[:] = 0
+        k[0, ::97] = 300
+        return x / 8, k, *others
+
+    Expected(function, skewed, True).check(hotloop.kernel(function))
+
+
 def divergent(rng):
     dtype, choices = rng.choice(("float32", "float64")), random.Random(rng.random())
     function = defined(drawn(random_divergent.Writer(rng).source(dtype)))
     scheduler = rng.choice((schedule, schedule, planned_by(lambda n: random_plan(choices, n))))
     with compiling(printing(scheduler), True), pytest.MonkeyPatch.context() as patch:
         patch.setattr(divergence, "_suits", lambda *_: True)
+        if rng.random() < 0.5:  # it then gives up on vectors after each step
+            patch.setattr(occupancy, "STEPS_PER_BLOCK", 1)
+            patch.setattr(occupancy, "PAUSED_BLOCKS", 1)
+            patch.setattr(occupancy, "MISPREDICTION_TURNS", -1000)
         kernel = hotloop.kernel(function)
         for n in (rng.randint(5, 16), rng.randint(40, 150)):
             shape = rng.randint(1, 6), n, dtype, rng.randint(1, 5)

@@ -32,6 +32,10 @@ IN_VECTORS = {
     " for p in range(-2, 3):\n  v[n] = x[i + p]\n  n += 1\n for p in range(1, 5):\n"
     "  for q in range(p, 0, -1):\n   v[q - 1], v[q] = min(v[q - 1], v[q]), max(v[q - 1], v[q])\n"
     " y[i] = v[2]",
+    "window cut by the edges": EACH
+    + "m = x[i]\n for j in range(max(0, i - w), min(len(x), i + w + 1)):\n  m = min(m, x[j])\n"
+    " y[i] = m",
+    "a costly branch": EACH + "t = 1.0\n if x[i] > 8:\n  t = np.rint(np.exp(x[i]))\n y[i] = t",
     "ignoring NaN": "x[::3] = np.nan\nreturn np.nanmax(x), np.nanmin(x[1::3]), np.fmin(x, 2.0)",
     "blocks": "p = len(a) // 10\nfor i in range(10):\n for j in range(p):\n"
     "  for c in range(a.shape[1]):\n   b[i * p + j, c] = a[j, c] + i",

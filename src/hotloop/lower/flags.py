@@ -8,11 +8,13 @@ from collections.abc import Collection, Iterator
 from dataclasses import replace
 from itertools import count
 
+from hotloop.analysis.scalars import exposed
 from hotloop.analysis.statements import Statement
 from hotloop.ir import build, walk
 from hotloop.ir.nodes import Assign, Body, Exit, Expr, For, Forever, If, Load, Op, Scope, Stmt, Var
-from hotloop.ir.types import BOOL, I64
+from hotloop.ir.types import BOOL, I64, POINTER
 from hotloop.lower.invariants import with_steady_values_ahead
+from hotloop.lower.occupancy import tally
 from hotloop.lower.tiled import Seldom
 from hotloop.plan.divergence import diverges, shared_counters
 
@@ -21,16 +23,22 @@ BURST = 256  # iterations
 Flags = dict[str, Var]  # by label, outermost first
 
 
-def with_flags(statement: Statement) -> Body:
+def with_flags(statement: Statement, tallied_width: int | None) -> Body:
+    """Given the width of the tile, its loops also tally how many lanes are live."""
     if not diverges(statement):
         return statement.body
     names = (f"${statement.number}.{number}" for number in count())
-    body = with_steady_values_ahead(statement.body, names)
-    return _Flagger(names, shared_counters(statement)).body(body, {})
+    body = with_steady_values_ahead(statement.body, {*statement.symbols, *statement.axes}, names)
+    body = _Flagger(names, shared_counters(statement), tallied_width).body(body, {})
+    # Later passes cannot tell that every path sets these before it reads them.
+    own = set(walk.variables_set(statement.body)).difference(exposed(statement.body))
+    unset = (var for var in exposed(body) if var in own and var.type != POINTER)
+    return (*(Assign(var, build.const(0, var.type)) for var in unset), *body)
 
 
 class _Flagger:
-    def __init__(self, names: Iterator[str], shared: Collection[Var]) -> None:
+    def __init__(self, names: Iterator[str], shared: Collection[Var], width: int | None) -> None:
+        self.width = width
         self.shared = shared
         self.names = names
 
@@ -74,6 +82,7 @@ class _Flagger:
             ):
                 body = tuple(rest)
                 test = (Assign(flag, build.op("and", flag, build.op("not", done))),)
+        test += (tally(flag, self.width),) if self.width else ()
         steps = (If(flag, stretch, (Exit(idle),)) for stretch in self.stretches(body, flags))
         return (Scope(idle, (self.in_bursts(replace(loop, body=(*test, *steps))),)),)
 

@@ -4,48 +4,48 @@ LLVM leaves masked loads, gathers and special functions where they are.
 """
 
 from collections import Counter
-from collections.abc import Callable, Iterator
-from dataclasses import replace
+from collections.abc import Callable, Collection, Iterator
 from functools import partial
 from itertools import count
 
 from hotloop.analysis.affine import parse
+from hotloop.analysis.conditions import compares_positions
 from hotloop.ir import build, walk
 from hotloop.ir.nodes import Assign, Body, Expr, For, Forever, If, Load, Op, Stmt, Store, Var
 from hotloop.lower.tiled import TiledFor
 
 
-def with_invariants_ahead(body: Body) -> Body:
-    return _within(body, (), count())
+def with_invariants_ahead(body: Body, analysed: Collection[Var]) -> Body:
+    """`analysed` are the axes and the symbols."""
+    names = (f"$invariant{number}" for number in count())
+
+    def within(statements: Body, tiles: tuple[TiledFor, ...]) -> Body:
+        vector = next((tile.var for tile in tiles if tile.steps[0].lanes > 1), None)
+
+        def is_wanted(expr: Expr) -> bool:
+            return isinstance(expr, Load) and vector in walk.variables(expr)
+
+        result: list[Stmt] = []
+        for stmt in statements:
+            inside = (*tiles, stmt) if isinstance(stmt, TiledFor) else tiles
+            stmt = walk.map_bodies(stmt, partial(within, tiles=inside))
+            bounds = walk.variables(*walk.expressions(stmt))
+            if vector and isinstance(stmt, For) and not any(tile.var in bounds for tile in tiles):
+                result += _Hoister(stmt, is_wanted, analysed, names).code()
+            else:
+                result.append(stmt)
+        return tuple(result)
+
+    return within(body, ())
 
 
-def _within(body: Body, tiles: tuple[TiledFor, ...], numbers: Iterator[int]) -> Body:
-    result: list[Stmt] = []
-    for stmt in body:
-        inside = (*tiles, stmt) if isinstance(stmt, TiledFor) else tiles
-        stmt = walk.map_bodies(stmt, partial(_within, tiles=inside, numbers=numbers))
-        result += _hoisted(stmt, tiles, numbers) if tiles and isinstance(stmt, For) else (stmt,)
-    return tuple(result)
-
-
-def _hoisted(loop: For, tiles: tuple[TiledFor, ...], numbers: Iterator[int]) -> Body:
-    vector = next((tile.var for tile in tiles if tile.steps[0].lanes > 1), None)
-    is_ragged = not {t.var for t in tiles}.isdisjoint(walk.variables(loop.start, loop.stop))
-    if vector is None or is_ragged:
-        return (loop,)
-
-    def is_wanted(expr: Expr) -> bool:
-        return isinstance(expr, Load) and vector in walk.variables(expr)
-
-    return _ahead(loop, is_wanted, (f"$invariant{number}" for number in numbers))
-
-
-def with_steady_values_ahead(body: Body, names: Iterator[str]) -> Body:
+def with_steady_values_ahead(body: Body, analysed: Collection[Var], names: Iterator[str]) -> Body:
     """For a statement's own loops, which often call functions of values that they never change."""
     result: list[Stmt] = []
-    for stmt in body:
-        stmt = walk.map_bodies(stmt, partial(with_steady_values_ahead, names=names))
-        result += _ahead(stmt, _takes_time, names) if isinstance(stmt, (For, Forever)) else (stmt,)
+    within = partial(with_steady_values_ahead, analysed=analysed, names=names)
+    for stmt in (walk.map_bodies(original, within) for original in body):
+        is_loop = isinstance(stmt, (For, Forever))
+        result += _Hoister(stmt, _takes_time, analysed, names).code() if is_loop else (stmt,)
     return tuple(result)
 
 
@@ -53,37 +53,64 @@ def _takes_time(expr: Expr) -> bool:
     return isinstance(expr, Load) or (isinstance(expr, Op) and expr.type.is_float)
 
 
-def _ahead(loop: For | Forever, is_wanted: Callable[[Expr], bool], names: Iterator[str]) -> Body:
-    """Only from what every iteration evaluates: the guard vouches for no other load."""
-    written = walk.arrays_written(loop.body)
-    changes = Counter(var for stmt in walk.statements((loop,)) for var in walk.targets(stmt))
-    registers: dict[Expr, Var] = {}
-    copies: dict[Expr, Expr] = {}  # variables that by now hold what a register does
+class _Hoister:
+    """A load that not every iteration makes moves only if the guard vouches for it. That it does
+    whatever the data says, but not beyond a test of positions."""
 
-    def is_steady(expr: Expr) -> bool:
-        loads = (part for part in walk.subexpressions(expr) if isinstance(part, Load))
+    def __init__(
+        self,
+        loop: Stmt,
+        is_wanted: Callable[[Expr], bool],
+        analysed: Collection[Var],
+        names: Iterator[str],
+    ) -> None:
+        self.loop = loop
+        self.is_wanted = is_wanted
+        self.analysed = analysed
+        self.names = names
+        self.written = walk.arrays_written((loop,))
+        self.changes = Counter(v for stmt in walk.statements((loop,)) for v in walk.targets(stmt))
+        self.registers: dict[Expr, Var] = {}
+
+    def code(self) -> Body:
+        loop = walk.map_bodies(self.loop, lambda body: self.body(body, {}, True))
+        if not self.registers:
+            return (self.loop,)
+        ahead = (Assign(register, value) for value, register in self.registers.items())
+        everywhere = walk.substitution(self.registers)
+        loop = walk.map_bodies(loop, lambda body: walk.rewrite(body, everywhere))
+        runs = build.op("lt", loop.start, loop.stop) if isinstance(loop, For) else build.TRUE
+        return build.when(runs, (*ahead, loop))
+
+    def body(self, body: Body, copies: dict[Expr, Expr], is_sure: bool) -> Body:
+        """`copies` has the variables that by now hold what a register does."""
+        code: list[Stmt] = []
+        for stmt in body:
+            if isinstance(stmt, (Assign, Store, If)):
+                stmt = walk.map_expressions(stmt, walk.substitution(copies))
+                stmt = walk.map_expressions(stmt, partial(self.hoisted, is_sure=is_sure))
+            if isinstance(stmt, Assign) and self.changes[stmt.target] == 1:
+                copies |= {stmt.target: stmt.value} if stmt.value in self.registers.values() else {}
+            tests = walk.subexpressions(*walk.expressions(stmt))
+            if isinstance(stmt, If) and not any(map(compares_positions, tests)):
+                stmt = walk.map_bodies(stmt, lambda arm: self.body(arm, dict(copies), False))
+            is_sure &= not walk.escapes((stmt,))
+            code.append(stmt)
+        return tuple(code)
+
+    def hoisted(self, expr: Expr, is_sure: bool) -> Expr:
+        if expr not in self.registers and self.is_wanted(expr) and self.is_steady(expr, is_sure):
+            hint = expr.array.name if isinstance(expr, Load) else "steady"
+            self.registers[expr] = Var(hint + next(self.names), expr.type)
+        inner = partial(self.hoisted, is_sure=is_sure)
+        return self.registers.get(expr) or walk.map_operands(expr, inner)
+
+    def is_steady(self, expr: Expr, is_sure: bool) -> bool:
+        loads = [part for part in walk.subexpressions(expr) if isinstance(part, Load)]
+        known = None if is_sure else self.analysed
         return (
-            changes.keys().isdisjoint(walk.variables(expr))
-            and all(e.array not in written and all(map(parse, e.indices)) for e in loads)
+            self.changes.keys().isdisjoint(walk.variables(expr))
+            and all(load.array not in self.written for load in loads)
+            and all(parse(index, known) for load in loads for index in load.indices)
             and not build.may_raise(expr)
         )
-
-    def hoisted(expr: Expr) -> Expr:
-        if is_wanted(expr) and is_steady(expr) and expr not in registers:
-            hint = expr.array.name if isinstance(expr, Load) else "steady"
-            registers[expr] = Var(hint + next(names), expr.type)
-        return registers.get(expr) or walk.map_operands(expr, hoisted)
-
-    body = []
-    for stmt in loop.body:
-        if isinstance(stmt, (Assign, Store, If)):
-            stmt = walk.map_expressions(stmt, lambda e: hoisted(walk.substitution(copies)(e)))
-        if isinstance(stmt, Assign) and changes[stmt.target] == 1:
-            copies.update({stmt.target: stmt.value} if stmt.value in registers.values() else {})
-        body.append(stmt)
-    if not registers:
-        return (loop,)
-    ahead = (Assign(register, value) for value, register in registers.items())
-    loop = replace(loop, body=walk.rewrite(tuple(body), walk.substitution(registers)))
-    runs = build.op("lt", loop.start, loop.stop) if isinstance(loop, For) else build.TRUE
-    return build.when(runs, (*ahead, loop))

@@ -16,13 +16,14 @@ from hotloop.analysis.checks import Hazards
 from hotloop.analysis.polyhedra import System
 from hotloop.analysis.statements import Statement
 from hotloop.ir import build, walk
-from hotloop.ir.nodes import Assign, Body, Expr, For, If, Load, Stmt, Store, Var
+from hotloop.ir.nodes import Assign, Body, Expr, For, Forever, If, Load, Stmt, Store, Var
 from hotloop.ir.printer import expression
 from hotloop.ir.types import I64
 from hotloop.lower import bands, buffers
 from hotloop.lower.bounds import Cut, Range, axis_range, named
 from hotloop.lower.buffers import Buffer, Panels
 from hotloop.lower.flags import with_flags
+from hotloop.lower.occupancy import while_it_pays
 from hotloop.lower.prefetches import prefetch_of
 from hotloop.lower.rows import folded, joined
 from hotloop.lower.threads import parallel_loop
@@ -71,6 +72,16 @@ class _Place:
     scratch: list[Buffer] | None = None  # collects the buffers below the one that allocates
     depth: int = 0
     in_tile: bool = False
+    tallied_width: int | None = None
+
+
+def _may_idle(tile: Tile, statements: list[Statement], place: _Place) -> bool:
+    """Whether it is a lone tile of vectors around loops that data ends."""
+    is_plain = not place.panels and not any(isinstance(n, Tile) for n in tree.nodes(tile.child))
+    loops = (s for each in statements for s in walk.statements(each.body))
+    return (
+        is_plain and tile.steps[0].lanes > 1 and any(isinstance(s, (For, Forever)) for s in loops)
+    )
 
 
 def generate(
@@ -125,7 +136,9 @@ class _Generator:
     def unguarded(self, node: Plan, place: _Place, statements: list[Statement]) -> Body:
         match node:
             case Run():
-                return with_flags(statements[0]) if place.in_tile else statements[0].body
+                if place.in_tile:
+                    return with_flags(statements[0], place.tallied_width)
+                return statements[0].body
             case Sequence():
                 return self.sequence(node, place)
             case Loop() | Tile():
@@ -152,6 +165,12 @@ class _Generator:
         start, stop, facts = axis_range(axis, statements, place.bound, place.known)
         inside = replace(place, bound=(*place.bound, axis), known=place.known + facts)
         inside = replace(inside, ranges={**place.ranges, axis: (start, stop)})
+        if isinstance(node, Tile) and not place.in_tile and _may_idle(node, statements, place):
+            singly = self.node(node.child, inside)
+            inside = replace(inside, in_tile=True, tallied_width=node.steps[0].width)
+            body = self.node(node.child, inside)
+            tiled = TiledFor(axis, start, stop, body, steps=node.steps, at=statements[0].at)
+            return while_it_pays(tiled, singly)
         inside = replace(inside, in_tile=place.in_tile or isinstance(node, Tile))
         body, at = self.node(node.child, inside), statements[0].at
         test = body[0] if len(body) == 1 else None

@@ -40,7 +40,7 @@ def lower(
         typical = sizes.midpoints(statement.axes, statement.domain, typical)[0] | typical
     lasting = {var for s in nest.statements for var, depth in s.scalars.items() if depth == 0}
     body = with_fields_unrolled(body)
-    body = with_invariants_ahead(body)
+    body = with_invariants_ahead(body, typical.keys())
     body = with_own_temporaries(body, lasting)
     body = with_vector_help(body, lasting, typical.keys(), machine)
     body = widen(body, typical, machine)

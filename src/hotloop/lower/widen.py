@@ -34,6 +34,7 @@ from hotloop.ir.nodes import (
     Store,
     Var,
 )
+from hotloop.ir.operations import SPECIAL
 from hotloop.ir.types import BOOL, I64
 from hotloop.lower.bounds import end
 from hotloop.lower.copies import Condition, Copy, Tiles, narrowed
@@ -46,6 +47,8 @@ from hotloop.lower.stores import spread_stores
 from hotloop.lower.tiled import Seldom, TiledFor, without_notes
 from hotloop.lower.varying import varying_axes
 from hotloop.machine.description import Machine
+
+HEAVY_ARM_OPERATIONS = 60
 
 
 def widen(body: Body, typical: Mapping[Var, float], machine: Machine) -> Body:
@@ -75,6 +78,12 @@ def _with_assignments_grouped(body: Body) -> list[Stmt | list[Assign]]:
 
 def _is_own_input(stmt: Assign) -> bool:
     return not stmt.target.type.is_float and stmt.target in walk.variables(stmt.value)
+
+
+def _is_heavy(arm: Body) -> bool:
+    """Whether it costs more than the mispredictions of a branch around it."""
+    operations = [part for part in set(walk.all_expressions(arm)) if isinstance(part, Op)]
+    return len(operations) > HEAVY_ARM_OPERATIONS or any(op.name in SPECIAL for op in operations)
 
 
 def _sure_loads(body: Body, tiles: Tiles) -> tuple[Load, ...]:
@@ -231,7 +240,7 @@ class _Widener:
         for condition, arm in arms:
             inside = replace(tiles, conditions=(*tiles.conditions, condition))
             only_checks = isinstance(arm[0], If) and all(map(walk.is_check, arm))
-            is_skipped = only_checks or isinstance(stmt, Seldom)
+            is_skipped = only_checks or isinstance(stmt, Seldom) or _is_heavy(arm)
             is_reached = tiles.anywhere(inside.conditions, (), ()) if is_skipped else build.TRUE
             code += build.when(is_reached, self.body(arm, inside))
 

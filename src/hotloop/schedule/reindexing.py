@@ -11,6 +11,7 @@ from hotloop.analysis import dependences
 from hotloop.analysis.affine import Affine
 from hotloop.analysis.region import Nest
 from hotloop.analysis.statements import Access
+from hotloop.ir import walk
 from hotloop.ir.nodes import Load, Var
 from hotloop.plan import placing
 from hotloop.schedule.groups import Group
@@ -20,16 +21,23 @@ MOST_TAPS = 16
 
 
 def with_windows_from_zero(group: Group) -> Group:
-    """Counts `for k in range(i - w, i)` from the start of the window, wherever that has got to."""
-    shifts: dict[Var, set[Affine]] = defaultdict(set)
+    """Counts `for k in range(i - w, i)` from the start of the window, wherever that has got to.
+    Where an edge cuts the window short, that becomes a border test like any other."""
+    starts: dict[tuple[Var, int], set[Affine]] = defaultdict(set)
     for statement in group.statements:
         for depth, axis in enumerate(statement.axes):
             bounds = (c for c in statement.domain if not c.uses(statement.axes[depth + 1 :]))
-            for bound in (c for c in bounds if c.coefficient(axis)):
+            for bound in (c for c in bounds if abs(c.coefficient(axis)) == 1):
                 outer = Affine(tuple(t for t in bound.terms if t[0] in statement.axes[:depth]))
                 slope = bound.coefficient(axis)
-                shifts[axis].add(outer * -slope if abs(slope) == 1 else Affine())
-    moving = {a: Affine.of(a) + s for a, (s, *others) in shifts.items() if s.terms and not others}
+                starts[axis, slope].update([outer * -slope] if outer.terms else [])
+    stores = (a for a in group.accesses if a.writes and isinstance(a.reference, Load))
+    written = {var for store in stores for var in walk.variables(store.reference)}
+    moving = {
+        axis: Affine.of(axis) + next(iter(found))
+        for (axis, side), found in starts.items()
+        if len(found) == 1 and found == starts.get((axis, -side)) and axis not in written
+    }
     change = {a: form for a, form in moving.items() if not form.without(a).uses(moving)}
     return _moved(group, change, {}) if change else group
 
