@@ -3,6 +3,7 @@
 import ctypes
 import re
 import tempfile
+import time
 from functools import partial
 from pathlib import Path
 from typing import NamedTuple
@@ -11,11 +12,12 @@ import numpy as np
 
 import hotloop
 from benchmarks.harness import Result
-from benchmarks.timing import OURS, best_in_turns
+from benchmarks.timing import JIT_WARM_UP_SECONDS, OURS, best_in_turns
 
 HUGE_PAGE_BYTES = 2 << 20
 LONGEST_FIXED = 64  # longer axes are the ones left open
-SHORT_SIZES = 3, 20, 100
+SHORT_SIZES = 3, 20
+SHORT_CASE_ITEMS = 90_000  # enough to outlast the call through ctypes
 SOURCES = Path(__file__).parent.parent
 
 
@@ -127,12 +129,12 @@ def _cases(rng, dtype):
 
 def _short_cases(n):
     """Each has one short axis, `n`, which is open."""
-    kernel, tall = hotloop.kernel, (2000, n)
+    kernel, tall = hotloop.kernel, (SHORT_CASE_ITEMS // n, n)
     yield Case("matmul", kernel(matmul), [tall, (n, n), tall], ("mn", "nn", "mn"))
     yield Case("heat", kernel(heat), [tall] * 2, ("mn", "mn"))
     yield Case("softmax", kernel(softmax), [tall] * 2, ("mn", "mn"))
     yield Case("column sums", kernel(column_sums), [tall, (n,)], ("mn", "n"))
-    yield Case("transpose", kernel(transpose), [(n, 2000), tall], ("nm", "mn"))
+    yield Case("transpose", kernel(transpose), [tall[::-1], tall], ("nm", "mn"))
     yield Case("standardise", kernel(standardise), [tall] * 2, ("mn", "mn"))
 
 
@@ -209,6 +211,9 @@ def _model_results(rng, options):
 
 
 def _result(label, dtype, exported, in_python, options):
+    start = time.thread_time()
+    while time.thread_time() - start < JIT_WARM_UP_SECONDS * 2:
+        in_python()
     seconds = best_in_turns([exported, in_python], 15 if options.quick else 60)
     return Result(label, dtype, dict(zip((OURS, "in Python"), seconds, strict=True)))
 
