@@ -90,7 +90,8 @@ class _Hoister:
                 stmt = walk.map_expressions(stmt, walk.substitution(copies))
                 stmt = walk.map_expressions(stmt, partial(self.hoisted, is_sure=is_sure))
             if isinstance(stmt, Assign) and self.changes[stmt.target] == 1:
-                copies |= {stmt.target: stmt.value} if stmt.value in self.registers.values() else {}
+                if stmt.value in self.registers.values():
+                    copies[stmt.target] = stmt.value
             tests = walk.subexpressions(*walk.expressions(stmt))
             if isinstance(stmt, If) and not any(map(compares_positions, tests)):
                 stmt = walk.map_bodies(stmt, lambda arm: self.body(arm, dict(copies), False))
