@@ -39,7 +39,7 @@ def run_script(start_script):
                 output, errors = process.communicate(timeout=TIMEOUT_SECONDS)
             finally:
                 process.kill()
-        assert (process.returncode, errors) == (0, "")
+        assert (process.returncode, errors) == (0, ""), errors
         return output.split()
 
     return run

@@ -25,7 +25,7 @@ from hotloop.runtime.room import compiling, require_memory
 from hotloop.signature import SMALL_EXTENT, ConstantNeeded, Interface, SiteKey, SiteShape, site_key
 
 if TYPE_CHECKING:
-    from hotloop.compiler import Compilation
+    from hotloop.compiler import Compilation, Variant
 
 # A shape gets code of its own after running this long. The wait grows with each shape that has,
 # up to the time of a compile, so that a program with many shapes cannot lose much.
@@ -70,6 +70,7 @@ class Compiled:
 
     @functools.cached_property
     def compilation(self) -> Compilation:
+        require_memory(0)
         from hotloop.compiler import Compilation
 
         return Compilation(*self._inputs, self._machine, self.choices)
@@ -153,7 +154,11 @@ class Compiled:
         return self._load("main", lambda: self.compilation.main_llvm())
 
     def _variant_code(self, site: int, key: SiteKey) -> int:
-        variant = functools.cache(lambda: self.compilation.variant(site, key))
+        @functools.cache
+        def variant() -> Variant:
+            require_memory(0)
+            return self.compilation.variant(site, key)
+
         name = cache.key_of(self._key, site, key, self.choices)
         identity = cache.fetch(name, lambda: variant().identity)
         return self._load((site, identity), lambda: variant().llvm(), site)

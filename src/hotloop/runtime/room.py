@@ -50,7 +50,8 @@ def _has_a_deep_stack() -> bool:
 
 
 def require_memory(input_bytes: int) -> None:
-    """LLVM aborts the process when it runs out of memory, so this asks the system first."""
+    """Asks the system first. Out of memory, LLVM aborts the process, and CPython 3.11 raises
+    SystemError if its stack of frames cannot grow."""
     size_bytes = LLVM_BYTES + LLVM_BYTES_PER_INPUT_BYTE * input_bytes
     try:
         mmap.mmap(-1, size_bytes, mmap.MAP_PRIVATE).close()
