@@ -152,8 +152,10 @@ def running_sums(points, out):
 @pytest.mark.parametrize("function", [weighted, running_sums])
 def test_a_hot_shape_reads_and_writes_whole_vectors(monkeypatch, function, width):
     monkeypatch.setenv("HOTLOOP_MACHINE", "skylake-avx512")
-    points = hotloop.ArraySpec((100_000, width), "f4")
-    code = hotloop.kernel(function).source("llvm", points, points)
+    points = np.ones((100_000, width), "f4")
+    with compiling(hot_at_once=True) as variants:
+        hotloop.kernel(function)(points, points.copy())
+    code = variants[-1].llvm()
     assert "gather" not in code
     assert "scatter" not in code
     assert "store <16 x float>" in code

@@ -11,7 +11,7 @@ from hotloop.analysis import dependences
 from hotloop.analysis.affine import Affine, parse, substitution
 from hotloop.analysis.statements import Statement
 from hotloop.ir import walk
-from hotloop.ir.nodes import Array, Expr, Load, Op, Var
+from hotloop.ir.nodes import Array, Expr, If, Load, Op, Var
 from hotloop.model.operations import SPECIAL_FUNCTION_OPERATIONS
 from hotloop.model.problem import Problem
 from hotloop.model.work import Work, work_of
@@ -142,6 +142,11 @@ class Roles:
     def has_special_functions(self) -> bool:
         return any(operation.kind == "special" for operation in self.work.operations)
 
+    @property
+    def stores_conditionally(self) -> bool:
+        branches = (stmt for stmt in walk.statements(self.main.body) if isinstance(stmt, If))
+        return bool(walk.arrays_written(branches))
+
     def is_scattered(self, axis: Var) -> bool:
         """Whether vectors along `axis` would have to gather or scatter something."""
         return any(uses(e, axis) and not self.problem.is_contiguous(e, axis) for e in self.elements)
@@ -206,9 +211,10 @@ class Roles:
         strides = self.problem.strides_bytes(element.array)
         return sum(offset * stride for offset, stride in zip(offsets, strides, strict=True))
 
-    def output_along(self, column: Var) -> Load | None:
+    def output_along(self, column: Var, joins_rows: bool = False) -> Load | None:
         """The store whose alignment matters most, in a loop that is worth aligning."""
-        is_long = self.lengths[column].most * self.element_bytes > ALIGNED_ROW_BYTES
+        least_bytes = 2 * self.machine.vector_bytes if joins_rows else ALIGNED_ROW_BYTES
+        is_long = self.lengths[column].most * self.element_bytes > least_bytes
         return next(iter(self.streamed_outputs(column) or self._outputs(column) * is_long), None)
 
     def streamed_outputs(self, column: Var) -> list[Load]:

@@ -49,6 +49,8 @@ def shapes(roles: Roles) -> Iterator[Shape]:
             and roles.reloads(axis)
         ):
             shape = replace(shape, steps={**shape.steps, axis: steps.unmasked(shape.steps[axis])})
+        if axis and not roles.inner and not shape.row and axis == _joinable_column(roles):
+            shape = replace(shape, joins=True)
         yield shape
 
 
@@ -65,6 +67,9 @@ def _shapes(roles: Roles) -> Iterator[Shape]:
     full = machine.vector_bytes // roles.element_bytes
     if not columns or (lengths[columns[0]].most < full and lengths[longest[0]].most > LONG_AXIS):
         columns = list(dict.fromkeys(columns + axes[-1:] + longest))
+    if roles.within.is_recurrence and roles.stores_conditionally and columns:
+        if roles.is_scattered(columns[0]):  # one at a time, a branch can skip those stores
+            return
     for column in columns:
         lanes = steps.lanes_for(machine, roles.lane_bytes, lengths[column])
         for row in _rows(roles, column):
@@ -84,38 +89,34 @@ def _shapes(roles: Roles) -> Iterator[Shape]:
 
 def _joined(roles: Roles) -> Shape | None:
     """For elementwise work, or a total, on short rows."""
-    axes = roles.inner or roles.outer
-    if (
-        (roles.inner and roles.outer)
-        or len(axes) < 2
-        or any(s.axes != roles.main.axes for s in roles.steady)
-    ):
-        return None
-    row, column = sorted(axes[-2:], key=roles.is_contiguous)
-    lengths, machine = roles.lengths, roles.machine
-    if lengths[column].most > LONG_AXIS or lengths[column].least * lengths[row].least == 0:
-        return None
-    body = tuple(stmt for statement in roles.group.statements for stmt in statement.body)
-    elements = joinable_elements(body, row, column) or []
-    # A stencil's rows stop short of the array's, so they never lie end to end. An image's
-    # channels do, and wider rows gain more from sharing loads.
-    places = {(e.array, index) for e in elements for index in e.indices if uses(index, column)}
-    is_narrow = lengths[column].most * roles.element_bytes <= 2 * machine.vector_bytes
-    has_neighbours = len({element.array for element in elements}) < len(
-        places if is_narrow else elements
-    )
-    are_apart = any(_has_axes_between(element, row, column) for element in elements)
-    if (
-        not elements
-        or has_neighbours
-        or are_apart
-        or not all(map(roles.reduces_along, roles.inner))
-    ):
+    column, machine = _joinable_column(roles), roles.machine
+    if column is None or roles.lengths[column].most > LONG_AXIS:
         return None
     lanes, any_length = machine.vector_bytes // roles.element_bytes, Length(0, 0, 2 * LONG_AXIS)
     copies = 1 if roles.weight >= MEDIUM_BODY else 4 if roles.inner else 2
     tile = {column: steps.vectorised(machine, copies, lanes, any_length, False)}
     return Shape(None, None if roles.inner else column, column, tile, joins=True)
+
+
+def _joinable_column(roles: Roles) -> Var | None:
+    """The axis along the rows, if those are likely to lie end to end."""
+    axes, lengths = roles.inner or roles.outer, roles.lengths
+    is_perfect = all(statement.axes == roles.main.axes for statement in roles.steady)
+    if (roles.inner and roles.outer) or len(axes) < 2 or not is_perfect:
+        return None
+    row, column = sorted(axes[-2:], key=roles.is_contiguous)
+    body = tuple(stmt for statement in roles.group.statements for stmt in statement.body)
+    elements = joinable_elements(body, row, column)
+    if not elements or lengths[column].least * lengths[row].least == 0:
+        return None
+    # A stencil's rows stop short of the array's, so they never lie end to end. An image's
+    # channels do, and wider rows gain more from sharing loads.
+    places = {(e.array, index) for e in elements for index in e.indices if uses(index, column)}
+    is_narrow = lengths[column].most * roles.element_bytes <= 2 * roles.machine.vector_bytes
+    has_neighbours = len({e.array for e in elements}) < len(places if is_narrow else elements)
+    if has_neighbours or any(_has_axes_between(element, row, column) for element in elements):
+        return None
+    return column if all(map(roles.reduces_along, roles.inner)) else None
 
 
 def _has_axes_between(element: Load, row: Var, column: Var) -> bool:

@@ -22,7 +22,7 @@ from hotloop.plan.strides import known_step
 from hotloop.plan.tree import Block, Hold, Loop, Plan, Split, Tile
 from hotloop.schedule import steps
 from hotloop.schedule.groups import Group
-from hotloop.schedule.roles import Roles, layers, uses
+from hotloop.schedule.roles import ALIGNED_ROW_BYTES, Roles, layers, uses
 from hotloop.schedule.shapes import LONG_AXIS, MAX_TRANSPOSED_ROWS, MEDIUM_BODY, Shape, shapes
 from hotloop.schedule.staging import (
     FETCH_AHEAD_BYTES,
@@ -298,9 +298,14 @@ def _register_tile(roles: Roles, shape: Shape, blocking: _Blocking, inner: list[
         if axis == shape.vector and shape.folded:
             plan = replace(plan, folded=shape.folded)
         elif axis == shape.vector and roles.weight < 4 * MEDIUM_BODY:
+            is_large = roles.touched_bytes > 16 * ALIGNED_ROW_BYTES
             streams = () if row else tuple(roles.streamed_outputs(axis))
             if streams or roles.machine.has_masks:
-                plan = replace(plan, aligned=roles.output_along(axis), streams=streams)
+                plan = replace(
+                    plan,
+                    aligned=roles.output_along(axis, shape.joins and is_large),
+                    streams=streams,
+                )
     return plan
 
 
