@@ -1,17 +1,16 @@
-"""How an operand is packed, and which elements are asked for ahead of their use."""
+"""How an operand is packed."""
 
-from hotloop.analysis.affine import Affine, substitution
+from hotloop.analysis.affine import Affine
 from hotloop.ir import walk
 from hotloop.ir.nodes import Expr, Load, Var
 from hotloop.plan import tree
-from hotloop.plan.tree import COPY, Fetch, Plan, Run, Stage, Step, Tile
+from hotloop.plan.tree import COPY, Plan, Run, Stage, Step, Tile
 from hotloop.schedule import steps
+from hotloop.schedule.fetching import fetching
 from hotloop.schedule.roles import Roles, uses
 from hotloop.schedule.shapes import MAX_TRANSPOSED_ROWS, Shape
 from hotloop.schedule.steps import Length
 
-FETCH_AHEAD_BYTES = 768
-STENCIL_FETCH_AHEAD_BYTES = PANEL_FETCH_AHEAD_BYTES = 2048
 FETCH_AHEAD_ROWS = 4
 
 
@@ -52,23 +51,3 @@ def _transposing_steps(lanes: int, length: Length) -> tuple[Step, ...]:
     widest = min(lanes, MAX_TRANSPOSED_ROWS, length.most)
     widths = [width for width in (8, 4, 2) if width <= widest]
     return tuple(map(Step, (*(widths if length.most <= 16 else widths[:1]), 1)))
-
-
-def fetching(
-    roles: Roles,
-    elements: list[Load],
-    axis: Var,
-    distance: int,
-    child: Plan,
-    far: int = 4,
-    next_rows: Var | None = None,
-) -> Plan:
-    """Prefetches along `axis`, for the arrays that are more than `far` times the size of L2. From
-    the end of a row it can go on to the next block of `next_rows`."""
-    wraps = next_rows and (axis, distance, next_rows)
-    ahead = substitution({axis: Affine.of(axis) + distance})
-    for element in elements:
-        if roles.problem.size_bytes(element.array) > far * roles.machine.caches[1].size_bytes:
-            later = element._replace(indices=tuple(map(ahead, element.indices)))
-            child = Fetch(later, 1, child, wraps=wraps)
-    return child

@@ -10,35 +10,30 @@ from __future__ import annotations
 
 from collections.abc import Iterator, Mapping
 from dataclasses import dataclass, replace
-from itertools import pairwise
 from math import ceil, isqrt, prod
 
 from hotloop.ir import walk
-from hotloop.ir.nodes import Expr, Load, Var
+from hotloop.ir.nodes import Load, Var
 from hotloop.plan import tree
 from hotloop.plan.carrying import carried
 from hotloop.plan.legality import is_stageable, is_transient, unconditional
-from hotloop.plan.strides import known_step
 from hotloop.plan.tree import Block, Hold, Loop, Plan, Split, Tile
 from hotloop.schedule import steps
-from hotloop.schedule.groups import Group
-from hotloop.schedule.roles import ALIGNED_ROW_BYTES, Roles, layers, uses
-from hotloop.schedule.shapes import LONG_AXIS, MAX_TRANSPOSED_ROWS, MEDIUM_BODY, Shape, shapes
-from hotloop.schedule.staging import (
+from hotloop.schedule.blockings import Blocking, blockings, is_plain
+from hotloop.schedule.fetching import (
     FETCH_AHEAD_BYTES,
-    PANEL_FETCH_AHEAD_BYTES,
-    STENCIL_FETCH_AHEAD_BYTES,
+    ahead_of_stencil,
     fetching,
-    staged,
+    within_inner_loops,
 )
+from hotloop.schedule.groups import Group
+from hotloop.schedule.roles import ALIGNED_ROW_BYTES, Roles, uses
+from hotloop.schedule.shapes import LONG_AXIS, MAX_TRANSPOSED_ROWS, MEDIUM_BODY, Shape, shapes
+from hotloop.schedule.staging import staged
 
-# Of an operand that is read in place: few enough for the prefetcher to follow, and to fit one set
-# of L1. A tile of many rows takes twice as many, since it has more sums to save between blocks.
-STREAMED_ROWS = 8
 ROWS_PER_PACKING = 12  # register tiles that a task needs to repay packing the columns
 SHORTEST_SHARE_BYTES = 2048  # of a row that threads share; the prefetcher needs a run-up
 STREAMED_SHARE_BYTES = 1024, 4096  # the least and the most that a task asks for, of each row
-TRANSPOSED_BLOCK_BYTES = 512, 4096  # along the columns and along the rows
 
 
 @dataclass(frozen=True)
@@ -51,48 +46,12 @@ class Proposal:
     held_outside: tuple[Load, ...] = ()
 
 
-@dataclass(frozen=True)
-class _Blocking:
-    depth: int | None = None  # inner iterations per block
-    columns: int | None = None
-    rows: int | None = None
-    column_operands: tuple[Expr, ...] = ()
-    row_operands: tuple[Expr, ...] = ()
-    layer: tuple[Var, int] | None = None  # another axis to cut, and how short
-    is_streaming: bool = False  # the column operand is read once, in place, a few rows at a time
-
-
 def proposals(roles: Roles) -> Iterator[Proposal]:
     for shape in shapes(roles):
         if through_buffer := _transposed_through_buffer(roles, shape):
             yield through_buffer
             return
-        yield _assemble(roles, shape, _Blocking())
-        if shape.folded:
-            return
-        if shape.column and not roles.inner:
-            yield from (
-                _assemble(roles, shape, b) for b in _flat_blockings(roles, shape, shape.column)
-            )
-        elif shape.column and roles.is_one_nest:
-            for blocking in _deep_blockings(roles, shape, shape.column):
-                yield _assemble(roles, shape, blocking)
-        elif shape.column and (operands := _reread_by_inner_loops(roles, shape, shape.column)):
-            columns = shape.width(shape.column)
-            yield _assemble(roles, shape, _Blocking(None, columns, None, operands))
-
-
-def _reread_by_inner_loops(roles: Roles, shape: Shape, column: Var) -> tuple[Expr, ...]:
-    """Operands that vectors along the columns would gather again and again, and that are small."""
-    if shape.vector != column or shape.row:
-        return ()
-    return tuple(
-        operand
-        for operand in roles.operands(column, None)
-        if not _is_plain(roles, operand, [column])
-        and not all(uses(operand, axis) for axis in roles.inner)
-        and prod(roles.lengths[a].most for a in roles.inner if uses(operand, a)) <= 8 * LONG_AXIS
-    )
+        yield from (_assemble(roles, shape, blocking) for blocking in blockings(roles, shape))
 
 
 def _transposed_through_buffer(roles: Roles, shape: Shape) -> Proposal | None:
@@ -117,7 +76,7 @@ def _transposed_through_buffer(roles: Roles, shape: Shape) -> Proposal | None:
     lanes = shape.steps[vector][0].lanes
     along = steps.vectorised(roles.machine, 2, lanes, roles.lengths[vector], False)
     rows_shape = Shape(None, vector, vector, {vector: along})
-    plan: Plan = Loop(row, _register_tile(roles, rows_shape, _Blocking(), []))
+    plan: Plan = Loop(row, _register_tile(roles, rows_shape, Blocking(), []))
     for operand in operands:
         plan = staged(roles, rows_shape, operand, row, [vector], plan)
     side = isqrt(roles.machine.caches[1].size_bytes // (2 * len(operands) * roles.element_bytes))
@@ -128,80 +87,7 @@ def _transposed_through_buffer(roles: Roles, shape: Shape) -> Proposal | None:
     return Proposal(tree.loops(batch, plan), splits)
 
 
-def _outgrows_first_cache(roles: Roles) -> bool:
-    touched_bytes = sum(map(roles.problem.size_bytes, {element.array for element in roles.inputs}))
-    return touched_bytes > roles.machine.caches[0].size_bytes
-
-
-def _flat_blockings(roles: Roles, shape: Shape, column: Var) -> Iterator[_Blocking]:
-    if not _outgrows_first_cache(roles):
-        return
-    if shape.row and roles.inputs_transposed(shape.row, column):
-        columns, rows = (size // roles.element_bytes for size in TRANSPOSED_BLOCK_BYTES)
-        yield _Blocking(columns=columns, rows=rows)
-    # A stencil comes back to each layer. Cutting the next axis in keeps its layers in L2.
-    for axis, across in pairwise(roles.long_outer):
-        depths = [(layers(points, axis), points[0]) for points in roles.fields]
-        kept_bytes = sum(n * (roles.problem.step_bytes(point, axis) or 0) for n, point in depths)
-        share = roles.machine.caches[1].size_bytes / 3 / max(kept_bytes, 1)
-        if share < 1 and any(n > 1 for n, _ in depths):
-            length = steps.power_of_two_above(share * roles.lengths[across].typical + 1) // 2
-            yield _Blocking(layer=(across, max(length, 8)))
-            return
-
-
-def _deep_blockings(roles: Roles, shape: Shape, column: Var) -> Iterator[_Blocking]:
-    """One block of the column operand fills half of L2. Outputs are read and written for each
-    block of depth, and the row operand is only read, so that block is twice as deep as wide."""
-    row, lengths, element_bytes = shape.row, roles.lengths, roles.element_bytes
-    first, second = (cache.size_bytes for cache in roles.machine.caches[:2])
-    depth = min(isqrt(second // element_bytes) // 8 * 8, prod(lengths[a].most for a in roles.inner))
-    if shape.vector in roles.inner and row is None:
-        depth = first // 2 // element_bytes
-    if row and shape.vector == column and roles.slides(row, column):
-        # The rows under the window are read again for the next row of outputs.
-        height = min(lengths[axis].typical for axis in roles.inner) + 1
-        columns = int(first / (height * lengths[row].typical * element_bytes))
-        if shape.width(column) <= columns < lengths[column].most:
-            yield _Blocking(depth, steps.power_of_two_above(columns + 1) // 2)
-        if columns < lengths[column].most:  # strips do that too, and read whole pixels in order
-            yield _Blocking(rows=shape.width(row))
-        return
-    column_operands = roles.operands(column, row) if row else []
-    item_bytes = sum(operand.type.bytes for operand in column_operands) or element_bytes
-    columns = max(second // 2 // (max(depth, 32) * item_bytes), 1)
-    is_large = _outgrows_first_cache(roles)
-    if is_large:
-        yield _Blocking(depth, columns)
-    if is_large and shape.vector == column and lengths[column].most > LONG_AXIS:
-        rows = shape.width(row) * ceil(lengths[row].most / shape.width(row)) if row else 1
-        widest = second // 4 // (rows * element_bytes)
-        if widest >= 4 * shape.width(column):
-            # A long chain for each output keeps the core from asking for the next rows in time.
-            is_chained = not all(update.is_reduction for update in roles.work.updates)
-            streamed = STREAMED_ROWS // 2 if is_chained else STREAMED_ROWS * (1 + (rows > 4))
-            yield _Blocking(streamed, steps.power_of_two_above(widest), is_streaming=True)
-    if row is None or shape.vector is None:
-        return
-    if not is_large or shape.vector != column:
-        column_operands = [o for o in column_operands if not _is_plain(roles, o, [shape.vector])]
-    packed = _Blocking(depth, columns, None, tuple(column_operands))
-    if column_operands:
-        yield packed
-        if 4 * lengths[column].most <= columns:  # few columns leave room for longer rows
-            yield replace(packed, depth=depth * (columns // (2 * lengths[column].most)))
-    row_operands = [o for o in roles.operands(row, column) if not _is_plain(roles, o, roles.inner)]
-    if row_operands:
-        rows = 4 * second // (max(depth, 256) * element_bytes)
-        yield replace(packed, rows=rows, row_operands=tuple(row_operands))
-
-
-def _is_plain(roles: Roles, operand: Expr, axes: list[Var]) -> bool:
-    """Whether reading the operand in place is already a walk through adjacent elements."""
-    return isinstance(operand, Load) and any(roles.problem.is_contiguous(operand, a) for a in axes)
-
-
-def _assemble(roles: Roles, shape: Shape, blocking: _Blocking) -> Proposal:
+def _assemble(roles: Roles, shape: Shape, blocking: Blocking) -> Proposal:
     row, column, group = shape.row, shape.column, roles.group
     inner = _inner_order(roles, shape)
     plan = _register_tile(roles, shape, blocking, inner)
@@ -230,7 +116,7 @@ def _assemble(roles: Roles, shape: Shape, blocking: _Blocking) -> Proposal:
     if deepest and depth:
         # A packing that transposes takes so many at once, and gathers any that are left over.
         packed = (*blocking.column_operands, *blocking.row_operands)
-        transposes = any(_is_plain(roles, operand, [deepest]) for operand in packed)
+        transposes = any(is_plain(roles, operand, [deepest]) for operand in packed)
         whole = MAX_TRANSPOSED_ROWS if transposes and depth >= 2 * MAX_TRANSPOSED_ROWS else 1
         multiple = max(shape.width(deepest), whole)
         plan = Block(deepest, depth, multiple, plan, blocking.is_streaming)
@@ -250,7 +136,7 @@ def _assemble(roles: Roles, shape: Shape, blocking: _Blocking) -> Proposal:
 def _splits(
     roles: Roles,
     shape: Shape,
-    blocking: _Blocking,
+    blocking: Blocking,
     reusing: list[Var],
     largest: Mapping[Var | None, int | None],
 ) -> tuple[Split, ...]:
@@ -282,7 +168,7 @@ def _splits(
     return tuple(Split(a, shape.width(a), smallest[a], largest.get(a)) for a in order if a)
 
 
-def _register_tile(roles: Roles, shape: Shape, blocking: _Blocking, inner: list[Var]) -> Plan:
+def _register_tile(roles: Roles, shape: Shape, blocking: Blocking, inner: list[Var]) -> Plan:
     row, column, within = shape.row, shape.column, roles.within
     plan = _inner_loops(roles, shape, blocking, inner)
     is_shallow = 0 < len(inner) and prod(roles.lengths[a].most for a in inner) <= LONG_AXIS
@@ -320,7 +206,7 @@ def _is_crowded(roles: Roles, shape: Shape) -> bool:
     return needed > roles.machine.vector_registers
 
 
-def _reusing(roles: Roles, shape: Shape, blocking: _Blocking, others: list[Var]) -> list[Var]:
+def _reusing(roles: Roles, shape: Shape, blocking: Blocking, others: list[Var]) -> list[Var]:
     """The loops that go inside a block of columns, because they come back to its data."""
     row, column = shape.row, shape.column
     if column is None or not blocking.depth or blocking.rows:
@@ -360,55 +246,18 @@ def _with_outputs_held(roles: Roles, nest: Group, plan: Plan) -> Plan:
     return plan
 
 
-def _way_ahead(roles: Roles, shape: Shape, vector: Var) -> tuple[Var, int]:
-    """Where a stencil will be shortly: further along its row or, if that is short, in another."""
-    ahead, length = STENCIL_FETCH_AHEAD_BYTES // roles.element_bytes, roles.lengths[vector].typical
-    row = shape.row or next((a for a in reversed(roles.long_outer) if a != vector), None)
-    if row is None or length > ahead:
-        return vector, ahead
-    return row, max(ceil(ahead / length), shape.width(row))
-
-
-def _streams(roles: Roles, vector: Var) -> list[Load]:
-    """The inputs that are read along `vector`. One part of a complex number stands for both."""
-    steps = {element: known_step(element, vector) for element in roles.inputs}
-    pairs = {(e.array, e.indices[:-1]): e for e, step in steps.items() if step == 2}
-    return [*(element for element, step in steps.items() if step == 1), *pairs.values()]
-
-
-def _fetching_down_a_panel(
-    roles: Roles, shape: Shape, vector: Var, inner: list[Var], plan: Plan
-) -> Plan:
-    """For an operand in panels as wide as the tile, which one row reads once from end to end."""
-    depth, width_bytes = inner[-1], shape.width(vector) * roles.element_bytes
-    panels = [
-        element
-        for element in _streams(roles, vector)
-        if roles.problem.step_bytes(element, depth) == width_bytes
-        and all(uses(element, axis) for axis in roles.long_outer)
-    ]
-    return fetching(roles, panels, depth, ceil(PANEL_FETCH_AHEAD_BYTES / width_bytes), plan, 1)
-
-
-def _inner_loops(roles: Roles, shape: Shape, blocking: _Blocking, inner: list[Var]) -> Plan:
+def _inner_loops(roles: Roles, shape: Shape, blocking: Blocking, inner: list[Var]) -> Plan:
     within, vector = roles.within, shape.vector
     if vector and not roles.inner:
-        axis, ahead = _way_ahead(roles, shape, vector)
-        return fetching(roles, roles.leading_inputs(vector), axis, ahead, within.as_written())
+        return ahead_of_stencil(roles, shape, vector, within.as_written())
     if not roles.is_one_nest:
         return _in_source_order(roles, shape, within)
     children: list[Plan] = []
     for nest in within.nests():
         plan = tree.sequence(list(nest.runs))
         if within.free(nest.statements[0]):
-            # The hardware keeps too little ahead of many rows at once, or of one after another.
-            has_rows = bool(shape.column or roles.group.bound)
-            if vector and (blocking.is_streaming or (vector in inner and has_rows)):
-                ahead = FETCH_AHEAD_BYTES // roles.element_bytes
-                rows = inner[0] if blocking.is_streaming and len(inner) == 1 else None
-                plan = fetching(roles, _streams(roles, vector), vector, ahead, plan, next_rows=rows)
-            elif vector and not shape.row:
-                plan = _fetching_down_a_panel(roles, shape, vector, inner, plan)
+            if vector:
+                plan = within_inner_loops(roles, shape, vector, inner, blocking.is_streaming, plan)
             for axis in reversed(inner):
                 plan = (
                     Tile(axis, shape.steps[axis], plan, joins=shape.joins)
