@@ -18,8 +18,8 @@ from benchmarks.fields import (
 FIELDS = (signals, images, finance, graphs, physics, statistics, learning, earth, biology)
 
 
-def cases(make):
+def cases(make, fields=FIELDS):
     """Each function with its arguments, as `make` varies them."""
-    for field in FIELDS:
+    for field in fields:
         for function, *args in field.cases(make):
             yield function, [make.varied(arg) for arg in args]

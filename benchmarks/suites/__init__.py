@@ -67,6 +67,7 @@ SUITES = {
         for form, title in FORMS.items()
     },
     "fields-busy": Suite("the same beside a busy process", 2, fields.beside_a_busy_process, False),
+    "idioms": Suite("short rows, loops that data ends, serial steps", 2, fields.common_idioms),
     "npbench": Suite("NPBench's NumPy versions, unchanged", 1, npbench.steady, worst=0),
     "npcold": Suite("NPBench's first calls, cold cache", 3, npbench.cold, False, worst=0),
     "int8": Suite("whole int8 models", models.int8_target(), models.int8),

@@ -12,7 +12,7 @@ import numba
 import numpy as np
 
 import hotloop
-from benchmarks.fields import cases
+from benchmarks.fields import FIELDS, cases, idioms
 from benchmarks.fields.inputs import Inputs
 from benchmarks.harness import Result
 from benchmarks.peers import rebound
@@ -33,12 +33,16 @@ SAMPLE_SECONDS = 0.001
 BUSY_SAMPLE_SECONDS = 0.03  # several of the operating system's time slices
 
 
-def in_form(form, options, is_busy=False):
-    for function, args in cases(Inputs(form, options.seed)):
+def in_form(form, options, is_busy=False, fields=FIELDS):
+    for function, args in cases(Inputs(form, options.seed), fields):
         has_form = form != "transposed" or any(np.ndim(arg) > 1 for arg in args)
         if has_form and options.case in function.__name__:
             calls = checked_calls(function, args)
             yield Result(function.__name__, "", _race(calls, options, is_busy))
+
+
+def common_idioms(options):
+    yield from in_form("usual", options, fields=(idioms,))
 
 
 def beside_a_busy_process(options):

@@ -4,10 +4,10 @@ import numpy as np
 import pytest
 
 import hotloop
-from benchmarks.fields import cases
+from benchmarks.fields import FIELDS, cases, idioms
 from benchmarks.fields.inputs import Inputs
 
-CASES = list(cases(Inputs("tiny")))
+CASES = list(cases(Inputs("tiny"), (*FIELDS, idioms)))
 
 
 def assert_close(got, want, eps):

@@ -32,7 +32,8 @@ from hotloop.ir.nodes import (
 from hotloop.ir.types import F64, I64
 from hotloop.regions.sites import Site
 from hotloop.report.evaluation import Evaluator
-from hotloop.report.survey import Place, Surveyor, Visit
+from hotloop.report.findings import Visit
+from hotloop.report.survey import Place, Surveyor
 from hotloop.signature import SHORT_EXTENT, SMALL_EXTENT, SMALL_MULTIPLIER, SiteKey, size_class
 
 DECLINING = 0  # the number of a variant that leaves everything to the checked loops

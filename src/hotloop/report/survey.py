@@ -36,8 +36,7 @@ from hotloop.model.problem import MADE_UP_ADDRESS_STEP
 from hotloop.report import obstacles, sampling
 from hotloop.report.estimates import times
 from hotloop.report.evaluation import Evaluator
-from hotloop.report.findings import Findings, merged
-from hotloop.report.findings import Visit as Visit
+from hotloop.report.findings import Findings, Visit, merged
 from hotloop.report.inputs import Inputs, describe
 from hotloop.signature import SMALL_EXTENT, SiteKey, site_key
 
