@@ -222,7 +222,9 @@ def _sizes(
     weight, exact = roles.weight, roles.lengths[column].exact
     if not roles.inner:
         if row is None:
-            is_huge = roles.has_special_functions or weight > HEAVY_BODY
+            # A special function that is used more often than this is called, not inlined.
+            names = [op.name for op in roles.work.operations if op.kind == "special"]
+            is_huge = weight > HEAVY_BODY or len(set(names)) < len(names)
             return [(1, 4 if weight < LIGHT_BODY else 1 if is_huge else 2)]
         if roles.inputs_transposed(row, column):
             return [(min(lanes, MAX_TRANSPOSED_ROWS), 1)]
