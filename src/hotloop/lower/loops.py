@@ -170,7 +170,8 @@ class _Generator:
             inside = replace(inside, in_tile=True, tallied_width=node.steps[0].width)
             body = self.node(node.child, inside)
             tiled = TiledFor(axis, start, stop, body, steps=node.steps, at=statements[0].at)
-            return while_it_pays(tiled, singly)
+            lasting = {*legality.reduced(axis, statements), *place.held.values()}
+            return while_it_pays(tiled, singly, lasting)
         inside = replace(inside, in_tile=place.in_tile or isinstance(node, Tile))
         body, at = self.node(node.child, inside), statements[0].at
         test = body[0] if len(body) == 1 else None

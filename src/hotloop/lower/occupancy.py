@@ -1,8 +1,9 @@
 """Gives up on a tile for a while when most of its lanes only wait for a few long loops."""
 
+from collections.abc import Collection
 from dataclasses import replace
 
-from hotloop.ir import build
+from hotloop.ir import build, walk
 from hotloop.ir.nodes import Assign, Body, Expr, For, If, Stmt, Var
 from hotloop.ir.types import I32, I64
 from hotloop.lower.tiled import TiledFor
@@ -24,8 +25,12 @@ def tally(flag: Var, width: int) -> Stmt:
     return Assign(GAIN, build.add(GAIN, change))
 
 
-def while_it_pays(tiled: TiledFor, singly: Body) -> Body:
-    """`singly` is the same body without flags. Both give the same results."""
+def while_it_pays(tiled: TiledFor, singly: Body, lasting: Collection[Expr]) -> Body:
+    """`singly` is the same body without flags. The two share only the `lasting` variables, since
+    the tile makes vectors of the others."""
+    assigned = (stmt.target for stmt in walk.statements(singly) if isinstance(stmt, Assign))
+    own = {var: Var(f"{var.name}$singly", var.type) for var in assigned if var not in lasting}
+    singly = walk.renamed(singly, own, {})
     name, width = tiled.var.name, tiled.steps[0].width
     first, stop, credit, pause = (
         Var(f"{name}${n}", I64) for n in ("from", "to", "credit", "pause")

@@ -10,7 +10,7 @@ from itertools import product
 from hotloop.analysis import dependences
 from hotloop.analysis.affine import Affine
 from hotloop.analysis.region import Nest
-from hotloop.analysis.statements import Access
+from hotloop.analysis.statements import Access, Statement
 from hotloop.ir import walk
 from hotloop.ir.nodes import Load, Var
 from hotloop.plan import placing
@@ -20,26 +20,35 @@ from hotloop.schedule.steps import Length
 MOST_TAPS = 16
 
 
-def with_windows_from_zero(group: Group) -> Group:
+def with_windows_from_zero(group: Group, values: Mapping[Var, float]) -> Group:
     """Counts `for k in range(i - w, i)` from the start of the window, wherever that has got to.
     Where an edge cuts the window short, that becomes a border test like any other."""
-    starts: dict[tuple[Var, int], set[Affine]] = defaultdict(set)
+    starts: dict[Var, set[Affine]] = defaultdict(set)
     for statement in group.statements:
         for depth, axis in enumerate(statement.axes):
-            bounds = (c for c in statement.domain if not c.uses(statement.axes[depth + 1 :]))
-            for bound in (c for c in bounds if abs(c.coefficient(axis)) == 1):
-                outer = Affine(tuple(t for t in bound.terms if t[0] in statement.axes[:depth]))
-                slope = bound.coefficient(axis)
-                starts[axis, slope].update([outer * -slope] if outer.terms else [])
+            starts[axis].add(_start_of_window(statement, depth, values))
     stores = (a for a in group.accesses if a.writes and isinstance(a.reference, Load))
     written = {var for store in stores for var in walk.variables(store.reference)}
     moving = {
-        axis: Affine.of(axis) + next(iter(found))
-        for (axis, side), found in starts.items()
-        if len(found) == 1 and found == starts.get((axis, -side)) and axis not in written
+        axis: Affine.of(axis) + start
+        for axis, (start, *others) in starts.items()
+        if start.terms and not others and axis not in written
     }
     change = {a: form for a, form in moving.items() if not form.without(a).uses(moving)}
     return _moved(group, change, {}) if change else group
+
+
+def _start_of_window(statement: Statement, depth: int, values: Mapping[Var, float]) -> Affine:
+    """What moves the two bounds of that axis which stay closest together."""
+    axis, outer = statement.axes[depth], statement.axes[:depth]
+    bounds = [c for c in statement.domain if not c.uses(statement.axes[depth + 1 :])]
+    lows, highs = ([c for c in bounds if c.coefficient(axis) == side] for side in (1, -1))
+    pairs = [(low, low + high) for low, high in product(lows, highs)]
+    steady = [
+        pair for pair in pairs if all(v in values and v not in outer for v in pair[1].variables)
+    ]
+    low, _ = min(steady, key=lambda pair: pair[1].value(values), default=(Affine(), None))
+    return -Affine(tuple(term for term in low.terms if term[0] in outer))
 
 
 def newest_term_last(group: Group, nest: Nest, lengths: Mapping[Var, Length]) -> Group | None:

@@ -146,8 +146,8 @@ class _Search:
 
     def whole(self) -> Plan:
         statements = tuple(statement for statement in self.nest.statements if statement.body)
-        whole = with_windows_from_zero(Group(statements, self.nest.dependences, ()))
-        return self.sequence(whole, True)
+        whole = Group(statements, self.nest.dependences, ())
+        return self.sequence(with_windows_from_zero(whole, self.problem.values), True)
 
     def in_blocks(self, slabs: Sequence[Slab], streams: bool) -> _Search:
         """A search for what goes on inside one block of a band."""
