@@ -37,9 +37,15 @@ def room_for_keys(size: Any, kind: Any) -> Any:
     """
     longest = longest_window(kind(0))
     length = 2 * size + longest + lane_count(kind(0)) if size > longest else padded(size, kind)
+    if not is_in_loop() and size >= 2 * FEWEST_IN_TASK:
+        length = room_for_tasks(size, kind(0))
     keys = np.empty(max(length, INSERTED_BYTES // kind(0).itemsize), kind)
     pad(keys, size)
     return keys
+
+
+def room_for_tasks(size: Any, like: Any) -> Any:
+    return 3 * size + 2 * (MOST_TASKS + 1) * longest_window(like)
 
 
 def padded(size: Any, kind: Any) -> Any:
@@ -66,7 +72,8 @@ def quicksort(keys: Any, size: Any, is_wanted: Any = None) -> None:
 def sort_in_tasks(keys: Any, size: Any) -> None:
     """A sort reaches beyond its keys, so each task takes a copy of its part, with room after it."""
     wanted = TASKS_PER_THREAD * thread_count() if thread_count() > 1 else 1
-    most = min(max(size // FEWEST_IN_TASK, 1), MOST_TASKS)
+    has_room = len(keys) >= room_for_tasks(size, keys)
+    most = min(max(size // FEWEST_IN_TASK, 1), MOST_TASKS) if has_room else 1
     count = np.int64(1) << (count_bits(np.uint64(min(wanted, most))) - 1)
     starts, spare = np.empty(MOST_TASKS + 1, np.int64), 2 * longest_window(keys)
     starts[0], starts[count], width, n = 0, size, count, np.int64(0)
@@ -76,12 +83,10 @@ def sort_in_tasks(keys: Any, size: Any) -> None:
         starts[n + width // 2] = split(keys, start, stop, bound, size + longest_window(keys))
         n, width = (n + width, width) if n + width < count else (np.int64(0), width // 2)
 
-    parts = np.empty(2 * size + most * spare if most > 1 else 0, keys.dtype)
-
     def task(number: Any) -> None:
         start = element(starts, (number,))
         length = element(starts, (number + 1,)) - start
-        own = parts[2 * start + number * spare :] if count > 1 else keys
+        own = keys[size + 2 * start + (number + 1) * spare if count > 1 else 0 :]
         if count > 1:
             pad(own, length)
         copy_keys(own, 0, keys, start, length if count > 1 else 0)
