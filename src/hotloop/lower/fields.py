@@ -8,6 +8,8 @@ from collections.abc import Collection, Iterator
 from dataclasses import replace
 from functools import partial
 from itertools import count, groupby
+from math import inf
+from typing import NamedTuple
 
 from hotloop.analysis.affine import Affine, parse, substitution
 from hotloop.ir import build, walk
@@ -19,32 +21,37 @@ from hotloop.plan.tree import MOST_FIELDS
 MOST_OPERATIONS = 2400  # in an unrolled loop, with every copy of the tile
 
 
+class _Around(NamedTuple):
+    """The tiles around a body: their counters, the one that differs between lanes, and copies."""
+
+    counters: tuple[Var, ...] = ()
+    across: Var | None = None
+    copies: int = 1
+
+    def entering(self, stmt: Stmt) -> "_Around":
+        if not isinstance(stmt, TiledFor):
+            return self
+        fold, step = without_notes(stmt)[1].fold, stmt.steps[0]
+        own = (fold.row, fold.column) if fold else (stmt.var,)
+        across = own[0] if step.lanes > 1 else self.across
+        return _Around((*self.counters, *own), across, self.copies * step.copies)
+
+
 def with_fields_unrolled(body: Body) -> Body:
-    return _within(body, None, 1, count())
+    return _within(body, _Around(), count())
 
 
-def _within(body: Body, across: Var | None, copies: int, numbers: Iterator[int]) -> Body:
-    """The counter `across` differs from lane to lane."""
+def _within(body: Body, around: _Around, numbers: Iterator[int]) -> Body:
     code: list[Stmt] = []
-    has_unrolled = False
     for stmt in body:
-        lanes, inner_copies = across, copies
-        if isinstance(stmt, TiledFor):
-            fold, step = without_notes(stmt)[1].fold, stmt.steps[0]
-            lanes = across if step.lanes == 1 else fold.row if fold else stmt.var
-            inner_copies *= step.copies
-        stmt = walk.map_bodies(
-            stmt, partial(_within, across=lanes, copies=inner_copies, numbers=numbers)
-        )
-        unrolled = _unrolled(stmt, across, copies) if across and type(stmt) is For else None
-        has_unrolled |= unrolled is not None
+        inside = partial(_within, around=around.entering(stmt), numbers=numbers)
+        stmt, across = walk.map_bodies(stmt, inside), around.across
+        unrolled = _unrolled(stmt, across, around.copies) if across and type(stmt) is For else None
         code += (stmt,) if unrolled is None else unrolled
-    if not has_unrolled:
+    if around.across is None:
         return tuple(code)
-    runs = groupby(code, lambda stmt: isinstance(stmt, (Assign, Store)))
-    return tuple(
-        s for is_plain, run in runs for s in (_stored_last((*run,), numbers) if is_plain else run)
-    )
+    runs = [(*run,) for _, run in groupby(code, lambda stmt: isinstance(stmt, (Assign, Store)))]
+    return tuple(stmt for run in runs for stmt in _stored_last(run, around, numbers))
 
 
 def _unrolled(loop: For, across: Var, copies: int) -> Body | None:
@@ -66,14 +73,18 @@ def _is_field(element: Load, counter: Var, across: Var) -> bool:
     return bool(along and apart and abs(along) < abs(apart) <= MOST_FIELDS)
 
 
-def _stored_last(run: Body, numbers: Iterator[int]) -> Body:
+def _stored_last(run: Body, around: _Around, numbers: Iterator[int]) -> Body:
     """Keeps the fields in variables, for each array that these statements use one record of."""
+    if not isinstance(run[0], (Assign, Store)) or sum(isinstance(s, Store) for s in run) < 2:
+        return run
     accesses: dict[Array, set[Load]] = defaultdict(set)
     for part in walk.all_expressions(run):
         if isinstance(part, Load):
             accesses[part.array].add(part)
     changing = walk.variables_set(run)
-    kept = [a for a in walk.arrays_written(run) if _are_fields(accesses[a], changing)]
+    kept = [a for a in walk.arrays_written(run) if _are_fields(accesses[a], changing, around)]
+    if not kept:
+        return run
     values: dict[Expr, Expr] = {}
     code: list[Stmt] = []
     last: dict[Array, dict[Load, Store]] = defaultdict(dict)
@@ -93,10 +104,21 @@ def _stored_last(run: Body, numbers: Iterator[int]) -> Body:
     return (*code, *(store for stores in last.values() for store in stores.values()))
 
 
-def _are_fields(elements: Collection[Load], changing: Collection[Var]) -> bool:
-    """Whether their subscripts differ by constants, so that unequal ones are distinct elements."""
-    forms = [[parse(index) for index in element.indices] for element in elements]
-    if not all(form and not form.uses(changing) for each in forms for form in each):
+def _are_fields(elements: Collection[Load], changing: Collection[Var], around: _Around) -> bool:
+    """Whether each lane has a record of its own, and these are distinct elements of it."""
+    forms = [[*filter(None, map(parse, element.indices))] for element in elements]
+    first = next(iter(elements))
+    if around.across is None or abs(known_step(first, around.across) or 0) < 2:
         return False
-    records = {tuple(form.terms for form in each if form) for each in forms}
-    return len(records) == 1 and len({tuple(each) for each in forms}) == len(elements) > 1
+    if any(len(each) < len(first.indices) for each in forms):
+        return False
+    for subscripts in zip(*forms, strict=True):
+        terms, places = {form.terms for form in subscripts}, [form.constant for form in subscripts]
+        steps = [abs(c) for var, c in subscripts[0].terms if var in around.counters]
+        if (
+            len(terms) > 1
+            or subscripts[0].uses(changing)
+            or max(places) - min(places) >= min(steps, default=inf)
+        ):
+            return False
+    return len({tuple(each) for each in forms}) == len(elements) > 1

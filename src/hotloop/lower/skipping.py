@@ -9,7 +9,7 @@ from itertools import islice
 from hotloop.analysis.affine import Affine, parse
 from hotloop.analysis.conditions import compares_positions
 from hotloop.ir import build, walk
-from hotloop.ir.nodes import Assign, Body, Expr, For, If, Load, Op, Stmt, Var
+from hotloop.ir.nodes import Assign, Body, Expr, For, If, Load, Op, Stmt, Store, Var
 from hotloop.ir.operations import SPECIAL
 from hotloop.ir.types import BOOL, I64
 from hotloop.lower.copies import Extent, Tiles
@@ -64,6 +64,14 @@ def with_skips(loop: SerialLoop) -> Body | None:
     return (For(first, source.start, source.stop, block, SKIPPED_AT_ONCE, at=source.at),)
 
 
+def _as_branch(stmt: Stmt) -> Stmt:
+    """`x[i] = min(x[i], e)` changes nothing unless `e` is less."""
+    match stmt:
+        case Store(target, Op("min" | "max" as name, (old, new))) if old == target:
+            return If(build.op("lt" if name == "min" else "gt", new, old), (stmt,))
+    return stmt
+
+
 class _Search:
     """Collects the conditions on which an iteration acts, in terms of the state before it."""
 
@@ -74,7 +82,7 @@ class _Search:
 
     def follow(self, body: Body, path: Expr, values: Values) -> None:
         """`values` has the temporaries. Whatever it cannot follow counts as acting."""
-        for stmt in body:
+        for stmt in map(_as_branch, body):
             is_temporary = isinstance(stmt, Assign) and stmt.target not in self.loop.carried
             value = None
             if is_temporary or isinstance(stmt, If):

@@ -6,6 +6,8 @@ branches of one iteration at a time.
 
 from collections.abc import Iterator
 
+from hotloop.analysis import polyhedra
+from hotloop.analysis.affine import parse
 from hotloop.analysis.scalars import exposed
 from hotloop.analysis.statements import Statement
 from hotloop.ir import walk
@@ -15,7 +17,7 @@ from hotloop.plan import divergence, legality, tree
 from hotloop.plan.tree import Split, Tile
 from hotloop.schedule import steps
 from hotloop.schedule.roles import Roles
-from hotloop.schedule.shapes import HEAVY_BODY
+from hotloop.schedule.shapes import HEAVY_BODY, LONG_AXIS
 from hotloop.schedule.tilings import Proposal
 
 FEWEST_ITERATIONS = 5
@@ -88,6 +90,8 @@ def _suits(axis: Var, statement: Statement, roles: Roles) -> bool:
         parts, changing = list(walk.all_expressions(loop.body)), set(walk.variables_set((loop,)))
         if _counts_bits(loop, parts):
             return False
+        if _searches_far(loop, roles):
+            return False
         for load in (part for part in parts if isinstance(part, Load)):
             used = set(walk.variables(load))
             is_apart = axis in used and not roles.problem.is_contiguous(_unchecked(load), axis)
@@ -95,6 +99,13 @@ def _suits(axis: Var, statement: Statement, roles: Roles) -> bool:
                 if load.type.bits < 32 or not _leaps(load, loop):
                     return False
     return True
+
+
+def _searches_far(loop: For | Forever, roles: Roles) -> bool:
+    """Whether it scans much of what the loops around it do. A few lanes would take all the time."""
+    extents = polyhedra.variables(roles.problem.nest.extents)
+    stop = parse(loop.stop, extents) if isinstance(loop, For) and not _waits(loop) else None
+    return stop is not None and stop.value(roles.problem.values) > LONG_AXIS
 
 
 def _unchecked(load: Load) -> Load:

@@ -47,6 +47,8 @@ def _around_loops(roles: Roles, height: int, width: int, lanes: int) -> tuple[St
         return ()
     most = max(min(roles.in_flight // roles.accumulators, MOST_OPERATIONS // 4 // int(depth)), 1)
     vectors = ceil(height / rows)
+    if 5 * vectors > 3 * height:  # too few are saved to pay for the shuffles
+        return ()
     copies = even(most, vectors)
     counts = dict.fromkeys((copies, vectors % copies or 1, 1))
     return tuple(Step(count, rows * width, True) for count in counts)

@@ -11,7 +11,7 @@ from hotloop.analysis import dependences
 from hotloop.analysis.affine import Affine, parse, substitution
 from hotloop.analysis.statements import Statement
 from hotloop.ir import walk
-from hotloop.ir.nodes import Array, Expr, If, Load, Op, Var
+from hotloop.ir.nodes import Array, Expr, If, Load, Op, Store, Var
 from hotloop.model.operations import SPECIAL_FUNCTION_OPERATIONS
 from hotloop.model.problem import Problem
 from hotloop.model.work import Work, work_of
@@ -145,7 +145,8 @@ class Roles:
     @property
     def stores_conditionally(self) -> bool:
         branches = (stmt for stmt in walk.statements(self.main.body) if isinstance(stmt, If))
-        return bool(walk.arrays_written(branches))
+        stores = (stmt for stmt in walk.statements(branches) if isinstance(stmt, Store))
+        return any(store.target not in self.held for store in stores)
 
     def is_scattered(self, axis: Var) -> bool:
         """Whether vectors along `axis` would have to gather or scatter something."""
