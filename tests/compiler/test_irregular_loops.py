@@ -56,6 +56,8 @@ IN_VECTORS = {
     "best that is allowed": "b, at = np.inf, -1\n"
     + EACH
     + "if u[i] > 9 and x[i] < b:\n  b, at = x[i], i\nreturn b, at",
+    "relaxing from one": "for j in range(3):\n at = k[j]\n for i in range(len(x)):\n"
+    "  x[i] = min(x[i], x[at] + u[i])",
     "rare ones gathered": "c = 0\n" + EACH + "if x[i] > 8:\n  y[c] = i\n  c += 1\nreturn c",
     "changes what it tests": "for i in range(len(x) - 1):\n if x[i] > 7:\n  x[i + 1] = x[i] - 1",
 }

@@ -68,7 +68,8 @@ def _as_branch(stmt: Stmt) -> Stmt:
     """`x[i] = min(x[i], e)` changes nothing unless `e` is less."""
     match stmt:
         case Store(target, Op("min" | "max" as name, (old, new))) if old == target:
-            return If(build.op("lt" if name == "min" else "gt", new, old), (stmt,))
+            test = build.op("lt" if name == "min" else "gt", new, old)
+            return If(test, (replace(stmt, value=new),))
     return stmt
 
 
