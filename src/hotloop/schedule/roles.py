@@ -21,6 +21,7 @@ from hotloop.schedule.steps import Length
 
 WORTHWHILE_SHARE = 0.3  # of its loads that a row must share with the next, in a stencil
 FOLLOWED_FIELDS = 6  # arrays, or components of one, that the hardware prefetches well
+RECENT_ROWS = 4  # the stores of any more have left the core before they are loaded again
 FAR_BEYOND_CACHES = 1.25  # times the last one, at the least sizes of a class
 # In shorter rows, the partly filled vectors at each end cost more than the others save.
 ALIGNED_ROW_BYTES, STREAMED_ROW_BYTES = 1024, 4096
@@ -153,10 +154,11 @@ class Roles:
         return any(uses(e, axis) and not self.problem.is_contiguous(e, axis) for e in self.elements)
 
     def reloads(self, axis: Var) -> bool:
-        """Whether the loop around hands elements along `axis` from one iteration to the next."""
+        """Whether the loop around hands elements along `axis` on, soon after they are stored."""
         nest, numbers = self.problem.nest, {s.number for s in self.group.statements}
         outer = [loop for loop in self.main.loops if loop in self.group.bound]
-        if not outer:
+        points = prod(self.lengths[a].typical for a in self.outer if a != axis)
+        if not outer or points > RECENT_ROWS:
             return False
         inside = (s.number for s in nest.statements if outer[-1] in s.loops)
         own = {element.array for element in self.elements if uses(element, axis)}
