@@ -74,6 +74,18 @@ def test_a_few_long_loops_among_many_short(machine_shape):
     Expected(function, skewed, True).check(hotloop.kernel(function))
 
 
+def test_a_flag_that_only_some_iterations_set(machine_shape):
+    """The tile and the loop that stands in for it each need their own."""
+    function = function_of(
+        "p = int(k[0, i])\nif w > 3:\n continue\nif x[1, i] < 0:\n continue\n"
+        "for c in range(p % 7):\n if x[0, i] < c:\n  break\n p += 1\n"
+        "for c in range(w):\n y[0, i] = x[c % 2, i] - y[0, i]\nz[0, i] = p"
+    )
+    kernel = hotloop.kernel(function)
+    Expected(function, lambda: arguments(3, 203, "f8", 3), True).check(kernel)
+    assert "tile i" in kernel.source("plan", *arguments(3, 203, "f8", 3))
+
+
 def divergent(rng):
     dtype, choices = rng.choice(("float32", "float64")), random.Random(rng.random())
     function = defined(drawn(random_divergent.Writer(rng).source(dtype)))
