@@ -130,6 +130,14 @@ def test_machine_files(seed):
     machine_files(random.Random(seed))
 
 
+@pytest.mark.parametrize("function", [product, smooth])
+@pytest.mark.parametrize("cores", [2**31, 2**40, 10**18])
+def test_far_more_cores_than_tasks(function, cores):
+    large, described = hotloop.ArraySpec((3000, 3000)), files.load("zen3")._replace(cores=cores)
+    report = hotloop.kernel(function).explain(large, large, machine=described)
+    assert 0 < report.planned.seconds < np.inf and str(report)
+
+
 @pytest.mark.parametrize("seed", range(8))
 def test_saved_files(seed):
     saved_files(random.Random(seed))

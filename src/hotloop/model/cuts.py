@@ -137,4 +137,4 @@ def busy_threads(nested: Sequence[Cut], spans: Mapping[Var, float], threads: flo
 
 
 def speedup_of(tasks: float, threads: float) -> float:
-    return tasks / ceiling(tasks / threads)
+    return tasks / ceiling(maximum(tasks / threads, 1))
