@@ -27,12 +27,13 @@ ACROSS = {
     "a count read from data": "s = scale\nfor c in range(k[0, i]):\n s *= x[0, i]\ny[0, i] = s",
     "binary search": "p, q = 0, x.shape[1]\nwhile p < q:\n c = (p + q) // 2\n"
     " if x[1, c] < x[0, i]:\n  p = c + 1\n else:\n  q = c\nz[0, i] = p",
-    "a shared table": "for c in range(x.shape[1]):\n if x[0, i] < x[1, c]:\n  count += 1\n  break",
+    "a short table": "for c in range(12):\n if x[0, i] < x[1, c]:\n  count += 1\n  break",
     "down the columns": "for c in range(len(x)):\n if x[c, i] > 0:\n  z[0, i] = c\n  break",
     "a division that the exit avoids": "p = int(k[0, i])\nwhile True:\n if p == 0:\n  break\n"
     " y[0, i] += 1.5 / p\n p -= 1",
 }
 ONE_AT_A_TIME = {
+    "a long table": "for c in range(x.shape[1]):\n if x[0, i] < x[1, c]:\n  count += 1\n  break",
     "trial division": "p = 2\nwhile p * p <= i:\n if i % p == 0:\n  z[0, i] = 1\n  break\n p += 1",
     "along a row": "for c in range(i, i + k[0, i]):\n z[0, i] += k[0, c - 12]",
 }
