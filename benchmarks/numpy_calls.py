@@ -38,6 +38,7 @@ np.pad(a, 2); np.pad(a, 2, "edge"); np.pad(a, 9, "reflect"); np.pad(v, 50, "wrap
 np.repeat(v, 3); np.repeat(a, 2, 0); np.repeat(a, 2, 1); np.repeat(v, i & 3); np.tile(a, (2, 2))
 np.tile(few, v.size); np.resize(a, 2 * a.size); np.roll(v, 7); np.roll(a, 3, 0); np.roll(a, 3, 1)
 np.sort(k, None); np.argsort(i); np.sort(ordered); np.partition(v, 50); np.argpartition(v, 50)
+np.partition(v, -10); np.argpartition(v, -10)
 np.lexsort((v, i)); np.unique(k, return_counts=True); np.unique(v, return_inverse=True)
 np.isin(k, few_indices); np.percentile(v, 90); np.percentile(v, (5, 25, 50, 75, 95))
 np.quantile(a, 0.3, 0); np.nanpercentile(a, 75, 1); np.searchsorted(ordered, w)

@@ -1,5 +1,6 @@
 """NumPy's functions inside a kernel, beside the same call in NumPy."""
 
+import re
 import warnings
 from functools import partial
 from itertools import product
@@ -19,12 +20,6 @@ FORMS = (
     (LARGE, "int64", "strided"),
     (LARGE, "uint8", "C"),
 )
-# These leave part of their result open, or take the kind of sort that a kernel always uses.
-REFERENCES = {
-    "np.argsort": partial(np.argsort, stable=True),
-    "np.argpartition": lambda a, kth: np.argsort(a, stable=True),
-    "np.partition": lambda a, kth: np.sort(a),
-}
 
 
 def functions(options):
@@ -46,29 +41,28 @@ def checked_calls(call, inputs):
     """Ours and NumPy's, or none if NumPy refuses these dtypes or computes in float16."""
     function, names = as_function(call)
     args, kernel = [inputs[name] for name in names], hotloop.kernel(function)
-    stand_in = REFERENCES.get(call.partition("(")[0])
-    reference = function if stand_in is None else _with_function(call, stand_in, names)
+    reference, _ = as_function(re.sub(r"^(np.argsort.*)\)", r"\1, stable=True)", call))
     try:
-        expected = _outcome(reference, args)
+        expected = _outcome(call, reference, args)
     except (TypeError, ValueError):
         return ()
     if any(np.result_type(part) == np.float16 for part in expected):
         return ()
-    for ours, theirs in zip(_outcome(kernel, args), expected, strict=True):
+    for ours, theirs in zip(_outcome(call, kernel, args), expected, strict=True):
         if not _agrees(np.asarray(ours), np.asarray(theirs)):
             raise SystemExit(f"{OURS} is wrong on {call}")
     return partial(kernel, *args), partial(function, *args)
 
 
-def _with_function(call, function, names):
-    rest = call.partition("(")[2]
-    return lambda *args: eval(f"f({rest}", {"f": function, **dict(zip(names, args, strict=True))})
-
-
-def _outcome(function, args):
+def _outcome(call, function, args):
     """Its results or, if it gives none, its first argument afterwards."""
     first = args[0].copy("K")
     result = function(first, *args[1:])
+    if found := re.fullmatch(
+        r"np.(arg)?partition\(\w+, (-?\d+)\)", call
+    ):  # each side is in any order
+        values, kth = first[result] if found[1] else result, int(found[2])
+        return tuple(map(np.sort, np.split(values, (kth, kth + 1))))
     return result if isinstance(result, tuple) else (first if result is None else result,)
 
 

@@ -2,7 +2,7 @@
 
 import numpy as np
 import pytest
-from differential import assert_same, sample
+from differential import agree, assert_same, sample
 from test_library_algorithms import awkward
 
 import hotloop
@@ -42,9 +42,10 @@ def test_every_short_length(any_target, guarded, dtype):
 
 def test_runs_are_cut_by_range_once_pivots_have_failed(monkeypatch):
     monkeypatch.setattr(quicksort, "MOST_RANDOM_LEVELS", 0)
-    sort = hotloop.kernel(lambda a: np.sort(a))
+    sort, parts = hotloop.kernel(lambda a: np.sort(a)), hotloop.kernel(partitions)
     for a in (*patterns(5000, "i8"), np.repeat(1 << np.arange(63), 200)[::-1].copy()):
         assert_same(sort(a), np.sort(a))
+        check_partitions(parts, a, (1, 2500, -2))
 
 
 def test_positions_of_keys_that_share_their_top_digit():
@@ -62,6 +63,106 @@ def test_long_vectors_are_sorted_by_several_threads(four_threads):
     compiled = hotloop.kernel(both)
     for a in patterns(70001, "f8"):
         assert_same(compiled(a), both(a))
+
+
+def assert_partitioned(result, a, kth):
+    """Along the last axis."""
+    ordered, ranks = np.sort(a), np.unique(np.ravel(kth) % max(a.shape[-1], 1))
+    cuts = np.column_stack((ranks, ranks + 1)).ravel()
+    sides = np.concatenate([np.sort(side) for side in np.split(result, cuts, -1)], -1)
+    np.testing.assert_array_equal(sides, ordered, strict=True)
+
+
+def partitions(a, kth):
+    return np.partition(a, kth), np.argpartition(a, kth)
+
+
+def check_partitions(compiled, a, kth):
+    values, order = compiled(a, kth)
+    assert_partitioned(values, a, kth)
+    assert_partitioned(a[order], a, kth)
+    assert_same(np.sort(order), np.arange(len(a)))
+
+
+@pytest.mark.parametrize("dtype", ["f8", "f4", "i8", "u8", "u4", "i2", "u1", "?"])
+def test_partitions(guarded, dtype):
+    compiled, rng = hotloop.kernel(partitions), np.random.default_rng(0)
+    for size in (0, 1, 2, 17, 129, 300, 20011):
+        several = (rng.integers(-size, max(size, 1), count) for count in (0, 1, 3, 32, 33, 90))
+        for kth in (np.array([0]), np.array([-1]), *several):
+            for a in patterns(size, dtype):
+                check_partitions(compiled, guarded(a), kth)
+
+
+def test_partitions_of_keys_that_share_their_top_digit(any_target):
+    compiled, rng = hotloop.kernel(partitions), np.random.default_rng(0)
+    for spread in (1, 2, 1000, 2**14, 2**26):
+        a = np.append(2**62 + rng.integers(0, spread, 5000), (-(2**63), 2**63 - 1))
+        for kth in (0, 1, 2500, -2, np.array([4000, 7, 7, 8]), np.arange(0, 5000, 99)):
+            check_partitions(compiled, a[::-1], kth)
+
+
+def test_partitions_along_an_axis_and_in_place():
+    def survey(a, b):
+        b.partition([3, -200], 0)
+        return (
+            np.partition(a, (3, -200), 0),
+            a.argpartition(np.int8(-7), 0),
+            np.partition(a, 9, None),
+        )
+
+    a = awkward(3000, "f8", 0).reshape(500, 6)[:, ::2]
+    b = a.copy()
+    values, order, flat = hotloop.kernel(survey)(a, b)
+    assert_partitioned(values.T, a.T, (3, -200))
+    assert_partitioned(b.T, a.T, (3, -200))
+    assert_partitioned(np.take_along_axis(a, order, 0).T, a.T, -7)
+    assert_partitioned(flat, a.ravel(), 9)
+
+
+@pytest.mark.parametrize("kth", [5, -6, 1.0, (0, 5), np.zeros((1, 1), int)])
+def test_partitions_refuse_what_numpy_does(kth):
+    agree(lambda a, kth: np.partition(a, kth), sample(5), kth)
+    agree(lambda a, kth: np.argpartition(a, kth), sample(5), kth)
+
+
+def test_partitions_are_the_same_for_any_number_of_threads(four_threads):
+    compiled, a = hotloop.kernel(partitions), awkward(70001, "f8", 0)
+    shared = compiled(a, 20000)
+    hotloop.set_num_threads(1)
+    assert_same(compiled(a, 20000), shared)
+
+
+@pytest.mark.parametrize("dtype", ["?", "f4", "c16"])
+def test_any_and_all_find_one_item_anywhere(dtype):
+    compiled = hotloop.kernel(lambda a, b: (np.any(a), b.all()))
+    for shape in ((0, 3), (3, 0), (1, 1), (3, 5000), (30000, 1), (300, 301)):
+        for order, step in (("C", 1), ("F", 1), ("C", -2)):
+            a, b = (np.full(shape, fill, dtype, order)[:, ::step] for fill in (0, 1))
+            assert_same(compiled(a, b), (np.False_, np.True_))
+            for place in (*range(0, a.size, 997), *range(4090, min(a.size, 4100)), -1)[: a.size]:
+                a.flat[place], b.flat[place] = np.nan, 0
+                assert_same(compiled(a, b), (np.True_, np.False_))
+                a.flat[place], b.flat[place] = 0, 1
+
+
+def test_joined_expressions_need_no_temporaries():
+    joined = hotloop.kernel(lambda a: np.concatenate((np.stack((a, a + 1))[0], a * 2)))
+    assert joined.source("ir", sample((3, 4))).count("allocate(") == 2
+
+
+def test_reductions_that_are_assigned_together_use_vectors():
+    def survey(a):
+        least, most, before, last = a[0], a[0], a[0], a[0]
+        for x in a:
+            least, most = min(least, x), max(most, x)
+        for x in a:
+            last, before = x + before, last
+        return least, most, before, last
+
+    a = sample(1000, "i8")
+    agree(survey, a)
+    assert "tile" in hotloop.kernel(survey).source("plan", a)
 
 
 @pytest.mark.parametrize("dtype", ["f8", "i8", "u1"])

@@ -38,7 +38,8 @@ def translate(b: Builder, node: Loop, run: Runner) -> None:
     frame.branches += 1
     try:
         if isinstance(node, ast.For) and isinstance(walked, (tuple, list)):
-            _unroll(b, node, arrays.settle(b, walked), broken, run)
+            items = arrays.settle(b, walked, arrays=not frame.source.is_library)
+            _unroll(b, node, items, broken, run)
         else:
             _repeat(b, node, walked, broken, run)
         run(b, node.orelse)

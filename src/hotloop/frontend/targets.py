@@ -4,7 +4,8 @@ import ast
 
 from hotloop.frontend import arrays, expressions, iteration, names, optionals, subscripts
 from hotloop.frontend.builder import Builder
-from hotloop.frontend.values import Value
+from hotloop.frontend.values import Scalar, Value
+from hotloop.ir import walk
 
 
 def assign(b: Builder, target: ast.expr, value: Value, reduces: bool = False) -> None:
@@ -34,7 +35,10 @@ def _unpack(b: Builder, parts: list[ast.expr], value: Value) -> None:
     items = iteration.items(b, value, None if stars else len(parts))
     labels = [getattr(part, "id", "t") for part in parts] + ["t"] * len(items)
     lazy = b.frame.source.is_library
-    items = [arrays.settle(b, x, n, not lazy) for x, n in zip(items, labels, strict=False)]
+    are_names = all(isinstance(part, ast.Name) for part in parts)
+    for n, item in enumerate(items):
+        if not (are_names and _outlasts(b, item, labels[:n])):
+            items[n] = arrays.settle(b, item, labels[n], not lazy)
     if stars:
         stop = len(items) - (len(parts) - stars[0] - 1)
         if stop < stars[0]:
@@ -42,3 +46,13 @@ def _unpack(b: Builder, parts: list[ast.expr], value: Value) -> None:
         items[stars[0] : stop] = [items[stars[0] : stop]]
     for part, item in zip(parts, items, strict=True):
         assign(b, part.value if isinstance(part, ast.Starred) else part, item)
+
+
+def _outlasts(b: Builder, value: Value, assigned: list[str]) -> bool:
+    """Whether it is a number that is the same once those names are assigned.
+
+    It then needs no copy, which in `lo, hi = min(lo, x), max(hi, x)` would hide the reductions.
+    """
+    homes = (b.frame.homes[name] for name in assigned if name in b.frame.homes)
+    changed = {var for home in homes for var in home.parts}
+    return isinstance(value, Scalar) and changed.isdisjoint(walk.variables(*value.parts))

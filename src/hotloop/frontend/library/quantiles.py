@@ -7,7 +7,7 @@ import numpy as np
 from hotloop.frontend.library.keys import from_key
 from hotloop.frontend.library.lanes import as_vector, lanes, with_axes_kept
 from hotloop.frontend.library.reductions import require_order
-from hotloop.frontend.library.sorting import lane_of, sort_keys
+from hotloop.frontend.library.sorting import MOST_SELECTED, lane_of, sort_keys
 from hotloop.frontend.primitives.intrinsics import (
     deliver,
     element,
@@ -22,7 +22,6 @@ from hotloop.hints import has_shortcuts
 
 LONGEST_NETWORK = 32  # lanes up to this long are sorted side by side, a batch at a time
 BATCH = 128
-MOST_SELECTED = 32  # for more quantiles, the whole lane is sorted
 
 
 def statistics(

@@ -26,6 +26,7 @@ WINDOW_REGISTERS = (2, 8, 16)  # the sizes of sorting network
 INSERTED_BYTES = 64  # for no more keys than fill these, even the smallest network takes longer
 # Deeper runs are cut at the middle of their keys' range, which takes at most 64 more levels.
 MOST_RANDOM_LEVELS = 56
+END_FRACTION = 32  # the least of nine keys is seldom among so few of the first
 FEWEST_IN_TASK = 2**14
 TASKS_PER_THREAD, MOST_TASKS = 2, 32
 
@@ -79,7 +80,7 @@ def sort_in_tasks(keys: Any, size: Any) -> None:
     starts[0], starts[count], width, n = 0, size, count, np.int64(0)
     while width > 1:
         start, stop = starts[n], starts[n + width]
-        bound = pivot(keys, start, stop - start, next_seed(np.uint64(stop)))
+        bound = pivot(keys, start, stop, next_seed(np.uint64(stop)), None)
         starts[n + width // 2] = split(keys, start, stop, bound, size + longest_window(keys))
         n, width = (n + width, width) if n + width < count else (np.int64(0), width // 2)
 
@@ -129,7 +130,7 @@ def sort_runs(keys: Any, size: Any, is_wanted: Any) -> None:
                 set_element(stops, (level,), stop)
                 set_element(bounds, (level,), most)
                 seed = next_seed(seed)
-                bound = pivot(keys, start, stop - start, seed)
+                bound = pivot(keys, start, stop, seed, is_wanted)
                 bound = bound if level < MOST_RANDOM_LEVELS else (least >> 1) + (most >> 1)
                 most, level = max(min(bound, most - 1), least), level + 1
                 stop, done = split(keys, start, stop, most, size + longest), start
@@ -162,18 +163,22 @@ def sort_short_run(keys: Any, start: Any, stop: Any) -> Any:
             return end
 
 
-def pivot(keys: Any, start: Any, size: Any, seed: Any) -> Any:
-    """A median of medians. Random places keep ordered and periodic input from being slow."""
-    gap = size // 9
+def pivot(keys: Any, start: Any, stop: Any, seed: Any, is_wanted: Any) -> Any:
+    """A median of medians of nine keys or, if only one end of the run is wanted, their extreme.
+
+    Random places keep ordered and periodic input from being slow.
+    """
+    gap, end = (stop - start) // 9, (stop - start) // END_FRACTION
     firsts = [
         start + np.int64(((seed >> shift) & 0xFFFF) * np.uint64(gap) >> 16)
         for shift in (16, 32, 48)
     ]
-    medians = [
-        median_of_three(*[element(keys, (firsts[n] + (3 * third + n) * gap,)) for n in (0, 1, 2)])
-        for third in (0, 1, 2)
-    ]
-    return np.int64(median_of_three(*medians))
+    sample = [element(keys, (firsts[n % 3] + n * gap,)) for n in tuple(range(9))]
+    if is_wanted is not None and not is_wanted(start + end, stop):
+        return np.int64(min(sample))
+    if is_wanted is not None and not is_wanted(start, stop - end):
+        return np.int64(max(sample))
+    return np.int64(median_of_three(*[median_of_three(*sample[n : n + 3]) for n in (0, 3, 6)]))
 
 
 def median_of_three(x: Any, y: Any, z: Any) -> Any:

@@ -5,20 +5,21 @@ from typing import Any
 
 import numpy as np
 
-from hotloop.frontend.library.flags import first_flag
 from hotloop.frontend.primitives.intrinsics import (
     axes,
+    common_order,
     constant,
     deliver,
     element,
     is_in_loop,
     is_stored,
-    layout,
     reduce_axes,
     refuse,
 )
 from hotloop.frontend.registry import implements
 from hotloop.hints import has_shortcuts
+
+FIRST_TESTED_ITEMS = 2**12
 
 
 def sum_type(a: Any, dtype: Any) -> Any:
@@ -166,13 +167,17 @@ def count_nonzero(a: Any, axis: Any = None, *, keepdims: Any = False) -> Any:
 
 
 def any_or_all(a: Any, axis: Any, keepdims: Any, step: Any, where: Any) -> Any:
-    """A mask in memory is read only as far as the first flag that decides."""
+    """An array in memory is read in ever longer parts, until one decides."""
+    result = np.bool_(step.identity)
     is_whole = axis is None and where is None and not constant(keepdims, "`keepdims`")
-    is_mask = a.dtype.kind == "b" and is_stored(a) and layout(a) != ""
-    if has_shortcuts() and is_whole and is_mask and not is_in_loop():
-        flags, decisive = np.ravel(a if layout(a) == "C" else a.T), not step.identity
-        return (first_flag(flags, decisive) < len(flags)) == decisive
-    return reduced(a, axis, keepdims, np.bool_(step.identity), step, where)
+    if not (has_shortcuts() and is_whole and is_stored(a) and a.ndim > 0) or is_in_loop():
+        return reduced(a, axis, keepdims, result, step, where)
+    rows = a.T if common_order((a,)) == "F" else a
+    start, stop = 0, FIRST_TESTED_ITEMS // max(math.prod(rows.shape[1:]), 1) + 1
+    while start < len(rows) and result == step.identity:
+        result = reduced(rows[start:stop], None, False, result, step, None)
+        start, stop = stop, 4 * stop
+    return result
 
 
 @implements(np.any, np.ndarray.any)

@@ -1,4 +1,4 @@
-"""Stable sorts of values and of their positions."""
+"""Stable sorts and partitions, of values and of their positions."""
 
 from typing import Any, NamedTuple
 
@@ -12,7 +12,7 @@ from hotloop.frontend.library.keys import (
     key_type,
     tying_key,
 )
-from hotloop.frontend.library.lanes import one_axis
+from hotloop.frontend.library.lanes import as_vector, one_axis
 from hotloop.frontend.library.quicksort import quicksort, room_for_keys
 from hotloop.frontend.library.reductions import require_order
 from hotloop.frontend.primitives.intrinsics import (
@@ -31,6 +31,7 @@ from hotloop.frontend.registry import implements
 
 MOST_COUNTERS = 2**14  # more would leave the nearer caches
 FEWEST_PER_COUNTER = 8
+MOST_SELECTED = 32  # for more ranks, the whole lane is sorted
 MOVES_PER_ITEM = 2  # before inserting items gives way to sorting them again
 
 
@@ -110,16 +111,25 @@ def restore_order_of_zeros(keys: Any, source: Any) -> None:
         n += 1
 
 
-def sort_values(source: Any, target: Any) -> None:
+def holds_rank(ranks: Any, start: Any, stop: Any) -> Any:
+    """Whether a run of positions has to be sorted, for each of `ranks` to get its item."""
+    n = np.int64(0)
+    while n < min(len(ranks), MOST_SELECTED) and not start <= element(ranks, (n,)) < stop:
+        n += 1
+    return n < len(ranks)
+
+
+def sort_values(source: Any, target: Any, ranks: Any) -> None:
+    """Given `ranks`, it sorts only as far as a partition needs."""
     lane = lane_of(source)
-    sort_keys(lane, source.dtype)
-    if lane.has_negative_zero:
+    sort_keys(lane, source.dtype, None if ranks is None else lambda *run: holds_rank(ranks, *run))
+    if ranks is None and lane.has_negative_zero:
         restore_order_of_zeros(lane.keys, source)
     for n in range(len(source)):
         set_element(target, (n,), from_key(element(lane.keys, (n,)), source.dtype))
 
 
-def sort_positions(source: Any, order: Any) -> None:
+def sort_positions(source: Any, order: Any, ranks: Any) -> None:
     def key_at(n: Any) -> Any:
         return tying_key(element(source, (n,)))
 
@@ -130,7 +140,11 @@ def sort_positions(source: Any, order: Any) -> None:
     if suits_counting(source.dtype, size, least, most):
         deal_positions(key_at, order, least, most)
     else:
-        sort_tagged(lambda n: distance(key_at(n), least), count_bits(distance(most, least)), order)
+        key_bits = count_bits(distance(most, least))
+        if ranks is None or len(ranks) > MOST_SELECTED:
+            sort_tagged(lambda n: distance(key_at(n), least), key_bits, order)
+        elif size > 0:
+            partition_tagged(lambda n: distance(key_at(n), least), key_bits, order, ranks)
 
 
 def deal_positions(key_at: Any, order: Any, least: Any, most: Any) -> None:
@@ -204,20 +218,63 @@ def settle_ties(words: Any, size: Any, tags: Any, key_at: Any) -> Any:
     return n >= size
 
 
-def along_lanes(function: Any, a: Any, axis: Any, result: Any) -> Any:
+def partition_tagged(key_at: Any, key_bits: Any, order: Any, ranks: Any) -> None:
+    """Partitions words that hold the top digit of an unsigned key above its position.
+
+    If that does not decide, a second round selects among the whole keys, and in a third each digit
+    says where its key lies among those selected. The rounds share one copy of the sort's code.
+    """
+    size = np.int64(len(order))
+    tag_bits = count_bits(np.uint64(size))
+    shift, tags = np.uint64(max(key_bits + tag_bits - 63, 0)), (np.int64(1) << tag_bits) - 1
+    words, selected = room_for_keys(size, np.int64), np.empty(len(ranks), np.int64)
+
+    for position in range(size):
+        digit = (key_at(position) >> shift).astype(np.int64)
+        set_element(words, (position,), digit << tag_bits | position)
+    turn = np.int64(0)
+    while True:
+        quicksort(words, size, lambda *run: holds_rank(ranks, *run))
+        if turn == 2 or (turn == 0 and digit_decides(words, size, tags, key_at, shift, ranks)):
+            break
+        for n in range(len(ranks)):
+            set_element(selected, (n,), element(words, (element(ranks, (n,)),)))
+        for position in range(size):
+            key, place = as_key(key_at(position)), np.int64(0)
+            for n in range(len(ranks)):
+                place += np.int64(key > element(selected, (n,))) + (key >= element(selected, (n,)))
+            set_element(words, (position,), place << tag_bits | position if turn else key)
+        turn += 1
+    for position in range(size):
+        set_element(order, (position,), element(words, (position,)) & tags)
+
+
+def digit_decides(words: Any, size: Any, tags: Any, key_at: Any, shift: Any, ranks: Any) -> Any:
+    """Whether the keys that share their top digit with that of a rank are equal to it."""
+    is_close, n = np.False_, np.int64(0)
+    while n < len(ranks) and shift > 0 and not is_close:
+        key = key_at(element(words, (element(ranks, (n,)),)) & tags)
+        for position in range(size):
+            differing = key_at(position) ^ key
+            is_close |= (differing != 0) & (differing >> shift == 0)
+        n += 1
+    return not is_close
+
+
+def along_lanes(function: Any, a: Any, axis: Any, result: Any, ranks: Any) -> Any:
     require_order(a)
     sources, targets = np.moveaxis(a, axis, -1), np.moveaxis(result, axis, -1)
-    for_each(sources.shape[:-1], lambda at: function(part(sources, at), part(targets, at)))
+    for_each(sources.shape[:-1], lambda at: function(part(sources, at), part(targets, at), ranks))
     return result
 
 
-def sort_into(a: Any, axis: Any, result: Any) -> Any:
+def sort_into(a: Any, axis: Any, result: Any, ranks: Any = None) -> Any:
     """Lanes that run across memory are transposed first, which the scheduler does in blocks."""
     targets = np.moveaxis(result, axis, -1)
     if a.ndim == 1 or is_in_loop() or suits_vectors(targets):
-        return along_lanes(sort_values, a, axis, result)
+        return along_lanes(sort_values, a, axis, result, ranks)
     rows = np.moveaxis(a, axis, -1).copy()
-    targets[...] = along_lanes(sort_values, rows, -1, rows)
+    targets[...] = along_lanes(sort_values, rows, -1, rows, ranks)
     return result
 
 
@@ -238,28 +295,40 @@ def sort_in_place(a: Any, axis: Any = -1, kind: Any = None, *, stable: Any = Non
 @implements(np.argsort, np.ndarray.argsort)
 def argsort(a: Any, axis: Any = -1, kind: Any = None, *, stable: Any = None) -> Any:
     a, axis = one_axis(np.atleast_1d(a), axis)
-    return along_lanes(sort_positions, reusable(a), axis, np.empty(a.shape, np.int64))
+    return along_lanes(sort_positions, reusable(a), axis, np.empty(a.shape, np.int64), None)
 
 
-def check_ranks(a: Any, kth: Any, axis: Any) -> None:
-    ranks, size = np.asarray(kth), np.size(a, axis)
+def checked_ranks(a: Any, kth: Any, axis: Any) -> Any:
+    """`kth` as a vector of positions from zero."""
+    ranks, size = as_vector(kth), a.shape[axis]
     if ranks.dtype.kind not in "iu":
         raise TypeError("Partition index must be integer")
-    if np.size(a) > 0 and np.any((ranks < -size) | (ranks >= size)):
+    if np.ndim(kth) > 1:
+        raise ValueError("kth must be a number or a vector")
+    if a.size > 0 and np.any((ranks < -size) | (ranks >= size)):
         raise ValueError("kth out of bounds")
+    return stored(ranks.astype(np.int64) + size * (ranks < 0))
 
 
 @implements(np.partition)
 def partition(a: Any, kth: Any, axis: Any = -1) -> Any:
-    """NumPy leaves the order on each side open; docs/language.md says that it is sorted."""
-    check_ranks(a, kth, axis)
-    return np.sort(a, axis)
+    a, axis = one_axis(a, axis)
+    return sort_into(a, axis, np.empty_like(a, a.dtype), checked_ranks(a, kth, axis))
+
+
+@implements(np.ndarray.partition)
+def partition_in_place(a: Any, kth: Any, axis: Any = -1) -> None:
+    if axis is None:
+        raise TypeError("`axis` must be an integer")
+    target, axis = one_axis(writable(a), axis)
+    sort_into(target, axis, target, checked_ranks(target, kth, axis))
 
 
 @implements(np.argpartition, np.ndarray.argpartition)
 def argpartition(a: Any, kth: Any, axis: Any = -1) -> Any:
-    check_ranks(a, kth, axis)
-    return np.argsort(a, axis)
+    a, axis = one_axis(np.atleast_1d(a), axis)
+    order, ranks = np.empty(a.shape, np.int64), checked_ranks(a, kth, axis)
+    return along_lanes(sort_positions, reusable(a), axis, order, ranks)
 
 
 @implements(np.lexsort)
