@@ -69,7 +69,7 @@ def fits(precision):
             4 * widest_s2,
             2**-9 if single else 2**-12,
         ),
-        "cbrt": Fit(lambda f: mp.cbrt(1 + f), lambda f: 1, -0.293, 0.415, 2 ** (precision / 2 - 3)),
+        "atanh": odd(mp.atanh, 0.25, 0.3),
         "sin": odd(mp.sin, eighth_turn, 0.2),
         "cos": Fit(
             of_square(lambda x: (mp.cos(x) - 1 + x * x / 2) / x**4),

@@ -58,9 +58,7 @@ def _outcome(call, function, args):
     """Its results or, if it gives none, its first argument afterwards."""
     first = args[0].copy("K")
     result = function(first, *args[1:])
-    if found := re.fullmatch(
-        r"np.(arg)?partition\(\w+, (-?\d+)\)", call
-    ):  # each side is in any order
+    if found := re.fullmatch(r"np.(arg)?partition\(\w+, (-?\d+)\)", call):  # sides in any order
         values, kth = first[result] if found[1] else result, int(found[2])
         return tuple(map(np.sort, np.split(values, (kth, kth + 1))))
     return result if isinstance(result, tuple) else (first if result is None else result,)

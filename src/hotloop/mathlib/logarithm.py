@@ -34,9 +34,14 @@ def decompose_normal(x: Value) -> tuple[Value, Value]:
     one = 1 << fraction_bits
     root_half = (bias - 1) * one + int((math.sqrt(2) - 1) * one)
     bits = x.as_bits() + (bias * one - root_half)  # carries into the exponent at the root of two
-    # Placed under the exponent of 2**fraction_bits, an integer needs no conversion.
-    k = ((bits >> fraction_bits) | (bias + fraction_bits) * one).as_float() - (one + bias)
-    return k, ((bits & one - 1) + root_half).as_float() - 1
+    return _exponent(bits), ((bits & one - 1) + root_half).as_float() - 1
+
+
+def _exponent(bits: Value) -> Value:
+    """Placed under the exponent of 2**fraction_bits, an integer needs no conversion."""
+    _, fraction_bits, bias = bits.format
+    one = 1 << fraction_bits
+    return ((bits >> fraction_bits) | (bias + fraction_bits) * one).as_float() - (one + bias)
 
 
 def _shortfall(f: Value) -> tuple[Value, Value]:
@@ -132,9 +137,20 @@ def acosh(x: Value) -> Value:
 
 
 def atanh(x: Value) -> Value:
-    size = abs(x)
-    twice = size + size
-    small = size < 0.5  # there 1 - size is rounded, so only a lesser term is divided by it
-    quotient = select(small, twice * size, twice) / (1 - size)
-    ratio = select(small, twice + quotient, quotient)
-    return with_sign_of(0.5 * _log1p(ratio), x)
+    """Half the logarithm of `(1 + x) / (1 - x)`, whose `s` is found by a single division."""
+    size, (_, fraction_bits, bias) = abs(x), x.format
+    one, rest = 1 << fraction_bits, 1 - size
+    # Subtracting the bits of two floats gives the exponent of their quotient. The factor puts `s`
+    # between -1/11 and 1/4, so that it cancels little of the exponent's term.
+    bits = mul_add(size, 1.2, 1.2).as_bits() - rest.as_bits() + bias * one
+    k, scale = _exponent(bits), (bits & -one).as_float()
+    # This is `1 - scale * rest`, but for small sizes `rest` has been rounded.
+    gap = select(size < 0.5, mul_add(scale, size, 1 - scale), mul_add(scale, -rest, 1))
+    s = (size + gap) / (2 + (size - gap))
+    square = s * s
+    head, tail = (part / 2 for part in x.format.constants["ln2"])
+    result = mul_add(k, head, s) + mul_add(s * square, polynomial(square, "atanh"), k * tail)
+    outside = ~(size < 1)
+    with if_any(outside):
+        result.patch(outside, select(size.equals(1), math.inf, size.constant(math.nan)))
+    return with_sign_of(result, x)

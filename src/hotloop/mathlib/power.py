@@ -4,12 +4,9 @@ import math
 
 from hotloop.mathlib.exponential import MAX_LOW_PART, is_extreme, precise_exp_parts, scaled_anywhere
 from hotloop.mathlib.floats import (
-    from_exponent,
     is_integer,
     mul_add,
     polynomial,
-    power_of_two,
-    shifted_integer,
     sqrt,
     with_sign_of,
 )
@@ -51,27 +48,34 @@ def pow(x: Value, y: Value) -> Value:
 
 
 def cbrt(x: Value) -> Value:
-    size = abs(x)
-    result, unusual = _normal_cbrt(size), is_unusual(size)
+    size, lift = abs(x), 2.0**x.format.fraction_bits
+    # Near the ends of the range, the residual in Newton's step would underflow or overflow.
+    one, margin = 1 << x.format.fraction_bits, x.format.fraction_bits + 8
+    unusual = size.as_bits() - margin * one >= 2 * (x.format.max_exponent - margin) * one
+    result = _moderate_cbrt(size)
     with if_any(unusual):
-        lift = 2.0 ** (x.format.fraction_bits // 3 + 1)
-        result.patch(
-            unusual, select((size > 0) & (size < 1), _normal_cbrt(size * lift**3) / lift, size)
-        )
+        factor = select(size < 1, lift, size.constant(1 / lift))
+        root = _moderate_cbrt(size * (factor * factor * factor)) / factor
+        result.patch(unusual, select((size > 0) & (size < math.inf), root, size))
     return with_sign_of(result, x)
 
 
-def _normal_cbrt(x: Value) -> Value:
-    k, f = decompose_normal(x)
-    third, biased = shifted_integer(k, 1 / 3)
-    left = mul_add(third, -3, k)  # -1, 0 or 1
-    target = (1 + f) * power_of_two(left)
-    up, down = math.cbrt(2), math.cbrt(0.5)
-    root = polynomial(f, "cbrt") * polynomial(left, (1, (up - down) / 2, (up + down) / 2 - 1))
+def _moderate_cbrt(x: Value) -> Value:
+    """By way of the root's reciprocal, which needs no division."""
+    bits, fraction_bits, bias = x.format
+    one, dropped = 1 << fraction_bits, bits - fraction_bits
+    # A float's bits are nearly its logarithm, so a third of them gives a guess within 3.5%.
+    logarithm = ((x.as_bits() >> dropped) | (bias + fraction_bits) * one).as_float()
+    origin = 4 / 3 * (one + (bias - 0.0497) * (one >> dropped))
+    inverse = (mul_add(logarithm, -1 / 3, origin).as_bits() << dropped).as_float()
+    series = (1 / 3, 2 / 9, 14 / 81)  # of (1 - error) ** (-1 / 3)
+    for terms in (series,) if bits == 32 else (series, series[:2]):
+        error = mul_add(inverse * inverse, -x * inverse, 1)
+        inverse = mul_add(inverse * error, polynomial(error, terms), inverse)
+    slope = inverse * inverse
+    root = x * slope
     # One step of Newton's method, with a residual so nearly exact that cubes give whole roots.
-    square = root * root
-    excess = cancelling_mul_add(square, root, -target)
-    return mul_add(excess, (-1 / 3) / square, root) * from_exponent(biased)
+    return mul_add(cancelling_mul_add(root * root, root, -x), slope * (-1 / 3), root)
 
 
 def hypot(x: Value, y: Value) -> Value:
