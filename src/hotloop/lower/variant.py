@@ -15,6 +15,7 @@ from hotloop.lower.invariants import with_invariants_ahead
 from hotloop.lower.loops import Watch, generate
 from hotloop.lower.privates import with_own_temporaries
 from hotloop.lower.serial import with_vector_help
+from hotloop.lower.twins import with_twin_calls
 from hotloop.lower.widen import widen
 from hotloop.machine.description import Machine
 from hotloop.plan import placing
@@ -44,6 +45,7 @@ def lower(
     body = with_own_temporaries(body, lasting)
     body = with_vector_help(body, lasting, typical.keys(), machine)
     body = widen(body, typical, machine)
+    body = with_twin_calls(body, machine)
     body = with_forwarding(body)
     body = with_allocations(body, plan, statements, nest.temporaries)
     refused = substitution(fixed)(build.op("or", nest.refused, hazards.condition()))

@@ -50,7 +50,9 @@ def _reduce(size: Value, keep_low: bool = False) -> tuple[Value, Value, Value | 
     turns = biased - size.format.max_exponent
     head = cancelling_mul_add(n, -first, size)  # exact
     if keep_low:
-        r, low = exact_product(n, -second).plus(head, n * -third).normalised()
+        product = exact_product(n, -second)
+        total = ordered_sum(head, product.high)  # exact, since `head` has no digits as fine
+        r, low = ordered_sum(total.high, total.low + mul_add(n, -third, product.low))
     else:
         r, low = mul_add(n, -third, cancelling_mul_add(n, -second, head)), None
     huge = size > _MODERATE[size.format.bits]
