@@ -13,7 +13,7 @@ import hotloop
 from guarded import guarded
 from hotloop import ArraySpec, machine, report
 from hotloop.plan import tree
-from hotloop.plan.tree import Parallel, Tile
+from hotloop.plan.tree import Block, Parallel, Tile
 
 PRESETS = ("zen3", "skylake-avx512", "neoverse-n1")
 
@@ -71,6 +71,20 @@ def test_a_skipped_term_is_not_a_zero_term(name):
     planes = y[0] if name == "nchw" else y[0].transpose(2, 0, 1)
     assert np.isfinite(planes[:, 0]).all() and np.isfinite(planes[:, :, 0]).all()
     assert np.isposinf(planes[:, 1:, 1:]).all()
+
+
+@pytest.mark.parametrize(("side", "taps", "rows"), [(14, 3, [5, 4, 1]), (7, 5, [4, 3, 1])])
+def test_a_small_image_gets_even_tiles_and_long_runs_of_channels(side, taps, rows, monkeypatch):
+    monkeypatch.setenv("HOTLOOP_MACHINE", "skylake-avx512")
+    x, w = small_integers((1, side, side, 160)), small_integers((64, taps, taps, 160))
+    y, kernel = np.empty((1, side, side, 64), "f4"), hotloop.kernel(kernels.convolve_nhwc)
+    with compiling(hot_at_once=True) as variants:
+        for _ in range(3):
+            kernel(x, w, y, 1, taps // 2)
+    nodes = list(tree.nodes(next(v for v in variants if v.key.exact).schedule.plan))
+    assert [step.copies for step in next(n for n in nodes if isinstance(n, Tile)).steps] == rows
+    assert next(n for n in nodes if isinstance(n, Block)).largest >= 32
+    np.testing.assert_array_equal(y, hotloop.Conv2d(w, padding="same", algorithm="direct")(x))
 
 
 def busiest_loop(assembly, multiply_add):

@@ -11,10 +11,13 @@ from hotloop.ir.nodes import Expr, Load, Var
 from hotloop.schedule import steps
 from hotloop.schedule.roles import Roles, layers, uses
 from hotloop.schedule.shapes import LONG_AXIS, Shape
+from hotloop.signature import size_class
 
 # Of an operand that is read in place: few enough for the prefetcher to follow, and to fit one set
 # of L1. A tile of many rows takes twice as many, since it has more sums to save between blocks.
 STREAMED_ROWS = 8
+MOST_TAPS = 256
+SHORTEST_CUT = 32  # of a filter's channels; shorter ones are gathered, and restart too often
 TRANSPOSED_BLOCK_BYTES = 512, 4096  # along the columns and along the rows
 
 
@@ -121,6 +124,27 @@ def _deep_blockings(roles: Roles, shape: Shape, column: Var) -> Iterator[Blockin
     if row_operands:
         rows = 4 * second // (max(depth, 256) * element_bytes)
         yield replace(packed, rows=rows, row_operands=tuple(row_operands))
+
+
+def along_deepest(
+    roles: Roles, shape: Shape, blocking: Blocking, deepest: Var
+) -> tuple[int | None, Blocking]:
+    """Where to cut the one inner loop that blocks cut, and the blocking that goes with that."""
+    lengths, depth, most = roles.lengths, blocking.depth or 1, roles.lengths[deepest].most
+    window = [lengths[axis] for axis in roles.inner if axis != deepest and lengths[axis].most > 1]
+    taps = prod(length.typical for length in window)
+    cut = int(depth / taps)
+    most_taps = prod(size_class(length.most)[1] for length in window)
+    if 1 < most_taps <= MOST_TAPS and blocking.column_operands and shape.vector == shape.column:
+        # A filter's window would leave its channels a short loop, so columns make way for them.
+        # Going by size classes, a hot shape cuts where its class does, as its plan must.
+        width = shape.width(shape.vector) if shape.vector else 1
+        half = roles.machine.caches[1].size_bytes // 2 // roles.element_bytes
+        cut, most = max(half // (width * most_taps), SHORTEST_CUT), size_class(most)[1]
+        columns = half // max(int(min(cut, lengths[deepest].most) * taps), SHORTEST_CUT)
+        blocking = replace(blocking, columns=max(columns, width))
+    cut = max(cut, shape.width(deepest))
+    return cut if cut < most else None, blocking
 
 
 def is_plain(roles: Roles, operand: Expr, axes: list[Var]) -> bool:

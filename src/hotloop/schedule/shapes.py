@@ -183,10 +183,8 @@ def _across(roles: Roles, row: Var | None, column: Var, lanes: int) -> Iterator[
         has_dear_masks = is_wide and not row and roles.is_scattered(column)  # they are shuffled
         if (has_dear_masks or ((row or is_wide) and not is_deep)) and lanes > 1:
             tiles[column] = tuple(dict.fromkeys((Step(copies, lanes), *tiles[column])))
-        if row and is_deep and _is_short_between_borders(roles, row):
-            tiles[row] = tuple(Step(n) for n in range(rows, 0, -1) if n >= rows - 1 or n <= 3)
-        elif row and is_deep:
-            tiles[row] = steps.unrolled(rows, roles.lengths[row])
+        if row and is_deep:
+            tiles[row] = steps.unrolled(rows, _whole_length(roles, row))
         elif row:
             tiles[row] = (Step(rows), Step(1))
         shape = Shape(row, column, column if lanes > 1 else None, tiles)
@@ -200,10 +198,12 @@ def _across(roles: Roles, row: Var | None, column: Var, lanes: int) -> Iterator[
                 yield replace(shape, steps={**tiles, last: parts})
 
 
-def _is_short_between_borders(roles: Roles, row: Var) -> bool:
-    """Then what is left after the borders and whole tiles is much of the row."""
-    has_borders = any(c.uses({row}) and c.uses(set(roles.inner)) for c in roles.main.domain)
-    return has_borders and len(roles.inner) > 2 and 4 < roles.lengths[row].most <= 16
+def _whole_length(roles: Roles, row: Var) -> Length:
+    """Borders make a length look variable, though they only narrow the loops inside the tile."""
+    length, inner = roles.lengths[row], set(roles.inner)
+    has_borders = any(c.uses({row}) and c.uses(inner) for c in roles.main.domain)
+    is_known = has_borders and len(inner) > 1 and length.typical == length.most <= LONG_AXIS
+    return length._replace(least=length.most) if is_known else length
 
 
 def _straddles(roles: Roles, column: Var) -> bool:

@@ -19,7 +19,7 @@ from hotloop.plan.carrying import carried
 from hotloop.plan.legality import is_stageable, is_transient, unconditional
 from hotloop.plan.tree import Block, Hold, Loop, Plan, Split, Tile
 from hotloop.schedule import steps
-from hotloop.schedule.blockings import Blocking, blockings, is_plain
+from hotloop.schedule.blockings import Blocking, along_deepest, blockings, is_plain
 from hotloop.schedule.fetching import (
     FETCH_AHEAD_BYTES,
     ahead_of_stencil,
@@ -95,9 +95,7 @@ def _assemble(roles: Roles, shape: Shape, blocking: Blocking) -> Proposal:
     deepest = max(inner, key=lambda axis: roles.lengths[axis].typical, default=None)
     depth = None
     if deepest and blocking.depth:
-        share = prod(roles.lengths[axis].typical for axis in inner if axis != deepest)
-        depth = max(int(blocking.depth / share), shape.width(deepest))
-        depth = depth if depth < roles.lengths[deepest].most else None
+        depth, blocking = along_deepest(roles, shape, blocking, deepest)
     waiting = carried(deepest, group.statements, group.bound) if deepest and depth else []
     needs_scratch = any(each.home is None for each in waiting)
 
@@ -155,7 +153,8 @@ def _splits(
             order.insert(order.index(sharing[0]), order.pop())
             wanted = ceil(4 * smallest[row] / lengths[row].typical)
             affordable = int(lengths[sharing[-1]].typical / roles.machine.cores)
-            smallest[sharing[-1]] = max(min(wanted, affordable, lengths[sharing[-1]].least), 1)
+            least = lengths[sharing[-1]].least or wanted  # borders leave it unknown
+            smallest[sharing[-1]] = max(min(wanted, affordable, least), 1)
     if column and blocking.row_operands:
         smallest[column] *= ROWS_PER_PACKING
     is_read_along = column and column == shape.vector and not roles.is_scattered(column)
