@@ -109,7 +109,7 @@ def evenly_spaced(
     def value(at: Any) -> Any:
         n = natural.type(at[0])
         inside = (n / max(gaps, 1) * delta if may_underflow and step == 0 else n * step) + first
-        exact = last if at[0] == gaps and gaps > 0 else inside
+        exact = last if endpoint and at[0] == gaps and gaps > 0 else inside
         return np.floor(exact) if dtype is not None and np.dtype(dtype).kind in "iu" else exact
 
     return from_function(num, natural if dtype is None else dtype, value)

@@ -18,7 +18,7 @@ from hotloop.frontend.primitives.intrinsics import (
 )
 from hotloop.frontend.registry import implements
 
-BATCH = 1024
+BATCH = 128  # so short that the next one's loads overlap this one's counting
 SPARE_BINS = 8  # for outliers, which in one bin would each wait for the last to be counted
 
 
@@ -41,6 +41,7 @@ def bincount(x: Any, weights: Any = None, minlength: Any = 0) -> Any:
 
 
 def even_edges(a: Any, count: Any, limits: Any) -> Any:
+    """All the edges, and the bins' lower edges, whose formula needs no case for the last."""
     if count < 1:
         raise ValueError("`bins` must be positive, when an integer")
     if limits is not None:
@@ -53,12 +54,11 @@ def even_edges(a: Any, count: Any, limits: Any) -> Any:
         raise ValueError("the range must be finite, and its max no smaller than its min")
     margin = 0.5 if first == last else 0.0
     dtype = np.result_type(np.result_type(first, last, a), 1.0)
-    edges = evenly_spaced(
-        first - margin, last + margin, count + 1, True, dtype, may_underflow=False
-    )
+    first, last = first - margin, last + margin
+    edges = evenly_spaced(first, last, count + 1, True, dtype, may_underflow=False)
     if np.any(np.diff(edges) <= 0):
         raise ValueError(f"Too many bins for data range. Cannot create {count} finite-sized bins.")
-    return edges
+    return edges, evenly_spaced(first, last, count, False, dtype, may_underflow=False)
 
 
 def countable(a: Any) -> Any:
@@ -72,7 +72,7 @@ def bin_edges(a: Any, bins: Any = 10, range: Any = None) -> Any:
     if isinstance(bins, str):
         refuse("estimating the number of bins is not supported", "Give a count or the edges.")
     if np.ndim(bins) == 0:
-        return even_edges(countable(a), bins, range)
+        return even_edges(countable(a), bins, range)[0]
     edges = stored(bins)
     if edges.ndim != 1 or np.any(edges[:-1] > edges[1:]):
         raise ValueError("`bins` must be 1-d and increase monotonically, when an array")
@@ -93,12 +93,16 @@ def tally(values: Any, weights: Any, bin_of: Any, totals: Any) -> None:
             )
 
 
-def even_bin(value: Any, edges: Any, first: Any, scale: Any) -> Any:
-    """As in NumPy, an estimate is corrected by one if rounding put it across an edge."""
-    top = np.int64(len(edges)) - 2
-    estimate: Any = min(max(0.0, (np.float64(value) - first) * scale), np.float64(top))
+def even_bin(value: Any, starts: Any, first: Any, scale: Any) -> Any:
+    """As in NumPy, an estimate is corrected by one if rounding put it across an edge.
+
+    `starts` is a formula, so it can be read beyond its end.
+    """
+    top = np.float64(len(starts) - 1)
+    estimate: Any = min(max(0.0, (np.float64(value) - first) * scale), top)
     near = estimate.astype(np.int64)
-    return near - (value < element(edges, (near,))) + (value >= element(edges, (near + 1,)))
+    found = near + 1 if value >= element(starts, (near + 1,)) else near
+    return near - 1 if value < element(starts, (near,)) else found
 
 
 def bin_numbers(values: Any, bins: Any, limits: Any) -> Any:
@@ -136,8 +140,8 @@ def histogram(
     values = countable(a)
     weights = None if weights is None else as_vector(weights)
     is_even = not isinstance(bins, str) and np.ndim(bins) == 0
-    formula = even_edges(values, bins, range) if is_even else np.histogram_bin_edges(values, bins)
-    edges, common = stored(formula), np.result_type(values, formula)
+    edges, starts = even_edges(values, bins, range) if is_even else (bin_edges(values, bins), None)
+    edges, common = stored(edges), np.result_type(values, edges)
     dtype = np.dtype(np.int64) if weights is None else weights.dtype
     wide = np.result_type(dtype, np.float64) if dtype.kind in "fc" else dtype
     count = np.int64(max(len(edges) - 1, 0))
@@ -148,7 +152,7 @@ def histogram(
 
         def bin_of(value: Any, k: Any) -> Any:
             if is_even:
-                found = even_bin(value, formula, first, scale)
+                found = even_bin(value, starts, first, scale)
             else:
                 found = insertion_point(edges.astype(common), value, "right") - 1
             is_inside = (first <= value) & (value <= last)
