@@ -43,7 +43,7 @@ np.lexsort((v, i)); np.unique(k, return_counts=True); np.unique(v, return_invers
 np.isin(k, few_indices); np.percentile(v, 90); np.percentile(v, (5, 25, 50, 75, 95))
 np.quantile(a, 0.3, 0); np.nanpercentile(a, 75, 1); np.searchsorted(ordered, w)
 np.searchsorted(edges, ordered); np.digitize(v, edges); np.interp(v, edges, edges)
-np.interp(ordered, edges, edges)
+np.interp(ordered, edges, edges); np.interp(ordered[::-1], edges, edges)
 a @ b.T; a.T @ a; a @ row; column @ a; np.dot(v, w); np.outer(row, column); np.inner(a, b)
 np.tensordot(a, b); np.einsum("ij,ij->j", a, b); np.einsum("ij,kj->ik", a, b, optimize=True)
 np.kron(a, b[:2, :2]); np.kron(a[:4, :4], b); np.cross(points, points[::-1])

@@ -190,6 +190,22 @@ def test_searches_in_short_and_long_tables(size):
         assert_same(compiled(table, points, y), search(table, points, y))
 
 
+@pytest.mark.parametrize("size", [1, 2, 9, 300])
+def test_interpolation_of_points_that_move_slowly(guarded, size):
+    def both(x, knots, y):
+        return np.interp(x, knots, y), np.interp(x.reshape(2, -1).T, knots, y, np.nan, -0.0)
+
+    compiled, rng = hotloop.kernel(both), np.random.default_rng(size)
+    wave = np.round(1.3 * np.sin(np.linspace(0, 9, 4000)), 3)
+    wave[::501], wave[1::1300], wave[2::1700] = np.nan, np.inf, -np.inf
+    knots = np.sort(np.round(rng.uniform(-1, 1, size), 2))
+    endless = np.r_[-np.inf, knots[1:-1], np.inf][:size]
+    for x in (wave, np.sort(wave), np.r_[wave[:2000], rng.normal(size=2000)], wave[:0]):
+        for table in (knots, endless):
+            for y in (rng.normal(size=size), rng.choice([0, 1, np.inf, -np.inf, np.nan], size)):
+                assert_same(compiled(*map(guarded, (x, table, y))), both(x, table, y))
+
+
 def test_results_keep_the_order_of_their_inputs():
     def made(a):
         joined = np.concatenate((a, a)), np.stack((a, a)), np.pad(a, 1), np.delete(a, 1, 0)

@@ -38,6 +38,7 @@ _MODULES = [
     "library.quantiles",
     "library.histograms",
     "library.sampled",
+    "library.interpolation",
     "library.testing",
     "library.einsum",
     "library.linalg",

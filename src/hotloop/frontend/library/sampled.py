@@ -1,4 +1,4 @@
-"""Functions known by their samples: differences, integrals, interpolation and convolution."""
+"""Functions known by their samples: differences, integrals and convolution."""
 
 from typing import Any
 
@@ -9,11 +9,8 @@ from hotloop.frontend.library.products import conjugated
 from hotloop.frontend.primitives.intrinsics import (
     axes,
     constant,
-    deliver,
     element,
-    from_function,
     refuse,
-    reusable,
     set_element,
     stored,
 )
@@ -78,37 +75,6 @@ def trapezoid(y: Any, x: Any = None, dx: Any = 1.0, axis: Any = -1) -> Any:
         dx = np.diff(x, axis=axis - y.ndim)
     areas = dx * (sliced(y, axis, 1, None) + sliced(y, axis, None, -1)) / 2.0
     return np.sum(areas, axis - y.ndim)
-
-
-@implements(np.interp)
-def interp(x: Any, xp: Any, fp: Any, left: Any = None, right: Any = None) -> Any:
-    if np.asarray(fp).dtype.kind == "c":
-        refuse("interp() takes real values here", "Interpolate .real and .imag.")
-    x, xp, fp = np.asarray(x, float), stored(np.asarray(xp, float)), stored(np.asarray(fp, float))
-    if xp.ndim != 1 or fp.ndim != 1 or len(xp) != len(fp) or len(xp) == 0:
-        raise ValueError("xp and fp must be vectors of the same length, and not empty")
-
-    x = reusable(x)
-    last, above = np.int64(len(xp)) - 1, np.asarray(np.searchsorted(xp, x, "right"))
-
-    def value(at: Any) -> Any:
-        """Without a branch, so that vectors can do it."""
-        point, place = element(x, at), element(above, at)
-        n, following = max(place - 1, 0), min(place, last)
-        x0, x1 = element(xp, (n,)), element(xp, (following,))
-        y0, y1 = element(fp, (n,)), element(fp, (following,))
-        slope = (y1 - y0) / (x1 - x0)
-        result = slope * (point - x0) + y0
-        result = slope * (point - x1) + y1 if result != result else result  # one end is infinite
-        is_exact = (n == following) | (x0 == point) | ((result != result) & (y0 == y1))
-        result = y0 if is_exact else result
-        result = np.float64(left) if left is not None and place == 0 else result
-        result = (
-            np.float64(right) if right is not None and (place > last) & (point > x0) else result
-        )
-        return point if (point != point) & (last > 0) else result
-
-    return deliver(from_function(x.shape, np.float64, value, costly=True), None)
 
 
 def sliding_products(a: Any, v: Any, mode: Any) -> Any:
