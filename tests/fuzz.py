@@ -43,6 +43,7 @@ GENERATORS = {
     "divergent": ("test_divergent_loops", 3),
     "records": ("test_short_rows", 4),
     "stretches": ("test_scalar_loops", 2),
+    "lookups": ("test_lookups", 3),
     "convolutions": ("test_random_applications", 2),
     "machine_files": ("test_mutated_files", 1),
     "saved_files": ("test_mutated_files", 0.5),

@@ -97,7 +97,7 @@ TEXTS = {
 
 @pytest.mark.parametrize("name", TEXTS)
 @pytest.mark.parametrize(
-    ("newline", "encoding"), [("\r\n", "utf-8-sig"), ("\n", "latin-1"), ("\r", "utf-16")]
+    ("newline", "encoding"), [("\r\n", "utf-8-sig"), ("\n", "latin-1"), ("\r", "utf-8")]
 )
 def test_spelling_changes_nothing(tmp_path, name, newline, encoding):
     text = TEXTS[name].replace("    ", "\t").replace("\n", newline)
@@ -107,6 +107,14 @@ def test_spelling_changes_nothing(tmp_path, name, newline, encoding):
     with pytest.raises(hotloop.CompileError, match="nothing") as caught:
         hotloop.load(tmp_path / name)
     assert "nothing(1)" in caught.value.source_line
+
+
+@pytest.mark.parametrize("encoding", ["utf-16", "latin-1"])
+def test_text_that_would_be_misread_is_refused(tmp_path, encoding):
+    text = 'int first(void) { const char word[] = "\xe9t\xe9"; return word[0]; }'
+    (tmp_path / "word.c").write_text(text, encoding=encoding)
+    with pytest.raises(hotloop.CompileError, match="not UTF-8"):
+        hotloop.load(tmp_path / "word.c")
 
 
 def test_the_command_line_takes_macros_and_folders(scale, capsys, tmp_path):

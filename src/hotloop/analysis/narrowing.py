@@ -18,8 +18,8 @@ from hotloop.ir.types import I16, U8, U16, Type
 _NARROW = (U8, I16, U16)
 # These give the same low bits in any width.
 _RING = frozenset({"add", "sub", "mul", "neg", "and", "or", "xor"})
-_EXACT = EXTREMES | COMPARISONS | DIVISIONS | _RING | {"abs", "shr", "select"}
-_NOT_FOR_BYTES = DIVISIONS | {"mul", "shr"}  # x86 has no such instructions
+_EXACT = EXTREMES | COMPARISONS | DIVISIONS | _RING | {"abs", "shl", "shr", "select"}
+_NOT_FOR_BYTES = DIVISIONS | {"mul", "shl", "shr"}  # x86 has no such instructions
 
 
 def narrowed(body: Body, named: Collection[Var], live_out: Collection[Var], ranges: Ranges) -> Body:
@@ -32,7 +32,7 @@ def narrowed(body: Body, named: Collection[Var], live_out: Collection[Var], rang
         type = next((type for type in (U16, I16) if total.fits(type)), None)
         if type and var.type.bits > 16 and var not in lasting:
             narrower.twins[var], ranges.known[var] = _twin(var, type), total
-    return narrower.body(body)
+    return narrower.body(ranges.body(body) if narrower.twins else body)
 
 
 def _twin(var: Var, type: Type) -> Var:

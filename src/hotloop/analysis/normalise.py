@@ -9,10 +9,17 @@ from hotloop.analysis.affine import Affine, parse
 from hotloop.analysis.clamps import Clamps
 from hotloop.analysis.counts import find_counts, with_unchecked_counts
 from hotloop.analysis.narrowing import narrowed
+from hotloop.analysis.pivots import with_pivots_first
 from hotloop.analysis.polyhedra import System
 from hotloop.analysis.rerolling import rerolled
 from hotloop.analysis.rows import Rows
 from hotloop.analysis.symbols import SYMBOL_LIMIT, Symbols
+from hotloop.analysis.unrolling import (
+    checked_windows,
+    source_name,
+    unrolled,
+    with_a_name_for_each_value,
+)
 from hotloop.ir import build, walk
 from hotloop.ir.nodes import Assign, Body, Const, Expr, For, If, Load, Op, Raise, Stmt, Store, Var
 from hotloop.ir.operations import SPECIAL
@@ -20,7 +27,7 @@ from hotloop.ir.ranges import Ranges
 from hotloop.ir.types import I64, PYINT
 
 MAX_SUBSTITUTED_NODES = 40
-_COSTLY = SPECIAL | {"div", "sqrt", "fmod"}
+_COSTLY = SPECIAL | {"div", "ratio", "sqrt", "fmod"}
 
 
 class Normalised(NamedTuple):
@@ -49,10 +56,17 @@ def normalise(
     named, clamps = scalars.named_values(body, outputs), Clamps(body, symbols)
     normaliser = _Normaliser(symbols, named, clamps)
     plain = normaliser.body(body)
-    if views := normaliser.rows.views():
+    views, windows = normaliser.rows.views(), checked_windows(plain, outputs)
+    if views or windows:
         body = walk.rewrite(body, walk.substitution(views))
+        if windows:
+            body = unrolled(body, outputs, lambda loop: source_name(loop.var) in windows)
+            named = scalars.named_values(body, outputs)
+            symbols.changing = {*symbols.changing, *walk.variables_set(body)}
         plain = _Normaliser(symbols, named, clamps).body(body)
-    plain = rerolled(plain, outputs, symbols)
+    plain = with_a_name_for_each_value(rerolled(plain, outputs, symbols), outputs)
+    plain = with_pivots_first(plain, outputs, symbols)
+    named = scalars.named_values(plain, outputs)
     ranges = Ranges(symbols.bounds(), named)
     body = narrowed(ranges.body(plain), named, outputs, ranges)
     body = _with_column_sums_in_place(body, outputs)
@@ -130,10 +144,11 @@ class _Normaliser:
     def with_rows_found(self, loop: For) -> Body:
         """Checks a subscript that depends on data once, if it is the same throughout the loop."""
         changing = set(walk.variables_set((loop,)))
-        plain = (stmt for stmt in loop.body if isinstance(stmt, (Assign, Store)))
+        plain = (stmt for stmt in loop.body if isinstance(stmt, (Assign, Store, If)))
+        sure = walk.subexpressions(*(expr for stmt in plain for expr in walk.expressions(stmt)))
         rows: dict[Expr, Var] = {
             check: Var(f"{loop.var.name}$row{number}", I64)
-            for number, check in enumerate(dict.fromkeys(walk.all_expressions(plain)))
+            for number, check in enumerate(dict.fromkeys(sure))
             if isinstance(check, Op)
             and check.name == "index"
             and not changing.intersection(walk.variables(check))

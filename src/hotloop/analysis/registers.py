@@ -4,12 +4,13 @@ The loops over its elements are unrolled first, so that every subscript is a con
 """
 
 from collections.abc import Collection, Iterable, Iterator, Mapping
-from itertools import count, product
+from functools import partial
+from itertools import product
 from math import prod
 
-from hotloop.analysis import scalars
 from hotloop.analysis.affine import Affine, substitution
 from hotloop.analysis.temporaries import is_release
+from hotloop.analysis.unrolling import trips, unrolled
 from hotloop.ir import build, walk
 from hotloop.ir.nodes import (
     Allocate,
@@ -20,8 +21,6 @@ from hotloop.ir.nodes import (
     For,
     Forever,
     Load,
-    Op,
-    Scope,
     Stmt,
     Var,
 )
@@ -40,13 +39,13 @@ def with_small_arrays_in_variables(
     shapes = {array: _sizes(array, known) for array in arrays}
     small = {array: shape for array, shape in shapes.items() if 0 < prod(shape) <= MAX_ELEMENTS}
     while small:
-        unrolled = _Unroller(small, scalars.named_values(body, results), body).body(body, {})
-        loops = [s for s in walk.statements(unrolled) if isinstance(s, (For, Forever))]
-        loads = (e for e in walk.all_expressions(unrolled) if isinstance(e, Load))
+        flat = unrolled(body, results, partial(_picks_elements, small))
+        loops = [s for s in walk.statements(flat) if isinstance(s, (For, Forever))]
+        loads = (e for e in walk.all_expressions(flat) if isinstance(e, Load))
         unfit = {load.array for load in loads if _variable(load, small) is None}
         fit = {a: small[a] for a in walk.arrays(loops) if a not in unfit}
         if len(fit) == len(small):
-            return _in_variables(unrolled, small)
+            return _in_variables(flat, small)
         small = fit
     return body
 
@@ -85,62 +84,10 @@ def _in_variables(body: Body, shapes: Shapes) -> Body:
     return (*visit(body),)
 
 
-class _Unroller:
-    def __init__(self, arrays: Collection[Array], named: Collection[Var], whole: Body) -> None:
-        self.arrays = arrays
-        self.named = set(named)
-        self.reads = walk.count_reads(whole)
-        self.copies = count()
-
-    def body(self, body: Body, constants: dict[Var, Expr]) -> Body:
-        """`constants` has the integers whose values are known by now, and is kept up to date."""
-
-        def rule(expr: Expr) -> Expr:
-            if isinstance(expr, Var):
-                return constants.get(expr, expr)
-            expr = walk.map_operands(expr, rule)
-            if isinstance(expr, Op) and expr.name == "index":
-                index, size = map(build.integer_value, expr.args[:2])
-                if index is not None and size is not None and 0 <= index < size:
-                    return expr.args[0]
-            return expr
-
-        code: list[Stmt] = []
-        for original in body:
-            stmt = walk.map_expressions(original, rule)
-            if isinstance(stmt, For) and (counts := self.counts(stmt)):
-                for n in counts:
-                    constants[stmt.var] = build.const(n)
-                    code += self.body(self.copy(stmt), constants)
-                continue
-            for var in walk.variables_set((stmt,)):
-                constants.pop(var, None)
-            if isinstance(stmt, Assign) and build.integer_value(stmt.value) is not None:
-                constants[stmt.target] = stmt.value
-            code += walk.decided(stmt, lambda inner: self.body(inner, dict(constants)))
-        return tuple(code)
-
-    def counts(self, loop: For) -> range | None:
-        """The counter's values, if the loop is to be unrolled."""
-        start, stop = build.integer_value(loop.start), build.integer_value(loop.stop)
-        if start is None or stop is None or not 0 < stop - start <= MAX_ELEMENTS:
-            return None
-        inside = list(walk.statements(loop.body))
-        if len(inside) * (stop - start) > MAX_UNROLLED_STATEMENTS:
-            return None
-        if any(isinstance(stmt, (Allocate, Scope, Forever)) for stmt in inside):
-            return None
-        changing = set(walk.variables_set((loop,)))
-        loads = (e for e in walk.all_expressions(loop.body) if isinstance(e, Load))
-        moves = any(e.array in self.arrays and changing & set(walk.variables(e)) for e in loads)
-        sizes = walk.variables(*(n for a in walk.arrays(loop.body) for n in (*a.shape, *a.strides)))
-        pointers = (array.data for array in walk.arrays(loop.body))
-        return range(start, stop) if moves and changing.isdisjoint((*sizes, *pointers)) else None
-
-    def copy(self, loop: For) -> Body:
-        """The body, with its own names for what it alone sets and reads."""
-        inside, number = walk.count_reads(loop.body), next(self.copies)
-        own = (v for v in walk.variables_set(loop.body) if v in self.named)
-        names = {v: Var(f"{v.name}${number}", v.type) for v in own if inside[v] >= self.reads[v]}
-        self.named.update(names.values())
-        return walk.renamed(loop.body, names, {})
+def _picks_elements(arrays: Collection[Array], loop: For) -> bool:
+    copies, statements = len(trips(loop)), sum(1 for _ in walk.statements(loop.body))
+    if copies > MAX_ELEMENTS or copies * statements > MAX_UNROLLED_STATEMENTS:
+        return False
+    changing = set(walk.variables_set((loop,)))
+    loads = (e for e in walk.all_expressions(loop.body) if isinstance(e, Load))
+    return any(e.array in arrays and changing & set(walk.variables(e)) for e in loads)

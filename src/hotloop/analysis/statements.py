@@ -18,6 +18,7 @@ from hotloop.ir.nodes import (
     Array,
     Assign,
     Body,
+    Expr,
     For,
     Forever,
     If,
@@ -99,7 +100,7 @@ class Statement:
             isinstance(stmt, (For, Forever, Scope)) or (isinstance(stmt, Raise) and stmt.values[1:])
             for stmt in walk.statements(self.body)
         )
-        return has_control or not _gathers_pay(self.body)
+        return has_control or not _gathers_pay(self.body, self.axes)
 
     @property
     def has_branches(self) -> bool:
@@ -122,14 +123,21 @@ class Statement:
         )
 
 
-def _gathers_pay(body: Body) -> bool:
+def jumps(index: Expr, changing: Collection[Var]) -> bool:
+    """Whether a subscript comes from data, and may differ as those variables do."""
+    parts = walk.subexpressions(index)
+    return build.may_raise(index) and any(isinstance(e, Load) or e in changing for e in parts)
+
+
+def _gathers_pay(body: Body, axes: tuple[Var, ...]) -> bool:
     """No instruction gathers narrow elements, and none loads sooner than single loads do: the gain
     is in the floating arithmetic on what they bring."""
-    assignments = (stmt for stmt in walk.statements(body) if isinstance(stmt, Assign))
+    assignments = [stmt for stmt in walk.statements(body) if isinstance(stmt, Assign)]
     checked = {stmt.target for stmt in assignments if build.is_checked(stmt.value)}
+    changing = {*axes, *(stmt.target for stmt in assignments)}
     parts = list(walk.all_expressions(body))
     loads = (part for part in parts if isinstance(part, Load))
-    gathers = [e for e in loads if build.may_raise(e) or checked.intersection(e.indices)]
+    gathers = [e for e in loads if any(i in checked or jumps(i, changing) for i in e.indices)]
     computes = any(isinstance(part, Op) and part.type.is_float for part in parts)
     return not gathers or (computes and all(load.type.bits >= 32 for load in gathers))
 

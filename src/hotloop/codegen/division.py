@@ -1,11 +1,22 @@
 """LLVM instructions for quotients of integers, and for remainders."""
 
-from hotloop.codegen.arithmetic import binary, cast, compare, refuse_overflow, select, unless
+from hotloop.codegen.arithmetic import (
+    binary,
+    cast,
+    compare,
+    operation,
+    refuse_overflow,
+    select,
+    unless,
+)
 from hotloop.codegen.writer import Value, Writer, literal
+from hotloop.ir.nodes import Var
 from hotloop.ir.operations import FLOORING
-from hotloop.ir.types import F32, F64, I32, I64
+from hotloop.ir.types import F32, F64, I32, I64, U64
 
 _EXACT_DOUBLE_BITS = 52
+_EXPONENT_BIAS = 1023
+_QUOTIENT_BITS = 55
 
 
 def divide(out: Writer, name: str, a: Value, b: Value, known: int | None) -> Value:
@@ -66,11 +77,59 @@ def _quotient_by_floats(out: Writer, sign: str, a: Value, b: Value) -> Value:
     top, bottom = (cast(out, cast(out, each, whole), real) for each in (a, b))
     quotient = cast(out, cast(out, binary(out, "fdiv", top, bottom), whole), type)
     if type.bits == 64:
-        shift = type.is_signed << _EXACT_DOUBLE_BITS
-        sizes = binary(out, "or", *(binary(out, "add", each, shift) for each in (a, b)))
-        is_large = compare(out, "ne", binary(out, "lshr", sizes, _EXACT_DOUBLE_BITS + 1), 0)
+        is_large = _exceed_doubles(out, a, b)
         quotient = unless(out, quotient, is_large, lambda: binary(out, f"{sign}div", a, b))
     return out.remember(key, quotient)
+
+
+def _exceed_doubles(out: Writer, a: Value, b: Value) -> Value:
+    shift = a.type.is_signed << _EXACT_DOUBLE_BITS
+    sizes = binary(out, "or", *(binary(out, "add", each, shift) for each in (a, b)))
+    return compare(out, "ne", binary(out, "lshr", sizes, _EXACT_DOUBLE_BITS + 1), 0)
+
+
+def ratio(out: Writer, a: Value, b: Value) -> Value:
+    """Python's `/` on integers."""
+    real = F64.vector(a.type.lanes)
+    usual = binary(out, "fdiv", cast(out, a, real), cast(out, b, real))
+
+    def exact() -> Value:
+        return out.intrinsic("copysign", real, _by_long_division(out, a, b), usual)
+
+    return unless(out, usual, _exceed_doubles(out, a, b), exact)
+
+
+def _by_long_division(out: Writer, a: Value, b: Value) -> Value:
+    """The quotient's magnitude. One more bit stands for any remainder, so it is rounded once."""
+    word, real = U64.vector(a.type.lanes), F64.vector(a.type.lanes)
+    sizes = [out.intrinsic("abs", word, each, "i1 false") for each in (a, b)]
+    zeros = [out.intrinsic("ctlz", word, binary(out, "or", n, 1), "i1 false") for n in sizes]
+    top, bottom = (binary(out, "shl", *pair) for pair in zip(sizes, zeros, strict=True))
+    state = [Var(out.fresh("division"), type) for type in (word, word, I64)]
+    carry = compare(out, "ge", top, bottom)
+    first = cast(out, carry, word), select(out, carry, binary(out, "sub", top, bottom), top)
+    for var, value in zip(state, (*first, literal(_QUOTIENT_BITS, I64)), strict=True):
+        out.write(var, value)
+
+    step, done = out.fresh("bit"), out.fresh("divided")
+    out.jump(step)
+    out.begin(step)
+    out.forget(state)
+    quotient, rest, steps = map(out.read, state)
+    lacking = binary(out, "sub", bottom, rest)
+    carry = compare(out, "ge", rest, lacking)
+    quotient = binary(out, "or", binary(out, "shl", quotient, 1), cast(out, carry, word))
+    rest = select(out, carry, binary(out, "sub", rest, lacking), binary(out, "shl", rest, 1))
+    steps = binary(out, "sub", steps, 1)
+    for var, value in zip(state, (quotient, rest, steps), strict=True):
+        out.write(var, value)
+    out.branch(compare(out, "eq", steps, 0), done, step)
+    out.begin(done)
+
+    bits = binary(out, "or", quotient, cast(out, compare(out, "ne", rest, 0), word))
+    power = binary(out, "add", binary(out, "sub", *zeros[::-1]), _EXPONENT_BIAS - _QUOTIENT_BITS)
+    scale = operation(out, "bitcast", [binary(out, "shl", power, _EXACT_DOUBLE_BITS)], real)
+    return binary(out, "fmul", cast(out, bits, real), scale)
 
 
 def float_remainder(out: Writer, a: Value, b: Value) -> Value:

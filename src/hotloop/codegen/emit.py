@@ -9,6 +9,7 @@ from hotloop.codegen.blocks import allocate, with_small_blocks_on_stack
 from hotloop.codegen.expressions import address, evaluate, store
 from hotloop.codegen.frames import pack, unpack, words
 from hotloop.codegen.objects import NEEDS_FEW_PASSES
+from hotloop.codegen.pairs import with_paired_gathers
 from hotloop.codegen.polling import poll
 from hotloop.codegen.selecting import with_terms_selected
 from hotloop.codegen.variants import find_variant, recall_variant
@@ -127,7 +128,7 @@ class _Emitter:
         return [str(value) for value in values]
 
     def body(self, body: Body) -> None:
-        for stmt in body:
+        for stmt in with_paired_gathers(self.out, body):
             self.statement(stmt)
 
     def statement(self, stmt: Stmt) -> None:

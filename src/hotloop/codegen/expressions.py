@@ -28,6 +28,8 @@ def _operation(out: Writer, expr: Op) -> Value:
         return dots.dot(out, expr.name, *args)
     if expr.name in DIVISIONS:
         return division.divide(out, expr.name, args[0], args[1], integer_value(term))
+    if expr.name == "ratio":
+        return division.ratio(out, *args)
     if expr.name == "fmod":
         return division.float_remainder(out, *args)
     if expr.name == "compress":

@@ -1,6 +1,5 @@
 """The text of a source file and its headers, as it was when they were loaded."""
 
-import codecs
 import linecache
 import os
 from collections.abc import Mapping
@@ -28,15 +27,18 @@ class Files:
     def read(self, path: str) -> str | None:
         if path not in self.texts:
             try:
-                with open(path, "rb") as file:
+                with open(path, encoding="utf-8-sig", errors="replace") as file:
                     if os.fstat(file.fileno()).st_size > MAX_SOURCE_BYTES:
                         limit = f"the limit is {MAX_SOURCE_BYTES >> 20} MiB"
                         hint = "Move the function and what it calls to a file of their own."
                         raise CompileError(f"{path} is too large: {limit}", hint=hint)
-                    self.texts[path] = text = _decoded(file.read())
+                    self.texts[path] = text = file.read()
             except (FileNotFoundError, NotADirectoryError, IsADirectoryError):
                 self.texts[path] = None
-            else:  # reports quote lines through linecache, which reads only UTF-8
+            else:
+                if "\0" in text:
+                    raise CompileError(f"{path} is not UTF-8 text", hint="Save it as UTF-8.")
+                # Reports quote lines through linecache, which refuses a stray byte in a comment.
                 lines = [line + "\n" for line in text.split("\n")]
                 linecache.cache[path] = len(text), None, lines, path
         return self.texts[path]
@@ -54,12 +56,3 @@ def error_at(
 
 def _line(file: str, line: int) -> str:
     return linecache.getline(file, line).rstrip().expandtabs()
-
-
-def _decoded(data: bytes) -> str:
-    is_wide = data.startswith((codecs.BOM_UTF16_LE, codecs.BOM_UTF16_BE))
-    try:
-        text = data.decode("utf-16" if is_wide else "utf-8-sig")
-    except UnicodeDecodeError:
-        text = data.removeprefix(codecs.BOM_UTF8).decode("latin-1")
-    return text.replace("\r\n", "\n").replace("\r", "\n")

@@ -1,6 +1,5 @@
 """Arithmetic on single numbers: NumPy's ufunc loops, and Python's rules where all are weak."""
 
-import operator
 from collections.abc import Sequence
 from functools import cache
 from typing import Any
@@ -207,7 +206,8 @@ def _beyond_doubles(b: Builder, name: str, args: Sequence[Value]) -> Scalar:
     """Python divides integers, and compares one with a float, without rounding it first."""
     x, y = (casts.pin(b, casts.scalar(b, arg)) for arg in args)
     if name == "divide":
-        return casts.cast(b, b.call((operator.truediv, "i"), x, y), FLOAT64, weak=True)
+        operands = tuple(build.cast(side.expr, I64) for side in (x, y))
+        return Scalar(FLOAT64, True, Op("ratio", operands, F64))
     test = COMPARISONS[name]
     rounded = [build.cast(side.expr, F64) for side in (x, y)]
     is_beyond = build.op("ge", rounded[0], 2.0**63)
@@ -259,7 +259,7 @@ def _python_integers(b: Builder, name: str, args: Sequence[Value]) -> Scalar:
             b.check(build.op("lt", exprs[1], 0), "ValueError", "negative shift count")
     if name == "left_shift":
         value, count = (build.cast(expr, I64) for expr in exprs)
-        shifted = b.pin(build.op("shl", value, count))
+        shifted = build.op("shl", value, count)
         lost = build.op("ne", build.op("shr", shifted, count), value)
         b.check(lost, "OverflowError", "Python integer does not fit in 64 bits")
         return Scalar(INT64, True, build.cast(shifted, PYINT))

@@ -50,7 +50,10 @@ _FOLDS: dict[str, Callable[..., Any]] = {
     "minimum": min,
     "maximum": max,
 }
-_RIGHT_IDENTITY = {"add": 0, "sub": 0, "mul": 1, "floordiv": 1, "quotient": 1}
+_RIGHT_IDENTITY = {
+    **dict.fromkeys(("add", "sub", "or", "xor", "shl", "shr"), 0),
+    **dict.fromkeys(("mul", "floordiv", "quotient"), 1),
+}
 
 
 def integer_value(expr: Expr) -> int | None:
@@ -78,7 +81,7 @@ def _fold(name: str, args: tuple[Expr, ...], result: Type) -> Expr | None:
         return const(not values[0], result)
     if name in _RIGHT_IDENTITY and values[1] == _RIGHT_IDENTITY[name]:
         return args[0]
-    if name in ("add", "mul") and values[0] == _RIGHT_IDENTITY[name]:
+    if name in ("add", "mul", "or", "xor") and values[0] == _RIGHT_IDENTITY[name]:
         return args[1]
     if name in ("min", "max") and args[0] == args[1]:
         return args[0]

@@ -41,6 +41,7 @@ OTHER = frozenset(
         "select",  # (condition, if true, if false); the condition may be one bool for a vector
         "cast",  # converts as C does; a float outside the integer's range gives an arbitrary value
         "bitcast",
+        "ratio",  # (int64, int64): their quotient as a float64, rounded once
         # (i, size, axis): wraps a negative i, then raises IndexError unless in range. With the
         # complement `~axis` it wraps nothing.
         "index",

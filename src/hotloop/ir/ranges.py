@@ -6,7 +6,7 @@ from typing import NamedTuple
 from hotloop.ir import build, walk
 from hotloop.ir.nodes import Assign, Body, Expr, Op, Stmt, Var
 from hotloop.ir.operations import OVERFLOWING
-from hotloop.ir.types import I32, I64, U64, Type
+from hotloop.ir.types import I32, I64, PYINT, U64, Type
 
 
 class Bounds(NamedTuple):
@@ -64,6 +64,13 @@ class Ranges:
             return expr.args[0] if is_inside else expr
         if expr.name in ("lt", "le", "gt", "ge") and not build.may_raise(expr):
             return self.comparison(expr)
+        match expr:
+            case Op("ratio", pair) if all(max(map(abs, self.bounds(x))) <= 2**53 for x in pair):
+                return build.op("div", *(build.cast(x, expr.type) for x in pair))
+            case Op("ne", (Op("shr", (Op("shl", (value, count)) as shifted, back)), other)):
+                is_undone = (value, count) == (other, back) and not build.may_raise(expr)
+                if is_undone and (result := self.unwrapped(shifted)) and result.fits(value.type):
+                    return build.FALSE
         if expr.type.kind == "pyint" and expr.name in OVERFLOWING:
             result = self.unwrapped(expr)
             for type in (I32, I64) if result else ():
@@ -89,6 +96,8 @@ class Ranges:
 
     def unwrapped(self, expr: Op) -> Bounds | None:
         """Of the result, if integers had no limit."""
+        if expr.name == "cast" and expr.type == PYINT and expr.args[0].type.is_float:
+            return Bounds(-(2**63), 2**63 - 1024)  # it has passed a check, and floats are sparse
         operands = expr.args[1:] if expr.name == "select" else expr.args
         if not all(x.type.is_integer or x.type.kind == "bool" for x in operands):
             return None
@@ -123,6 +132,8 @@ class Ranges:
                 ends = [(1 - b.high) * (a.low < 0), b.high - 1]
             case "mod" if b.low > 0:
                 ends = [0, b.high - 1]
+            case "shl" if 0 <= b.low <= b.high < expr.type.bits:
+                ends = [x << y for x in a for y in b]
             case "shr" if b.low >= 0:
                 ends = [x >> min(y, 64) for x in a for y in b]
             case "and" if max(a.low, b.low) >= 0:

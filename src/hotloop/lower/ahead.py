@@ -33,7 +33,7 @@ from hotloop.plan.tree import Step
 BLOCK = 256  # a whole number of any vectors
 FEWEST_ITERATIONS = 4
 # In a scalar loop, counted in plain operations.
-COSTS = {"div": 10, "sqrt": 10, **dict.fromkeys(SPECIAL, 40)}
+COSTS = {"div": 10, "ratio": 10, "sqrt": 10, **dict.fromkeys(SPECIAL, 40)}
 BUFFER_COST, LEAST_GAIN = 2, 6
 
 

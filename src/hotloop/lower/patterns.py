@@ -60,6 +60,11 @@ def load(
         starts = sorted({offset - (offset - min(fields)) % size for offset in own})
         if starts[1:] and 4 * len(own) <= min(size, len(wanted.offsets) + 2):
             return _from_segments(wanted, own[0] - min(fields), size, high, name)
+        field, step = own[0] - starts[0], len(starts)
+        is_even = wanted.offsets == tuple(range(own[0], starts[0] + step * size, step))
+        if is_even and field < step and step.bit_count() == 1 and starts[-1] + size <= high + 1:
+            records = [name(window(wanted.base, start, size)) for start in starts]
+            return unzipped(records, field, name)
     else:
         size = min(size, _at_least(own[-1] - own[0] + 1))
         for offset in own:
@@ -69,6 +74,16 @@ def load(
         vector = name(window(wanted.base, start, size))
         found = {start + lane: (vector, lane) for lane in range(size)} | found
     return _assembled([found[offset] for offset in wanted.offsets], name)
+
+
+def unzipped(vectors: Sequence[Expr], field: int, name: Namer) -> Expr:
+    """One field of the records that fill these vectors, which are as many as a record has fields.
+    Each round keeps every second lane, so the other fields share its shuffles."""
+    while vectors[1:]:
+        kept, field = range(field % 2, 2 * vectors[0].type.lanes, 2), field // 2
+        pairs = zip(vectors[::2], vectors[1::2], strict=True)
+        vectors = [name(build.shuffle(a, b, kept)) for a, b in pairs]
+    return vectors[0]
 
 
 def _from_segments(wanted: Pattern, field: int, lanes: int, high: int, name: Namer) -> Expr:

@@ -52,6 +52,7 @@ def with_skips(loop: SerialLoop) -> Body | None:
     acts = Var(f"{loop.name} acts", BOOL)
     code.append(Assign(Var("acts", BOOL), Op("any", (anywhere,), BOOL)))
     whole = build.add(first, SKIPPED_AT_ONCE)
+    singly = _with_rare_branches(source.body) if _would_wait(test, loop) else source.body
     block = (
         Assign(stop, build.op("min", whole, source.stop)),
         If(
@@ -59,7 +60,7 @@ def with_skips(loop: SerialLoop) -> Body | None:
             loop.with_own_names(tuple(code)),
             (Assign(acts, build.TRUE),),
         ),
-        If(acts, (replace(source, start=first, stop=stop, brief=True),)),
+        If(acts, (replace(source, start=first, stop=stop, body=singly, brief=True),)),
     )
     return (For(first, source.start, source.stop, block, SKIPPED_AT_ONCE, at=source.at),)
 
@@ -71,6 +72,21 @@ def _as_branch(stmt: Stmt) -> Stmt:
             test = build.op("lt" if name == "min" else "gt", new, old)
             return If(test, (replace(stmt, value=new),))
     return stmt
+
+
+def _would_wait(test: Expr, loop: SerialLoop) -> bool:
+    """Whether, without branches, each iteration would wait long for the last one's outcome."""
+    is_compound = isinstance(test, Op) and test.name in ("and", "or")
+    return is_compound and any(v in loop.carried and v.type.is_float for v in walk.variables(test))
+
+
+def _with_rare_branches(body: Body) -> Body:
+    return tuple(
+        If(Op("usually", (build.op("not", stmt.condition),), BOOL), (), stmt.then, at=stmt.at)
+        if isinstance(stmt, If) and not stmt.otherwise
+        else stmt
+        for stmt in body
+    )
 
 
 class _Search:

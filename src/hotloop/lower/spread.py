@@ -301,14 +301,10 @@ class Spreader:
                 build.shuffle(a, b, joined)
                 for a, b in zip(vectors[::2], vectors[1::2], strict=True)
             ]
-        for _ in range(width.bit_length() - 1):
-            vectors = [self.name(name, vector) for vector in vectors]
-            pairs = list(zip(vectors[::2], vectors[1::2], strict=True))
-            vectors = [
-                build.shuffle(a, b, range(odd, 2 * lanes, 2)) for odd in (0, 1) for a, b in pairs
-            ]
-        for sibling, vector in zip(siblings, vectors, strict=True):
-            self._values[load, sibling] = self.name(name, vector)
+        named = partial(self.name, name)
+        vectors = list(map(named, vectors))
+        for field, sibling in enumerate(siblings):
+            self._values[load, sibling] = patterns.unzipped(vectors, field, named)
         return self._values[load, copy]
 
 

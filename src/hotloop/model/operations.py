@@ -12,7 +12,6 @@ from hotloop.model.formula import greatest, maximum
 from hotloop.model.streams import Stream, is_packed
 from hotloop.model.work import STORED, Chain, Operation, Recurrence, work_of
 from hotloop.plan.repeats import repeat_of
-from hotloop.plan.strides import known_step
 from hotloop.plan.tree import MAX_INTERLEAVED_STEP, Step
 
 if TYPE_CHECKING:
@@ -219,7 +218,7 @@ class Pass:
         if self._is_contiguous(element, vector):
             cost = STRADDLING_STORE_COST if kind == "store" else STRADDLING_LOAD_COST
             return 1 + cost * self.problem.straddling_share(element, vector, lanes, aligned)
-        step = known_step(element, vector)
+        step = self.problem.known_step(element, vector)
         is_whole = kind == "load" or machine.has_masks or step == 2
         if step and 0 < step <= MAX_INTERLEAVED_STEP and is_whole:
             return 2 * min(step, lanes) if kind == "load" else min(2 * step, 4 + step)

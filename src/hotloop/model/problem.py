@@ -12,7 +12,7 @@ from hotloop.analysis import sizes
 from hotloop.analysis.affine import parse
 from hotloop.analysis.interior import interior
 from hotloop.analysis.region import Nest
-from hotloop.analysis.statements import Statement
+from hotloop.analysis.statements import Statement, jumps
 from hotloop.ir import walk
 from hotloop.ir.nodes import Array, Expr, Load, Var
 from hotloop.machine.description import Machine
@@ -65,6 +65,11 @@ class Problem:
         self.machine = machine
         self.conditions = Conditions()
         self.changing = {var for s in nest.statements for var in walk.variables_set(s.body)}
+        self._changing_along: dict[Var, set[Var]] = {}
+        for statement in nest.statements:
+            changing = {*statement.axes, *walk.variables_set(statement.body)}
+            for axis in statement.axes:
+                self._changing_along.setdefault(axis, set()).update(changing)
         self._priceable: dict[Run, Priceable] = {}
         self._staged: dict[object, tuple[Priceable, Priceable]] = {}
         self._roomy = {var for var, value in values.items() if value == sizes.ROOMY_EXTENT}
@@ -165,7 +170,11 @@ class Problem:
 
     def is_contiguous(self, element: Load, axis: Var) -> bool:
         """Whether the code generator can tell that neighbours along `axis` are adjacent."""
-        return known_step(element, axis) in (1, -1)
+        return self.known_step(element, axis) in (1, -1)
+
+    def known_step(self, element: Load, axis: Var) -> int | None:
+        changing = self._changing_along.get(axis, self.changing)
+        return known_step(element, axis, lambda index: jumps(index, changing))
 
     def straddling_share(self, element: Load, axis: Var, lanes: int, aligned: Load | None) -> float:
         """Of the vectors along a contiguous axis, those that lie across two cache lines."""

@@ -17,7 +17,7 @@ from hotloop.ir.types import BOOL, Type
 Kind = Literal["add", "multiply", "fma", "divide", "special", "other", "load", "store"]
 _FLOAT_KINDS: dict[str, Kind] = {
     **dict.fromkeys(("add", "sub"), "add"),
-    **dict.fromkeys(("div", "sqrt"), "divide"),
+    **dict.fromkeys(("div", "ratio", "sqrt"), "divide"),
     **dict.fromkeys((*SPECIAL, "fmod"), "special"),
     "mul": "multiply",
     "fma": "fma",

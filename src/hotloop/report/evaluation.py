@@ -44,7 +44,7 @@ _OPERATIONS: dict[str, Callable[..., Any]] = {
     "xor": _on_bits(operator.xor),
     "shl": _on_bits(lambda a, b: a << min(max(b, 0), 64)),
     "shr": _on_bits(lambda a, b: a >> min(max(b, 0), 64)),
-    "div": lambda a, b: None if b == 0 else a / b,
+    **dict.fromkeys(("div", "ratio"), lambda a, b: None if b == 0 else a / b),
     "sqrt": lambda a: math.sqrt(a) if a >= 0 else None,
     "index": lambda i, size, _: (i + size if i < 0 else i) if -size <= i < size else None,
 }

@@ -229,7 +229,8 @@ class NestReport:
         candidates = (*visit.around, *(() if visit.variant else visit.body))
         for loop in [s for s in candidates if isinstance(s, For) and is_over_budget((s,))][-1:]:
             text = "this loop has too many statements to analyse at once, so it keeps its order"
-            notes.append(Note("not reordered", text, line_of(loop), "Split it into several loops"))
+            advice = "Split it into several loops" if is_written_loop(loop.at) else ""
+            notes.append(Note("not reordered", text, line_of(loop), advice))
         if visit.calls is None:
             loops = [loop for loop in visit.around if not isinstance(loop, For)] or visit.around
             text = "how often these loops are reached depends on data"

@@ -3,6 +3,7 @@
 import re
 from typing import Any, NamedTuple
 
+from hotloop.errors import CompileError
 from hotloop.foreign import numbers
 from hotloop.ir import build
 from hotloop.ir.nodes import Expr
@@ -53,6 +54,8 @@ def balanced(left: Expr, right: Expr) -> tuple[Expr, Expr]:
 
 def letters(text: str) -> list[int]:
     """The bytes within quotes, and a final zero."""
+    if "\N{REPLACEMENT CHARACTER}" in text:
+        raise CompileError(f"{text} is not UTF-8 text", hint="Save its file as UTF-8.")
     return [*map(ord, text[text.index(text[-1]) + 1 : -1].encode().decode("unicode_escape")), 0]
 
 

@@ -1,7 +1,6 @@
 """The ufunc loops that are more than one IR operation, for numbers of the loop's own dtype."""
 
 import math
-import operator
 from typing import Any
 
 import numpy as np
@@ -71,25 +70,6 @@ def integer_power(base: Any, exponent: Any) -> Any:
         if exponent == 0:
             return result
         base = base * base
-
-
-def is_exact_float(n: Any) -> Any:
-    """In a form that the analysis can decide for a loop's counters and bounds."""
-    return (n < 2**50) & (n > -(2**50))
-
-
-@implements((operator.truediv, "i"))
-def python_divide(x: Any, y: Any) -> Any:
-    """Long division to 55 bits and a last one for any remainder, so that it is rounded once."""
-    if (is_exact_float(x) & is_exact_float(y)) | (x == 0):
-        return float(x) / float(y)
-    top, bottom = abs(np.int64(x)).astype(np.uint64), abs(np.int64(y)).astype(np.uint64)
-    quotient, rest, scale = top // bottom, top % bottom, 1.0
-    while quotient < 2**55:
-        carry = rest >= bottom - rest
-        rest = rest - (bottom - rest) if carry else rest * 2
-        quotient, scale = quotient * 2 + carry, scale / 2
-    return float(quotient | (rest != 0)) * (scale if (x < 0) == (y < 0) else -scale)
 
 
 @implements((np.square, "iufc"))

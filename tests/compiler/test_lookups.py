@@ -1,0 +1,137 @@
+"""Subscripts that come from data: pivots, neighbours in a table, and short windows with checks."""
+
+import random
+import textwrap
+
+import numpy as np
+import pytest
+from harness import Expected, defined
+
+import hotloop
+from guarded import guarded
+
+
+def _relaxation(rng):
+    """Every iteration reads one element of the row that the loop writes."""
+    row = rng.choice(["y[{}]", "t[0, {}]", "t[r, {}]"])
+    own, pivot = row.format("v"), row.format(rng.choice(["u", "u", "m"]))
+    weight = rng.choice(["x[v]", "x[v]", "k[v]", "table[u, v]"])
+    update = rng.choice(
+        [
+            f"if {pivot} + {weight} < {own}:\n {own} = {pivot} + {weight}",
+            f"new = {pivot} - {weight}\nif new < {own}:\n {own} = new\n z[v] = u",
+            f"{own} = {own} - {pivot} * 0.5",
+            f"{own} += 1\nz[v] = {pivot} > 3",
+            f"{own} = {pivot} + 1\ncount += 1",
+        ]
+    )
+    test = rng.choice(["", "", "k[v] > 2", "k[v] > 99", "k[v] % 2 and x[v] > 1", "v != u"])
+    update = f"if {test}:\n{textwrap.indent(update, ' ')}" if test else update
+    span = rng.choice(["len(y)", "len(y)", "2, len(y) - 3", "m, len(y)", "-4, len(y)", "r"])
+    loop = f"u = k[r] - {rng.choice([0, 0, 4])}\nfor v in range({span}):\n"
+    return "for r in range(len(t)):\n" + textwrap.indent(loop + textwrap.indent(update, " "), " ")
+
+
+def _interpolation(rng):
+    size, row = rng.choice([("len(x)", "x[{}]"), ("table.shape[1]", "table[{row}, {}]")])
+    rows = rng.choice([("2", "2"), ("j", "j"), ("j", "j - 1")])
+    beside = rng.choice(["i + 1", "i - 1", f"(i + 1) % {size}", f"min(i + 1, {size} - 1)", "i + 2"])
+    first, second = rng.sample(["i", "n"], 2)
+    reads = [f"a = {row.format(first, row=rows[0])}", f"b = {row.format(second, row=rows[1])}"]
+    between = rng.choice([[], [], ["y[v] = a"], ["if k[v] > 5:\n n = i"], ["t[0, v] = 2"]])
+    place = rng.choice(["k[v]", "k[v] - 3", "int(v * 0.9)", "int(x[v]) * 3", "v * m // 7"])
+    lines = [f"i, j = {place}, k[v] % 9", f"n = {beside}", reads[0], *between, reads[1]]
+    body = "\n".join([*lines, "y[v] += a * 2 - b"])
+    test = rng.choice(["", "", "k[v] > 3", "k[v] > 999", f"0 < k[v] < {size} - 1"])
+    body = f"if {test}:\n{textwrap.indent(body, ' ')}" if test else body
+    return "for v in range(len(y)):\n" + textwrap.indent(body, " ")
+
+
+def _window(rng):
+    width = rng.choice([2, 3, 4, 8])
+    place = rng.choice(["v + c", f"{width} * v + c", "k[v] + c"])
+    item = f"int({rng.choice(['bytes_', 'bytes_', 'k', 'x'])}[{place}])"
+    fold = rng.choice(
+        [
+            f"s |= ({item} & 1) << c",
+            f"s |= {item} << {rng.choice(['c', '7 * c', '(c + m % 7)'])}",
+            f"s = s * {rng.choice([2, 10, 64])} + {item}",
+            f"s += {item} * (c - 1)",
+            f"s ^= {item} >> c\ncount += s",
+            f"for e in range(2):\n s += {item} + e\n y[v] += s / (e + m)",
+        ]
+    )
+    result = rng.choice(["z[v] = s", "z[v] = s // 9", "small[v] = s", "small[v] = s % 256"])
+    body = f"s = {rng.choice(['0', '0', 'm'])}\nfor c in range({width}):\n"
+    body += f"{textwrap.indent(fold, ' ')}\n{result}"
+    return f"for v in range(len(y) // {width} - 1):\n" + textwrap.indent(body, " ")
+
+
+def _arguments(seed, n, dtype, m, edge):
+    rng = np.random.default_rng(seed)
+    x, y, t, table = (rng.integers(0, 9, s).astype(dtype) for s in (n, n, (5, n), (n + 1, n + 1)))
+    k = rng.integers(0, n - rng.choice([0, 2]), n)
+    bytes_ = rng.integers(0, rng.choice([2, 256]), n + 8).astype("u1")
+    arrays = x, y, t, table, k, np.zeros(n, int), bytes_, np.zeros(n, "u1")
+    return *(guarded(array, edge) for array in arrays), m
+
+
+def function_of(loop):
+    body = textwrap.indent(f"count = 0\n{loop}\nreturn count", " ")
+    return defined(f"def f(x, y, t, table, k, z, bytes_, small, m):\n{body}\n")
+
+
+def lookups(rng):
+    loop = rng.choice([_relaxation, _interpolation, _window])(rng)
+    print(loop)
+    function, dtype = function_of(loop), rng.choice(["f4", "f8"])
+    kernel = hotloop.kernel(function)
+    for n in rng.sample([9, 12, 40, 77, 300], 2):
+        for m in (1, 6, -2, n):
+            options = rng.randrange(2**32), n, dtype, m, rng.choice(["start", "end"])
+            Expected(function, lambda options=options: _arguments(*options), True).check(kernel)
+
+
+@pytest.mark.parametrize("seed", range(24))
+def test_a_lookup_does_what_python_does(seed):
+    lookups(random.Random(seed))
+
+
+@pytest.mark.parametrize(
+    "loop",
+    [
+        "for r in range(5):\n u = k[r]\n for v in range(len(y)):\n"
+        "  if x[v] > 2 and y[u] + table[u, v] < y[v]:\n   y[v] = y[u] + table[u, v]",
+        "for v in range(len(y)):\n y[v] /= y[m]",
+        "for v in range(len(y) // 8):\n s = 0\n for c in range(8):\n"
+        "  s |= (int(bytes_[8 * v + c]) & 1) << c\n small[v] = s",
+        "for v in range(len(y)):\n y[v] = v * m / len(x)",
+    ],
+)
+def test_these_run_in_vectors(machine_shape, loop):
+    function, options = function_of(loop), (0, 300, "f8", 7, "end")
+    kernel = hotloop.kernel(function)
+    Expected(function, lambda: _arguments(*options), True).check(kernel)
+    assert "tile v" in kernel.source("plan", *_arguments(*options))
+    assert "while" not in kernel.source("loops", *_arguments(*options))
+
+
+def test_neighbours_are_loaded_together():
+    function = function_of("for v in range(len(y)):\n i = k[v]\n y[v] = x[i] * 2 - x[i - 1]")
+    code = hotloop.kernel(function).source("llvm", *_arguments(0, 300, "f8", 1, "end"))
+    assert "load <2 x double>" in code
+
+
+def test_python_integers_divide_with_one_rounding_in_vectors():
+    def quotients(a, b, out):
+        for i in range(len(out)):
+            out[i] = int(a[i]) / int(b[i])
+
+    rng = np.random.default_rng(0)
+    a, b = rng.integers(-(2**63), 2**63, (2, 3000)) >> rng.integers(0, 24, (2, 3000)) ** 2 % 62
+    a[:4], b[:4] = [0, -(2**63), -(2**63), 2**54 + 2], [-(2**60), -1, -(2**63), 1]
+    b[b == 0] = 3
+    out = np.empty(len(a))
+    hotloop.kernel(quotients)(a, b, out)
+    expected = np.array([x / y for x, y in zip(a.tolist(), b.tolist(), strict=True)])
+    assert out.tobytes() == expected.tobytes()
