@@ -271,6 +271,8 @@ class _Emitter:
         if stmt.function == "show":
             text = f"ptr {out.module.string(stmt.text)}"
             out.require_ok(out.service("show", "i32", text, words(out, args), f"i64 {len(args)}"))
+        elif stmt.function == "memcpy":
+            out.line(out.declare("llvm.memcpy.p0.p0.i64", "void", (*args, "i1 false")))
         elif stmt.function in services.CALLABLE and stmt.results:
             (result,) = stmt.results
             call = out.service(stmt.function, llvm_type(result.type), *args)

@@ -27,4 +27,7 @@ host and is passed on untouched. Statuses are below.
 OK, FAILED, DECLINED = 0, 1, 2
 
 # The services that a `Call` may name; the others have nodes of their own.
-CALLABLE = frozenset({"retain", "release", "threads", "clock", "count", "use_slots", "need"})
+# `memcpy(target, source, bytes)` is the C library's.
+CALLABLE = frozenset(
+    {"retain", "release", "threads", "clock", "count", "use_slots", "need", "memcpy"}
+)

@@ -13,6 +13,7 @@ from hotloop.lower.fields import with_fields_unrolled
 from hotloop.lower.forwarding import with_forwarding
 from hotloop.lower.invariants import with_invariants_ahead
 from hotloop.lower.loops import Watch, generate
+from hotloop.lower.moving import with_long_copies_called
 from hotloop.lower.privates import with_own_temporaries
 from hotloop.lower.serial import with_vector_help
 from hotloop.lower.twins import with_twin_calls
@@ -44,6 +45,7 @@ def lower(
     body = with_invariants_ahead(body, typical.keys())
     body = with_own_temporaries(body, lasting)
     body = with_vector_help(body, lasting, typical.keys(), machine)
+    body = with_long_copies_called(body, machine)
     body = widen(body, typical, machine)
     body = with_twin_calls(body, machine)
     body = with_forwarding(body)

@@ -6,7 +6,8 @@ from collections.abc import Iterator
 from dataclasses import dataclass, replace
 from math import ceil, prod
 
-from hotloop.ir.nodes import Load, Var
+from hotloop.ir import walk
+from hotloop.ir.nodes import Load, Store, Var
 from hotloop.plan.joining import joinable_elements
 from hotloop.plan.tree import Step
 from hotloop.schedule import steps
@@ -113,7 +114,10 @@ def _joinable_column(roles: Roles) -> Var | None:
     # channels do, and wider rows gain more from sharing loads.
     places = {(e.array, index) for e in elements for index in e.indices if uses(index, column)}
     is_narrow = lengths[column].most * roles.element_bytes <= 2 * roles.machine.vector_bytes
-    has_neighbours = len({e.array for e in elements}) < len(places if is_narrow else elements)
+    targets = {stmt.target for stmt in walk.statements(body) if isinstance(stmt, Store)}
+    loads = [] if is_narrow else [e for e in elements if e not in targets]
+    has_neighbours = len({e.array for e in elements}) < len(places)
+    has_neighbours |= len({e.array for e in loads}) < len(loads)
     if has_neighbours or any(_has_axes_between(element, row, column) for element in elements):
         return None
     return column if all(map(roles.reduces_along, roles.inner)) else None
