@@ -57,6 +57,8 @@ def _window(rng):
             f"s |= {item} << {rng.choice(['c', '7 * c', '(c + m % 7)'])}",
             f"s = s * {rng.choice([2, 10, 64])} + {item}",
             f"s += {item} * (c - 1)",
+            f"if {item} > 4:\n s |= 1 << c",
+            f"if c == 1:\n continue\nif {item} % 2:\n s += 60 << c\nelse:\n s -= 1",
             f"s ^= {item} >> c\ncount += s",
             f"for e in range(2):\n s += {item} + e\n y[v] += s / (e + m)",
         ]
@@ -65,6 +67,27 @@ def _window(rng):
     body = f"s = {rng.choice(['0', '0', 'm'])}\nfor c in range({width}):\n"
     body += f"{textwrap.indent(fold, ' ')}\n{result}"
     return f"for v in range(len(y) // {width} - 1):\n" + textwrap.indent(body, " ")
+
+
+def _flags(rng):
+    tests = ["bytes_[v] > 0", "bytes_[v + 1] > bytes_[v]", "k[v] % 3", "s > 9", "x[v] < s"]
+    updates = ["s += 1", "s |= 8", "s -= 3", "s = 200", "s *= 200", "s = m", "s, q = s + q, s"]
+    lines = [f"s = q = {rng.choice(['0', '1', 'int(bytes_[v])', 'count'])}"]
+    for _ in range(rng.randint(1, 6)):
+        lines.append(f"if {rng.choice(tests)}:\n {rng.choice(updates)}")
+        lines += rng.choice([[], [], [f"else:\n {rng.choice(updates)}"], ["q += s"]])
+    lines.append(rng.choice(["z[v] = s + q", "small[v] = s", "z[v] = s\ncount = s % 5"]))
+    return "for v in range(len(y)):\n" + textwrap.indent("\n".join(lines), " ")
+
+
+def _resampling(rng):
+    """What it finds and checks for a row is the same all along that row."""
+    row = rng.choice(["int(r * m / 3)", "int(r / (m - 1))", "r * 9 // m", "round(r * 1.7)"])
+    column = rng.choice(["v", "int(v * 0.6)", "k[v]"])
+    span = rng.choice(["len(y)", "len(y)", "r", "m", "3", "k[r]"])
+    use = rng.choice([f"t[r, v] = table[i, {column}]", "t[r, v] += i", "y[v] = x[i]\ni += 1"])
+    body = rng.choice([f"i = {row}\n{use}", f"z[v] = count\ni = count = {row}\n{use}"])
+    return f"for r in range(len(t)):\n for v in range({span}):\n" + textwrap.indent(body, "  ")
 
 
 def _arguments(seed, n, dtype, m, edge):
@@ -82,7 +105,7 @@ def function_of(loop):
 
 
 def lookups(rng):
-    loop = rng.choice([_relaxation, _interpolation, _window])(rng)
+    loop = rng.choice([_relaxation, _interpolation, _window, _flags, _resampling])(rng)
     print(loop)
     function, dtype = function_of(loop), rng.choice(["f4", "f8"])
     kernel = hotloop.kernel(function)
@@ -92,7 +115,7 @@ def lookups(rng):
             Expected(function, lambda options=options: _arguments(*options), True).check(kernel)
 
 
-@pytest.mark.parametrize("seed", range(24))
+@pytest.mark.parametrize("seed", range(30))
 def test_a_lookup_does_what_python_does(seed):
     lookups(random.Random(seed))
 
@@ -106,6 +129,8 @@ def test_a_lookup_does_what_python_does(seed):
         "for v in range(len(y) // 8):\n s = 0\n for c in range(8):\n"
         "  s |= (int(bytes_[8 * v + c]) & 1) << c\n small[v] = s",
         "for v in range(len(y)):\n y[v] = v * m / len(x)",
+        "for v in range(len(y)):\n s = 0\n for c in range(8):\n"
+        "  if bytes_[v + c] > bytes_[v]:\n   s |= 1 << c\n small[v] = s",
     ],
 )
 def test_these_run_in_vectors(machine_shape, loop):
@@ -113,13 +138,26 @@ def test_these_run_in_vectors(machine_shape, loop):
     kernel = hotloop.kernel(function)
     Expected(function, lambda: _arguments(*options), True).check(kernel)
     assert "tile v" in kernel.source("plan", *_arguments(*options))
-    assert "while" not in kernel.source("loops", *_arguments(*options))
+    loops = kernel.source("loops", *_arguments(*options))
+    assert "while" not in loops and "uint8'" not in loops
 
 
 def test_neighbours_are_loaded_together():
     function = function_of("for v in range(len(y)):\n i = k[v]\n y[v] = x[i] * 2 - x[i - 1]")
     code = hotloop.kernel(function).source("llvm", *_arguments(0, 300, "f8", 1, "end"))
     assert "load <2 x double>" in code
+
+
+def test_one_guard_serves_the_distances_of_a_search_for_the_nearest_few(machine_shape):
+    function = function_of(
+        "for r in range(len(table)):\n s = 0.0\n for v in range(len(x)):\n"
+        "  s += (table[r, v] - x[v]) ** 2\n if s > y[4]:\n  p = 4\n"
+        "  while p and y[p - 1] < s:\n   y[p] = y[p - 1]\n   p -= 1\n  y[p] = s"
+    )
+    kernel, options = hotloop.kernel(function), (0, 40, "f8", 1, "end")
+    Expected(function, lambda: _arguments(*options)).check(kernel)
+    plan = kernel.source("plan", *_arguments(*options))
+    assert "loop r" in plan and "tile v" in plan
 
 
 def test_python_integers_divide_with_one_rounding_in_vectors():

@@ -18,12 +18,11 @@ from hotloop.analysis.unrolling import (
     checked_windows,
     source_name,
     unrolled,
-    with_a_name_for_each_value,
 )
+from hotloop.analysis.values import Choices, with_a_name_for_each_value
 from hotloop.ir import build, walk
 from hotloop.ir.nodes import Assign, Body, Const, Expr, For, If, Load, Op, Raise, Stmt, Store, Var
 from hotloop.ir.operations import SPECIAL
-from hotloop.ir.ranges import Ranges
 from hotloop.ir.types import I64, PYINT
 
 MAX_SUBSTITUTED_NODES = 40
@@ -66,9 +65,8 @@ def normalise(
         plain = _Normaliser(symbols, named, clamps).body(body)
     plain = with_a_name_for_each_value(rerolled(plain, outputs, symbols), outputs)
     plain = with_pivots_first(plain, outputs, symbols)
-    named = scalars.named_values(plain, outputs)
-    ranges = Ranges(symbols.bounds(), named)
-    body = narrowed(ranges.body(plain), named, outputs, ranges)
+    ranges = Choices(symbols.bounds(), plain, outputs)
+    body = narrowed(ranges.body(plain), ranges.named, outputs, ranges)
     body = _with_column_sums_in_place(body, outputs)
     return Normalised(
         (

@@ -1,6 +1,5 @@
 """Unrolls short loops of a known length, where that lets later passes see more."""
 
-from collections import Counter
 from collections.abc import Callable, Collection
 from itertools import count
 
@@ -10,6 +9,7 @@ from hotloop.ir.nodes import (
     Allocate,
     Assign,
     Body,
+    Const,
     Expr,
     For,
     Forever,
@@ -69,7 +69,8 @@ def _is_small_nest(loop: For) -> bool:
         return max((most for most, _ in sizes), default=0), sum(total for _, total in sizes)
 
     inside = list(walk.statements((loop,)))
-    if any(isinstance(s, If) and not walk.is_check(s) for s in inside):
+    shifts = any(isinstance(e, Op) and e.name == "shl" for e in walk.all_expressions(loop.body))
+    if not shifts and any(isinstance(s, If) and not walk.is_check(s) for s in inside):
         return False
     most, total = size(loop, 1)
     is_counted = all(trips(stmt) for stmt in inside if isinstance(stmt, For))
@@ -81,35 +82,6 @@ def _checks_values(body: Body) -> bool:
     has_test = any(isinstance(stmt, If) for stmt in walk.statements(body))
     checks = (part for part in walk.all_expressions(body) if build.is_checked(part))
     return has_test or any(isinstance(part, Op) and part.name != "index" for part in checks)
-
-
-def with_a_name_for_each_value(body: Body, live_out: Collection[Var]) -> Body:
-    """Where one block alone sets and reads an integer, each of its values can then have bounds."""
-    sets = Counter(var for stmt in walk.statements(body) for var in walk.targets(stmt))
-    reads, numbers = walk.count_reads(body), count()
-
-    def visit(block: Body) -> Body:
-        block = tuple(walk.map_bodies(stmt, visit) for stmt in block)
-        here = Counter(stmt.target for stmt in block if isinstance(stmt, Assign))
-        own = {v for v, n in here.items() if 1 < n == sets[v] and v.type.is_integer}
-        if not own:
-            return block
-        inside = walk.count_reads(block)
-        own = {var for var in own if inside[var] >= reads[var]}
-        own -= {*live_out, *scalars.exposed(block)}
-        own -= set(walk.variables(*(n for a in walk.arrays(block) for n in (*a.shape, *a.strides))))
-        names: dict[Var, Var] = {}
-        code: list[Stmt] = []
-        for stmt in block:
-            if isinstance(stmt, Assign) and stmt.target in own:
-                value, var = walk.substitution(names)(stmt.value), stmt.target
-                names[var] = Var(f"{var.name}$value{next(numbers)}", var.type)
-                code.append(Assign(names[var], value, at=stmt.at))
-            else:
-                code += walk.renamed((stmt,), names, {})
-        return tuple(code)
-
-    return visit(body)
 
 
 class _Unroller:
@@ -143,6 +115,9 @@ class _Unroller:
                     constants[stmt.var] = build.const(n)
                     copies += self.body(self.copy(stmt), constants)
                 code += _without_repeated_checks(copies)
+                continue
+            if isinstance(stmt, If) and isinstance(stmt.condition, Const):
+                code += self.body(stmt.then if stmt.condition.value else stmt.otherwise, constants)
                 continue
             for var in walk.variables_set((stmt,)):
                 constants.pop(var, None)

@@ -41,6 +41,8 @@ _FOLDS: dict[str, Callable[..., Any]] = {
     **{name: getattr(operator, name) for name in COMPARISONS},
     "and": operator.and_,
     "or": operator.or_,
+    "shl": lambda a, b: a << b if 0 <= b < 64 else 0,
+    "shr": lambda a, b: a >> (b if 0 <= b < 64 else 64),
     "floordiv": lambda a, b: a // b if b else 0,
     "mod": lambda a, b: a % b if b else 0,
     "quotient": quotient,

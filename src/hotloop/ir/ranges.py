@@ -55,6 +55,9 @@ class Ranges:
         return tuple(code)
 
     def expr(self, original: Expr) -> Expr:
+        if isinstance(original, Var) and original in self.named and original in self.known:
+            low, high = self.known[original]
+            return build.const(low, original.type) if low == high else original
         expr = walk.map_operands(original, self.expr)
         if not isinstance(expr, Op) or not expr.args[0].type.is_integer:
             return expr

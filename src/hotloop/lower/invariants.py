@@ -1,18 +1,20 @@
-"""Computes the vectors that stay the same throughout a tile's inner loop once, ahead of it.
+"""Computes what stays the same throughout a loop once, ahead of it.
 
-LLVM leaves masked loads, gathers and special functions where they are.
+LLVM leaves masked loads, gathers, checks and special functions where they are.
 """
 
 from collections import Counter
 from collections.abc import Callable, Collection, Iterator
+from dataclasses import replace
 from functools import partial
 from itertools import count
 
 from hotloop.analysis.affine import parse
 from hotloop.analysis.conditions import compares_positions
+from hotloop.analysis.scalars import exposed
 from hotloop.ir import build, walk
 from hotloop.ir.nodes import Assign, Body, Expr, For, Forever, If, Load, Op, Stmt, Store, Var
-from hotloop.lower.tiled import TiledFor
+from hotloop.lower.tiled import TiledFor, without_notes
 
 
 def with_invariants_ahead(body: Body, analysed: Collection[Var]) -> Body:
@@ -37,6 +39,50 @@ def with_invariants_ahead(body: Body, analysed: Collection[Var]) -> Body:
         return tuple(result)
 
     return within(body, ())
+
+
+def with_steady_checks_ahead(body: Body, tiled: frozenset[Var] = frozenset()) -> Body:
+    """Such as those of `row = int(y * scale)` in a loop along that row."""
+    result: list[Stmt] = []
+    for stmt in body:
+        inside = tiled | _counters(stmt) if isinstance(stmt, TiledFor) else tiled
+        stmt = walk.map_bodies(stmt, partial(with_steady_checks_ahead, tiled=inside))
+        is_even = isinstance(stmt, For) and tiled.isdisjoint(walk.variables(stmt.start, stmt.stop))
+        result += _with_checks_ahead(stmt) if isinstance(stmt, For) and is_even else (stmt,)
+    return tuple(result)
+
+
+def _counters(loop: For) -> set[Var]:
+    fold = without_notes(loop)[1].fold if isinstance(loop, TiledFor) else None
+    return {loop.var, fold.row, fold.column} if fold else {loop.var}
+
+
+def _with_checks_ahead(loop: For) -> Body:
+    def can_raise(stmt: Stmt) -> bool:
+        return walk.is_check(stmt) or (isinstance(stmt, Assign) and build.may_raise(stmt.value))
+
+    if not any(map(can_raise, loop.body)) or walk.escapes(loop.body):
+        return (loop,)
+    changes = Counter(var for stmt in walk.statements((loop,)) for var in walk.targets(stmt))
+    changes.update(_counters(loop))
+    carried = set(exposed(loop.body))
+    ahead: list[Stmt] = []
+    rest: list[Stmt] = []
+    for stmt in loop.body:
+        is_named = isinstance(stmt, Assign) and changes[stmt.target] == 1
+        is_named &= carried.isdisjoint(walk.targets(stmt))
+        is_steady = changes.keys().isdisjoint(walk.variables_read((stmt,)))
+        loads = any(isinstance(part, Load) for part in walk.all_expressions((stmt,)))
+        if (is_named or walk.is_check(stmt)) and is_steady and not loads:
+            ahead.append(stmt)
+            for var in walk.targets(stmt):
+                del changes[var]
+        else:
+            rest.append(stmt)
+    if not any(map(can_raise, ahead)):
+        return (loop,)
+    runs = build.op("lt", loop.start, loop.stop)
+    return build.when(runs, (*ahead, replace(loop, body=tuple(rest))))
 
 
 def with_steady_values_ahead(body: Body, analysed: Collection[Var], names: Iterator[str]) -> Body:

@@ -8,7 +8,7 @@ from dataclasses import dataclass, replace
 from hotloop.analysis.affine import Affine, canonical, parse
 from hotloop.ir import build, walk
 from hotloop.ir.nodes import Assign, Body, Expr, For, If, Load, Stmt, Var
-from hotloop.ir.types import BOOL, I32, I64
+from hotloop.ir.types import BOOL, I8, I16, I32, I64
 from hotloop.lower.copies import Condition, Copy, Extent, Folded, Tiles
 from hotloop.lower.spread import Spreader, address_of
 from hotloop.lower.tiled import Layout, TiledFor
@@ -151,8 +151,10 @@ class Stepper:
             filled = build.cast(build.op("min", left, step.lanes), I32)
             if build.integer_value(filled) != step.lanes:
                 mask = Var(f"mask${next(tiles.numbers)}", BOOL.vector(step.lanes))
-                lanes = build.const(tuple(range(step.lanes)), I32.vector(step.lanes))
-                code.append(Assign(mask, build.op("lt", lanes, build.splat(filled, step.lanes))))
+                narrow = {32: I16, 64: I8}.get(step.lanes, I32)  # so that one register holds them
+                lanes = build.const(tuple(range(step.lanes)), narrow.vector(step.lanes))
+                count = build.splat(build.cast(filled, narrow), step.lanes)
+                code.append(Assign(mask, build.op("lt", lanes, count)))
                 *full, last = inside.copies({loop.var})
                 values: dict[Copy, Expr] = {**dict.fromkeys(full, build.TRUE), last: mask}
                 tail = Condition(frozenset({loop.var}), values, None, True, filled=filled)

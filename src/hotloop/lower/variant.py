@@ -11,7 +11,7 @@ from hotloop.ir.nodes import Body, Decline, Var
 from hotloop.lower.buffers import with_allocations
 from hotloop.lower.fields import with_fields_unrolled
 from hotloop.lower.forwarding import with_forwarding
-from hotloop.lower.invariants import with_invariants_ahead
+from hotloop.lower.invariants import with_invariants_ahead, with_steady_checks_ahead
 from hotloop.lower.loops import Watch, generate
 from hotloop.lower.moving import with_long_copies_called
 from hotloop.lower.privates import with_own_temporaries
@@ -42,6 +42,7 @@ def lower(
         typical = sizes.midpoints(statement.axes, statement.domain, typical)[0] | typical
     lasting = {var for s in nest.statements for var, depth in s.scalars.items() if depth == 0}
     body = with_fields_unrolled(body)
+    body = with_steady_checks_ahead(body)
     body = with_invariants_ahead(body, typical.keys())
     body = with_own_temporaries(body, lasting)
     body = with_vector_help(body, lasting, typical.keys(), machine)

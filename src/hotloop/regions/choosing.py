@@ -1,6 +1,7 @@
 """Decides how many neighbouring loops make one region."""
 
 from collections import Counter
+from dataclasses import replace
 from itertools import combinations, permutations, takewhile
 from typing import NamedTuple
 
@@ -91,7 +92,7 @@ class Chooser:
                     return None
                 if is_mixed or (_has_plain_inner_loop(loops[0]) and self.independence(loops[0])):
                     return None
-                return choice if _can_thread(choice.region) else None
+                return choice if _can_thread(choice.region) or _seldom_strays(loops[0]) else None
             regular = len(list(takewhile(choice.region.is_regular_loop, loops)))
             wanted = min(max(regular, 1), len(loops) - 1)
             runs = [run for run in runs if sum(isinstance(s, For) for s in run.loops) <= wanted]
@@ -242,6 +243,20 @@ def _walks_blocks(outer: For) -> bool:
                 return walk.depth(outer.body, (For,)) > 1
             starts.update(walk.targets(stmt))
     return False
+
+
+def _seldom_strays(outer: For) -> bool:
+    """Whether each iteration runs a plain loop, and only some run a `while`, as in a search for the
+    nearest few. One guard then serves all the plain loops."""
+    loops = [stmt for stmt in outer.body if isinstance(stmt, For)]
+    rest = [stmt for stmt in outer.body if not isinstance(stmt, (For, Assign, Store))]
+    has_no_other = not any(isinstance(stmt, For) for stmt in walk.statements(rest))
+    are_plain = all(_has_plain_inner_loop(replace(outer, body=(loop,))) for loop in loops)
+    is_rectangular = set(walk.variables_set((outer,))).isdisjoint(
+        walk.variables(*(end for loop in loops for end in (loop.start, loop.stop)))
+    )
+    are_tests = all(isinstance(stmt, If) for stmt in rest)
+    return bool(loops) and are_plain and is_rectangular and are_tests and has_no_other
 
 
 def _can_thread(region: Region) -> bool:

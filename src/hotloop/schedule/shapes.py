@@ -15,6 +15,7 @@ from hotloop.schedule.folding import folded_steps
 from hotloop.schedule.roles import Roles, uses
 from hotloop.schedule.steps import Length
 
+SCALAR_ROWS = 4
 MAX_ROWS = 8  # each needs an address register
 MAX_TRANSPOSED_ROWS = 8
 RECURRENCE_ROWS = 4, 8  # dependence chains that run side by side
@@ -237,6 +238,8 @@ def _sizes(
     if roles.within.is_recurrence and roles.is_scattered(column):
         # Each row is a stream of its own, and too many of those evict one another.
         return [(1, max(rows // lanes, 1)) for rows in RECURRENCE_ROWS[lanes > 1 :]]
+    if row and lanes == 1 and not roles.work.updates:  # few registers hold addresses
+        return [(SCALAR_ROWS, 1)]
     if row is None or weight > MEDIUM_BODY:
         return [(1, max(min(roles.in_flight // roles.accumulators, 64 // weight), 1))]
     widest = 4 if roles.machine.vector_registers >= 32 else 2
