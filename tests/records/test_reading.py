@@ -10,7 +10,7 @@ from record_files import assert_same, encoded, sample
 
 import hotloop
 from hotloop import RecordError, RecordWarning, read_batches, read_records, write_records
-from hotloop.records import mapping, writing
+from hotloop.records import mapping, scanning, writing
 
 
 @pytest.mark.parametrize(
@@ -207,3 +207,17 @@ def test_a_file_too_large_for_memory_raises_memory_error(path, mmap):
         assert len(next(read_batches(path, batch_bytes=1 << 16))) > 200
     finally:
         resource.setrlimit(resource.RLIMIT_AS, limits)
+
+
+def test_pages_that_are_touched_ahead_hold_no_records_yet(path, four_threads, monkeypatch):
+    touched, touch = [], scanning.kernels.touch
+    monkeypatch.setattr(scanning, "SLOW_WINDOW_SECONDS", -1)
+    monkeypatch.setattr(scanning, "TOUCHED_BYTES", 5 << 20)
+    monkeypatch.setattr(scanning.kernels, "touch", lambda data: touched.append(touch(data)))
+    lengths = np.random.default_rng(0).poisson(10, 700_000)
+    lengths[::100_000] = 300_000
+    offsets = np.r_[0, lengths.cumsum()]
+    write_records(path, hotloop.Ragged(np.full(offsets[-1], 255, np.uint8), offsets))
+    records = read_records(path, "u1")
+    assert touched and records.values.min() == 255
+    np.testing.assert_array_equal(records.offsets, offsets)

@@ -24,6 +24,7 @@ LONGEST_FOLDED = 4 * FOLDED_ITEMS
 AHEAD_BYTES = 4096
 RECORD_COST_BYTES = 128  # starting on a record takes as long as reducing this much
 TASK_BYTES = 1 << 19
+PAGE_BYTES, HUGE_PAGE_BYTES = 4 << 10, 2 << 20
 LEAST_SHARED_BYTES = 3 << 19  # any less takes no longer than waking a thread
 _FOLDED_KINDS = ("ff", "ii", "uu", "if", "uf", "bb", "bi", "bf", "cc")  # a record's, its result's
 
@@ -93,6 +94,16 @@ def scan(data: Any, layout: Any, offsets: Any, count: Any, values: Any) -> Any:
             found += 1
             start = position
     return int(start), count + int(found)
+
+
+@kernel
+def touch(data: Any) -> None:
+    """Overwrites a byte of each page, so that threads share the wait for new memory."""
+
+    def task(number: Any) -> None:
+        data[number * HUGE_PAGE_BYTES : (number + 1) * HUGE_PAGE_BYTES : PAGE_BYTES] = 0
+
+    in_tasks(-(-len(data) // HUGE_PAGE_BYTES), task)
 
 
 @kernel

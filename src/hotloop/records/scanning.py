@@ -3,12 +3,14 @@
 from __future__ import annotations
 
 import os
+import time
 from typing import Any, TypeAlias
 
 import numpy as np
 
 from hotloop.records import kernels
 from hotloop.records.layout import BadRecord, Layout, measure_record, pieces
+from hotloop.runtime.threads import get_num_threads
 
 Array: TypeAlias = np.ndarray[Any, Any]
 
@@ -17,6 +19,9 @@ WINDOW_BYTES = 256 << 10  # stays in L2 between the system's copy and ours
 FIRST_CAPACITY = 4096  # records, from which the file's total is estimated
 SPARE_ITEMS = 512  # are not worth giving back
 LONGEST_READ_BYTES = 1 << 30  # macOS refuses a read of 2 GiB
+# A virtual machine may have to get new memory from its host, which makes a window take this long.
+SLOW_WINDOW_SECONDS = 5e-4
+TOUCHED_BYTES = 128 << 20
 
 
 class Scanner:
@@ -98,7 +103,11 @@ class Scanner:
         size = min(WINDOW_BYTES, stop - self.position)
         start = filled_bytes + kernels.STEP_BYTES
         room = np.empty(size, BYTE) if values is None else values[start : start + size]
-        return room[: os.preadv(self.descriptor, [room.data], self.position)]
+        began = time.perf_counter()
+        done = os.preadv(self.descriptor, [room.data], self.position)
+        if values is not None and time.perf_counter() - began > SLOW_WINDOW_SECONDS:
+            _touch_ahead(values, start + size)
+        return room[:done]
 
     def _measure(self) -> tuple[int, int] | None:
         try:
@@ -133,6 +142,13 @@ class Scanner:
                 out, at, size = out[done:], at + done, size - done
         if len(out):
             raise BadRecord
+
+
+def _touch_ahead(values: Array, start: int) -> None:
+    """Threads share the wait for the next pages. Where those come quickly, it would not pay."""
+    if len(values) >= TOUCHED_BYTES and get_num_threads() > 1:
+        start += -(values.ctypes.data + start) % kernels.HUGE_PAGE_BYTES
+        kernels.touch(values[start : start + TOUCHED_BYTES])
 
 
 def _first_offsets(span_bytes: int) -> Array:
