@@ -58,6 +58,8 @@ np.convolve(v, row, "same"); np.correlate(v, row)
 a[m]; a[a > 2]; v[i]; a[few_indices]; a[:, few_indices]; np.take(a, i); np.extract(m, a)
 np.compress(m[0], a, 1); np.take_along_axis(a, k, 1); np.choose(k & 1, (a, b))
 np.select((m, a > b), (a, b)); np.unravel_index(i, a.shape); np.ravel_multi_index((k, k), a.shape)
+np.argmax(v > 0.5); np.argsort(ordered); a[np.argsort(a[:, 0], stable=True)]; a[m[:, 0]]
+np.flatnonzero(v == v[5]); np.all(v[1:] >= v[:-1]); np.vstack((a, row)); a.T.copy()
 np.put(out, i, v); np.putmask(out, m, a); np.copyto(out, a, where=m); np.fill_diagonal(out, 1)
 np.put_along_axis(out, k, a, 1); np.maximum.at(out, (k, k), a); out.fill(3)
 """

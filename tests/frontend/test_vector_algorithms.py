@@ -146,6 +146,14 @@ def test_any_and_all_find_one_item_anywhere(dtype):
                 a.flat[place], b.flat[place] = 0, 1
 
 
+def test_the_first_place_where_a_condition_holds():
+    def first(a, limit):
+        return np.argmax(a > limit), np.argmin(a.T < limit), (a[-1] > limit).argmax(keepdims=True)
+
+    for limit in (-1, 400, 599, 2000):
+        agree(first, np.arange(900.0).reshape(3, 300), limit)
+
+
 def test_joined_expressions_need_no_temporaries():
     joined = hotloop.kernel(lambda a: np.concatenate((np.stack((a, a + 1))[0], a * 2)))
     assert joined.source("ir", sample((3, 4))).count("allocate(") == 2

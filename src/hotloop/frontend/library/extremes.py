@@ -10,6 +10,7 @@ from hotloop.frontend.library.reductions import count_along, neutral_extreme, re
 from hotloop.frontend.library.statistics import nan_as
 from hotloop.frontend.primitives.intrinsics import (
     deliver,
+    dense_copy,
     element,
     is_in_loop,
     is_stored,
@@ -104,6 +105,8 @@ def extreme_position(a: Any, axis: Any, keepdims: Any, name: Any) -> Any:
         return deliver(reduce_lanes(a, axis, keepdims, np.int64, function), None)
 
     is_one_lane, size = axis is None or a.ndim < 2, count_along(a, axis)
+    if is_one_lane and a.dtype.kind == "b" and not is_stored(a) and not is_in_loop():
+        a = dense_copy(a)  # comparisons alone are quicker than keeping the best place
     is_direct = is_stored(a) and (layout(a) == "C" or axis is not None or a.ndim < 2)
     if is_direct and not (is_one_lane and is_in_loop()):
         if is_one_lane and a.dtype.kind == "b" and layout(a) == "C":

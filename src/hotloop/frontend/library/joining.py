@@ -125,7 +125,9 @@ def delete(arr: Any, obj: Any, axis: Any = None) -> Any:
         return joined_like(arr, (sliced(arr, axis, 0, gap), sliced(arr, axis, gap + 1, None)), axis)
     is_kept = np.ones(arr.shape[axis], bool)
     is_kept[list(obj) if isinstance(obj, tuple) else obj] = False
-    return arr[is_kept] if arr.ndim == 1 else np.compress(is_kept, arr, axis)
+    if arr.ndim == 1:  # most items stay, and adjacent ones are packed in vectors
+        return np.ascontiguousarray(arr)[is_kept]
+    return np.compress(is_kept, arr, axis)
 
 
 def joined_like(model: Any, parts: Any, axis: Any) -> Any:

@@ -5,7 +5,12 @@ from typing import Any
 
 import numpy as np
 
-from hotloop.frontend.primitives.intrinsics import deliver, mapped, reusable
+from hotloop.frontend.primitives.intrinsics import (
+    element,
+    for_each,
+    reusable,
+    set_element,
+)
 from hotloop.frontend.primitives.maths import count_ones
 from hotloop.frontend.registry import implements
 
@@ -36,9 +41,18 @@ def fraction_and_exponent(x: Any) -> Any:
 @implements(np.frexp)
 def frexp(x: Any) -> Any:
     x = reusable(np.positive(x, dtype=np.fabs(x).dtype))
-    fractions = mapped(x, x.dtype, lambda value: fraction_and_exponent(value)[0])
-    exponents = mapped(x, np.int32, lambda value: fraction_and_exponent(value)[1])
-    return deliver(fractions, None), deliver(exponents, None)
+    if x.ndim == 0:
+        fraction, exponent = fraction_and_exponent(x[()])
+        return fraction, np.int32(exponent)
+    fractions, exponents = np.empty_like(x), np.empty_like(x, np.int32)
+
+    def store(at: Any) -> None:
+        fraction, exponent = fraction_and_exponent(element(x, at))
+        set_element(fractions, at, fraction)
+        set_element(exponents, at, exponent)
+
+    for_each(x.shape, store)
+    return fractions, exponents
 
 
 @implements(np.modf)

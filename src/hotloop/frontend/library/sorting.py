@@ -32,6 +32,7 @@ from hotloop.frontend.registry import implements
 MOST_COUNTERS = 2**14  # more would leave the nearer caches
 FEWEST_PER_COUNTER = 8
 MOST_SELECTED = 32  # for more ranks, the whole lane is sorted
+FEWEST_TESTED = 64  # for fewer keys, testing their order costs more than it can save
 MOVES_PER_ITEM = 2  # before inserting items gives way to sorting them again
 
 
@@ -137,7 +138,9 @@ def sort_positions(source: Any, order: Any, ranks: Any) -> None:
     least, most = kind(np.iinfo(kind).max), kind(np.iinfo(kind).min)
     for n in range(len(source)):
         least, most = min(least, key_at(n)), max(most, key_at(n))
-    if suits_counting(source.dtype, size, least, most):
+    if size >= FEWEST_TESTED and is_in_order(key_at, size):
+        order[:] = np.arange(len(order))
+    elif suits_counting(source.dtype, size, least, most):
         deal_positions(key_at, order, least, most)
     else:
         key_bits = count_bits(distance(most, least))
@@ -145,6 +148,14 @@ def sort_positions(source: Any, order: Any, ranks: Any) -> None:
             sort_tagged(lambda n: distance(key_at(n), least), key_bits, order)
         elif size > 0:
             partition_tagged(lambda n: distance(key_at(n), least), key_bits, order, ranks)
+
+
+def is_in_order(key_at: Any, size: Any) -> Any:
+    """Shuffled keys end this at once."""
+    n = np.int64(1)
+    while n < size and key_at(n - 1) <= key_at(n):
+        n += 1
+    return n >= size
 
 
 def deal_positions(key_at: Any, order: Any, least: Any, most: Any) -> None:
