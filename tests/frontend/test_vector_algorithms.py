@@ -48,6 +48,15 @@ def test_runs_are_cut_by_range_once_pivots_have_failed(monkeypatch):
         check_partitions(parts, a, (1, 2500, -2))
 
 
+@pytest.mark.parametrize("dtype", ["f8", "i4"])
+def test_runs_of_any_length_are_split_in_place(any_target, monkeypatch, dtype):
+    monkeypatch.setattr(quicksort, "MOST_BYTES_ASIDE", 2 * quicksort.SPLIT_VECTORS * 64)
+    sort = hotloop.kernel(lambda a: np.sort(a))
+    for size in (*range(129, 400), 5000):
+        for a in patterns(size, dtype):
+            np.testing.assert_array_equal(sort(a), np.sort(a))
+
+
 def test_positions_of_keys_that_share_their_top_digit():
     argsort, rng = hotloop.kernel(lambda a: np.argsort(a)), np.random.default_rng(0)
     for size in (5, 100, 5000):

@@ -8,6 +8,7 @@ from hotloop.frontend.primitives.intrinsics import element, is_in_loop, set_elem
 from hotloop.frontend.primitives.maths import count_bits
 from hotloop.frontend.primitives.networks import sort_window
 from hotloop.frontend.primitives.vectors import (
+    backwards,
     by_lane,
     compressed,
     count_true,
@@ -26,6 +27,8 @@ WINDOW_REGISTERS = (2, 8, 16)  # the sizes of sorting network
 INSERTED_BYTES = 64  # for no more keys than fill these, even the smallest network takes longer
 # Deeper runs are cut at the middle of their keys' range, which takes at most 64 more levels.
 MOST_RANDOM_LEVELS = 56
+SPLIT_VECTORS = 4
+MOST_BYTES_ASIDE = 32 << 10  # a run that leaves L1 is split in place
 END_FRACTION = 32  # the least of nine keys is seldom among so few of the first
 FEWEST_IN_TASK = 2**14
 TASKS_PER_THREAD, MOST_TASKS = 2, 32
@@ -185,13 +188,42 @@ def median_of_three(x: Any, y: Any, z: Any) -> Any:
     return max(min(x, y), min(max(x, y), z))
 
 
+def split_in_place(keys: Any, start: Any, stop: Any, bounds: Any, aside: Any) -> Any:
+    """Moves most keys to one end of the run or the other, and gives the run of those that are left.
+
+    A block from each end waits at `aside`. Reading from the end with less room then keeps a block's
+    room at both.
+    """
+    lanes = lane_count(keys)
+    block = SPLIT_VECTORS * lanes
+    low, high, first, last = start, stop, start + block, stop - block
+    copy_keys(keys, aside, keys, start, block)
+    copy_keys(keys, aside + block, keys, last, block)
+    for _ in range((last - first) // block):
+        is_first = np.int64(first - low <= block)
+        n = first if is_first else last - block
+        first, last = first + is_first * block, last - (1 - is_first) * block
+        for vector in [load_vector(keys, n + k * lanes, lanes) for k in range(SPLIT_VECTORS)]:
+            is_low = by_lane("le", vector, bounds)
+            store_vector(keys, low, compressed(vector, is_low))
+            store_vector(keys, high - lanes, backwards(compressed(vector, by_lane("not", is_low))))
+            count = count_true(is_low)
+            low, high = low + count, high - lanes + count
+    copy_keys(keys, low, keys, aside, first - low)
+    copy_keys(keys, last, keys, aside + first - low, high - last)
+    return low, high
+
+
 def split(keys: Any, start: Any, stop: Any, bound: Any, aside: Any) -> Any:
     """Moves the keys above `bound` to the end of the run, and gives where they start.
 
     They wait at `aside` while the others close up.
     """
     lanes = lane_count(keys)
-    bounds, following = splat(bound.astype(keys.dtype), lanes), load_vector(keys, stop, lanes)
+    bounds = splat(bound.astype(keys.dtype), lanes)
+    if stop - start > MOST_BYTES_ASIDE // keys.itemsize:
+        start, stop = split_in_place(keys, start, stop, bounds, aside)
+    following = load_vector(keys, stop, lanes)
     low, high, n = start, aside, start
     for step in range((stop - start) // lanes):
         vector = load_vector(keys, start + step * lanes, lanes)

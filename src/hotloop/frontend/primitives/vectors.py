@@ -89,6 +89,12 @@ def moved_up(b: Builder, vector: Vector, first: Vector) -> Vector:
 
 
 @intrinsic
+def backwards(b: Builder, vector: Vector) -> Vector:
+    lanes = reversed(range(vector.expr.type.lanes))
+    return _held(b, build.shuffle(vector.expr, vector.expr, lanes))
+
+
+@intrinsic
 def variable(b: Builder, vector: Vector) -> Vector:
     var = b.fresh("vector", vector.expr.type)
     b.assign(var, vector.expr)
