@@ -90,6 +90,31 @@ def _resampling(rng):
     return f"for r in range(len(t)):\n for v in range({span}):\n" + textwrap.indent(body, "  ")
 
 
+def _filter(rng):
+    test = rng.choice(["x[v] > 3", "x[v] > 7", "x[v] >= 0", "y[v] > 2", "bytes_[v] and k[v] % 2"])
+    test = rng.choice([test, test, f"{test} and x[v - 1] < 8", f"v > 0 and {test}"])
+    rows = ["y[{}]", "z[{}]", "small[{}]", "t[1, {}]", "t[m % 3, {}]", "table[{}, 2]"]
+    values = ["x[v]", "v", "y[v] + 1", "k[v]", "bytes_[v]", "7", "count", "y[v - 1]"]
+    stores = [
+        f"{rng.choice(rows).format(rng.choice(['count'] * 5 + ['count - 1', 'count + 1']))}"
+        f" = {rng.choice(values)}"
+        for _ in range(rng.choice([1, 1, 2, 3]))
+    ]
+    stores.insert(rng.choice([0, 9, 9]), "count += 1")
+    if rng.random() < 0.3:
+        stores = ["p = count", *(line.replace("[count", "[p") for line in stores)]
+    other = rng.choice(["", "", "", "\nelse:\n z[0] = v", "\nif y[v] == 8 and m < 0:\n 1 // 0"])
+    body = f"if {test}:\n" + textwrap.indent("\n".join(stores), " ") + other
+    start, first = rng.choice(["0", "0", "m"]), rng.choice([0, 1, 9])
+    return f"count = {start}\nfor v in range({first}, len(y)):\n" + textwrap.indent(body, " ")
+
+
+def _red_and_black(rng):
+    beside = rng.choice(["t[r, v - 1] + t[r, v + 1]", "t[r, v - 1]", "t[r, v - 1] * t[r - 1, v]"])
+    span = f"{rng.choice(['1 + r % 2', '1', 'm'])}, len(y) - 1, 2"
+    return f"for r in range(len(t)):\n for v in range({span}):\n  t[r, v] = {beside} - 1"
+
+
 def _arguments(seed, n, dtype, m, edge):
     rng = np.random.default_rng(seed)
     x, y, t, table = (rng.integers(0, 9, s).astype(dtype) for s in (n, n, (5, n), (n + 1, n + 1)))
@@ -104,8 +129,11 @@ def function_of(loop):
     return defined(f"def f(x, y, t, table, k, z, bytes_, small, m):\n{body}\n")
 
 
+SHAPES = _relaxation, _interpolation, _window, _flags, _resampling, _filter, _filter, _red_and_black
+
+
 def lookups(rng):
-    loop = rng.choice([_relaxation, _interpolation, _window, _flags, _resampling])(rng)
+    loop = rng.choice(SHAPES)(rng)
     print(loop)
     function, dtype = function_of(loop), rng.choice(["f4", "f8"])
     kernel = hotloop.kernel(function)
@@ -115,7 +143,7 @@ def lookups(rng):
             Expected(function, lambda options=options: _arguments(*options), True).check(kernel)
 
 
-@pytest.mark.parametrize("seed", range(30))
+@pytest.mark.parametrize("seed", range(40))
 def test_a_lookup_does_what_python_does(seed):
     lookups(random.Random(seed))
 
@@ -146,6 +174,21 @@ def test_neighbours_are_loaded_together():
     function = function_of("for v in range(len(y)):\n i = k[v]\n y[v] = x[i] * 2 - x[i - 1]")
     code = hotloop.kernel(function).source("llvm", *_arguments(0, 300, "f8", 1, "end"))
     assert "load <2 x double>" in code
+
+
+@pytest.mark.parametrize(
+    "arm",
+    [
+        "y[count] = y[v]\n  count += 1",
+        "small[count] = y[v]\n  count += 1",
+        "count += 1\n  z[count - 1] = v\n  t[2, count] = 1",
+    ],
+)
+def test_a_filter_compresses_vectors(arm):
+    function = function_of(f"for v in range(len(y) - 1):\n if y[v] > 2:\n  {arm}")
+    kernel, options = hotloop.kernel(function), (0, 300, "f8", 1, "end")
+    Expected(function, lambda: _arguments(*options)).check(kernel)
+    assert "compress" in kernel.source("loops", *_arguments(*options), machine="skylake-avx512")
 
 
 def test_one_guard_serves_the_distances_of_a_search_for_the_nearest_few(machine_shape):

@@ -51,13 +51,13 @@ class _Branch(If):
 
 
 def _if_kept(stmt: Assign) -> Expr:
-    if _is_step(stmt):
+    if is_step(stmt):
         stepped = build.add(build.cast(stmt.target, U64), build.cast(_KEEPS, U64))
         return build.cast(stepped, stmt.target.type)
     return build.select(_KEEPS, stmt.value, stmt.target)
 
 
-def _is_step(stmt: Assign) -> bool:
+def is_step(stmt: Assign) -> bool:
     """Whether it adds one, in whatever type."""
     value = stmt.value
     if isinstance(value, Op) and value.name == "cast":
@@ -76,7 +76,7 @@ def _appends(branch: If) -> bool:
     is_straight = all(isinstance(stmt, (Assign, Store)) for stmt in arm)
     if isinstance(branch, _Branch) or branch.otherwise or not is_straight:
         return False
-    counts = {stmt.target for stmt in arm if isinstance(stmt, Assign) and _is_step(stmt)}
+    counts = {stmt.target for stmt in arm if isinstance(stmt, Assign) and is_step(stmt)}
     named = (s.target for s in arm if isinstance(s, Assign) and s.value in counts)
     places = {*counts, *named}
     stores = [stmt.target for stmt in arm if isinstance(stmt, Store)]

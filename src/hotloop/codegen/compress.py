@@ -11,6 +11,9 @@ MOST_TABLED_LANES = 8
 def compress(out: Writer, vector: Value, mask: Value) -> Value:
     type = vector.type
     size_bytes = type.bytes * type.lanes
+    if size_bytes < 16 and type.bytes < 4:  # LLVM 22 aborts on these
+        wide = arithmetic.cast(out, vector, I32.vector(type.lanes))
+        return arithmetic.cast(out, compress(out, wide, mask), type)
     if out.module.has_avx512 or type.lanes > MOST_TABLED_LANES or size_bytes not in (16, 32):
         # Merging with the vector itself avoids a false dependence on Zen.
         return out.intrinsic("experimental.vector.compress", type, vector, mask, vector)

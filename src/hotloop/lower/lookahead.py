@@ -6,7 +6,9 @@ from dataclasses import dataclass
 from hotloop.analysis.affine import parse
 from hotloop.ir import build, walk
 from hotloop.ir.nodes import Body, Expr, For, If, Load, Raise, Stmt, Var
+from hotloop.lower.spread import Spreader
 from hotloop.machine.description import Machine
+from hotloop.plan.tree import MAX_INTERLEAVED_STEP
 
 
 @dataclass(frozen=True)
@@ -36,6 +38,13 @@ class SerialLoop:
         """For vector code that is made apart from the rest, and shares no variable that it sets."""
         names = {v: Var(f"{self.name} {v.name}", v.type) for v in walk.variables_set(body)}
         return walk.renamed(body, names, {})
+
+    def loads_vectors(self, values: Collection[Expr], spreader: Spreader) -> bool:
+        """Whether these need no gather."""
+        loads = (part for part in walk.subexpressions(*values) if isinstance(part, Load))
+        moving = (load for load in loads if self.source.var in walk.variables(load))
+        steps = (spreader.step_elements(load, self.source.var) for load in moving)
+        return all(step and -1 <= step <= MAX_INTERLEAVED_STEP for step in steps)
 
     def lanes(self, values: Collection[Expr]) -> int:
         parts = walk.subexpressions(*values)

@@ -116,10 +116,10 @@ def masked_load(wanted: Pattern, readers: Mapping[int, int], mask: Expr, name: N
 
 
 def stores(
-    base: Load, written: Iterable[tuple[Sequence[int], Expr, Expr]], name: Namer
+    base: Load, written: Iterable[tuple[Sequence[int], Expr, Expr]], lead: int, name: Namer
 ) -> list[tuple[Load, Expr]]:
     """Targets and values. Each of `written` has a vector's offsets, its value and its mask, and no
-    offset comes twice."""
+    offset comes twice. Each window starts `lead` elements early, in a gap."""
     values: dict[int, Lane] = {}
     masks: dict[int, Lane] = {}
     for offsets, value, mask in written:
@@ -127,8 +127,9 @@ def stores(
         masks |= {offset: (mask, lane) for lane, offset in enumerate(offsets)}
     widest = _at_least(max(value.type.lanes for value, _ in values.values()))
     pieces, end, last = [], min(values), max(values)
-    for start in sorted(values):
-        if start >= end:
+    for first in sorted(values):
+        if first >= end:
+            start = first - lead
             size = min(widest, _at_least(last - start + 1))
             places, end = range(start, start + size), start + size
             live = _mask([masks.get(offset) for offset in places], name)

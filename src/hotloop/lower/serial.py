@@ -7,6 +7,7 @@ from hotloop.analysis.scalars import exposed
 from hotloop.ir import build, walk
 from hotloop.ir.nodes import Allocate, Body, For, Forever, Load, Stmt, Var
 from hotloop.lower.ahead import with_values_ahead
+from hotloop.lower.compacting import with_compaction
 from hotloop.lower.lookahead import SerialLoop
 from hotloop.lower.skipping import with_skips
 from hotloop.lower.tiled import TiledFor
@@ -37,6 +38,8 @@ def with_vector_help(
         )
         if stmt.var not in analysed or not is_counted:
             return (stmt,)
+        if compacted := with_compaction(loop):
+            return compacted
         ahead = with_values_ahead(loop) or ()
         buffers = (s for s in walk.statements(ahead) if isinstance(s, Allocate))
         buffer_bytes.extend(build.integer_value(buffer.size_bytes) or 0 for buffer in buffers)

@@ -15,7 +15,7 @@ from hotloop.ir.types import BOOL, I64
 from hotloop.lower.copies import Extent, Tiles
 from hotloop.lower.lookahead import SerialLoop, may_guard_loads
 from hotloop.lower.spread import Spreader
-from hotloop.plan.tree import MAX_INTERLEAVED_STEP, Step
+from hotloop.plan.tree import Step
 
 SKIPPED_AT_ONCE = 16
 MAX_TEST_NODES = 100
@@ -25,7 +25,7 @@ Values = dict[Var, Expr]
 
 
 def with_skips(loop: SerialLoop) -> Body | None:
-    source, search = loop.source, _Search(loop)
+    source, search = loop.source, Search(loop)
     search.follow(source.body, build.TRUE, {})
     test = build.any_of(search.acting)
     moving = [
@@ -45,8 +45,7 @@ def with_skips(loop: SerialLoop) -> Body | None:
     tiles = Tiles({}, loop.analysed, loop.machine.vector_bytes, {source.var: extent})
     code: list[Stmt] = []
     spreader = Spreader(tiles, code)
-    steps = (spreader.step_elements(load, source.var) for load in moving)
-    if not all(step and -1 <= step <= MAX_INTERLEAVED_STEP for step in steps):
+    if not loop.loads_vectors([test], spreader):
         return None
     anywhere = build.any_of(spreader.value(test, copy) for copy in tiles.copies({source.var}))
     acts = Var(f"{loop.name} acts", BOOL)
@@ -89,7 +88,7 @@ def _with_rare_branches(body: Body) -> Body:
     )
 
 
-class _Search:
+class Search:
     """Collects the conditions on which an iteration acts, in terms of the state before it."""
 
     def __init__(self, loop: SerialLoop) -> None:
@@ -103,7 +102,9 @@ class _Search:
             is_temporary = isinstance(stmt, Assign) and stmt.target not in self.loop.carried
             value = None
             if is_temporary or isinstance(stmt, If):
-                value = self._known(walk.expressions(stmt)[0], path, values)
+                value = self.known(walk.expressions(stmt)[0], path, values)
+            if value is None and self.takes(stmt, path, values):
+                continue
             if value is None:
                 self.acting.append(path)
                 self._may_load &= not may_guard_loads(stmt)
@@ -120,7 +121,11 @@ class _Search:
                 one, other = taken or other or var, other or taken or var
                 values[var] = one if one == other else build.select(value, one, other)
 
-    def _known(self, original: Expr, path: Expr, values: Values) -> Expr | None:
+    def takes(self, stmt: Stmt, path: Expr, values: Values) -> bool:
+        """Whether vector code can do what this statement does."""
+        return False
+
+    def known(self, original: Expr, path: Expr, values: Values) -> Expr | None:
         """The expression, if it is safe and cheap to evaluate for every lane."""
         loop, expr = self.loop, walk.substitution(values)(original)
         parts = list(islice(walk.subexpressions(expr), MAX_TEST_NODES))

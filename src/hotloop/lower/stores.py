@@ -4,6 +4,7 @@ from collections import defaultdict
 from collections.abc import Sequence
 from dataclasses import replace
 from functools import partial
+from itertools import pairwise
 
 from hotloop.ir import build, walk
 from hotloop.ir.nodes import Body, Expr, Load, Stmt, Store
@@ -58,8 +59,23 @@ def _in_windows(fields: Sequence[Store], spreader: Spreader) -> None:
             assert pattern is not None
             value = name(build.splat(spreader.value(store.value, copy), tiles.lanes(axes)))
             written[pattern.base].append((pattern.offsets, value, mask))
-    pieces = [piece for each in written.items() for piece in patterns.stores(*each, name)]
+    lead = _lead(fields, spreader)
+    pieces = [piece for each in written.items() for piece in patterns.stores(*each, lead, name)]
     spreader.code += [Store(*piece, at=fields[0].at) for piece in pieces]
+
+
+def _lead(fields: Sequence[Store], spreader: Spreader) -> int:
+    """Where every second element is updated from the one before it, as in a red-black sweep, the
+    next step's load would wait for a window that ended in the gap."""
+    target, tiles = fields[0].target, spreader.tiles
+    copy = tiles.copies(tiles.axes_of(target))[0]
+    own = spreader.pattern(target, copy)
+    if fields[1:] or not own or {b - a for a, b in pairwise(own.offsets)} != {2}:
+        return 0
+    nearby = (*walk.subexpressions(fields[0].value), *tiles.loaded_nearby)
+    loads = (e for e in nearby if isinstance(e, Load) and e.array == target.array)
+    before = own._replace(offsets=tuple(offset - 1 for offset in own.offsets))
+    return int(any(spreader.pattern(load, copy) == before for load in loads))
 
 
 def _singly(stmt: Store, spreader: Spreader, slides: bool) -> None:

@@ -219,7 +219,7 @@ class NestReport:
         if any(note.topic == "vectorised" for note in notes):  # advice on how to get there is moot
             notes = [n._replace(advice="") if n.topic == "unknown" else n for n in notes]
         if any(note.topic == "not vectorised" for note in notes) and self._is_helped:
-            text = "vectors compute the loop's costly values, or skip its idle iterations"
+            text = "vectors compute the loop's costly values, skip idle iterations, or filter"
             notes.insert(0, Note("looked ahead", text))
         if visit.tasks > 1:
             shared = next(s for s in (*visit.around, *visit.body) if getattr(s, "independent", 0))
