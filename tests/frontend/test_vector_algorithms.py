@@ -266,3 +266,13 @@ def test_dask_can_split_what_has_a_shortcut():
     results = chunked.apply(hotloop.kernel(survey), *(da.from_array(x, (30, 70)) for x in arrays))
     for ours, theirs in zip(results, survey(*arrays), strict=True):
         np.testing.assert_array_equal(ours.compute(), theirs)
+
+
+def test_rows_that_are_chosen_by_computed_indices_use_vectors():
+    def chosen(a, keys):
+        order = keys % len(a)
+        return a[order], order
+
+    a, keys = sample((200, 300)), sample(500, "i8")
+    agree(chosen, a, keys)
+    assert "tile i1" in hotloop.kernel(chosen).source("plan", a, keys)

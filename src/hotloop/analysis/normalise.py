@@ -150,7 +150,7 @@ class _Normaliser:
             if isinstance(check, Op)
             and check.name == "index"
             and not changing.intersection(walk.variables(check))
-            and self.is_found_in_data(check)
+            and self.is_found_in_data(check, loop)
         }
         if not rows or loop.var not in self.symbols.counters:
             return (loop,)
@@ -161,9 +161,10 @@ class _Normaliser:
         )
         return build.when(build.op("lt", loop.start, loop.stop), body)
 
-    def is_found_in_data(self, check: Op) -> bool:
+    def is_found_in_data(self, check: Op, loop: For) -> bool:
         loads = [e for e in walk.subexpressions(check) if isinstance(e, Load)]
-        if any(load.array.storage & self.symbols.written for load in loads):
+        written = {name for array in walk.arrays_written((loop,)) for name in array.storage}
+        if any(load.array.storage & written for load in loads):
             return False
         return bool(loads) or not all(var in self.symbols for var in walk.variables(check))
 
