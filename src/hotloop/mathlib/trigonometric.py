@@ -25,7 +25,7 @@ def tan(x: Value) -> Value:
     turns, r, low = _reduce(abs(x), keep_low=True)
     assert low is not None
     square = r * r
-    sine = r + mul_add(r * square, polynomial(square, "sin"), low * mul_add(square, -0.5, 1))
+    sine = r + mul_add(r * square, polynomial(square, "sin"), low)
     cosine = 1 + mul_add(square, _cosine_slope(square), -r * low)
     odd = (turns & 1).differs(0)
     return flip_sign(select(odd, -cosine, sine) / select(odd, sine, cosine), sign_bit(x))
