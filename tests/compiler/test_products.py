@@ -87,6 +87,28 @@ def test_a_small_image_gets_even_tiles_and_long_runs_of_channels(side, taps, row
     np.testing.assert_array_equal(y, hotloop.Conv2d(w, padding="same", algorithm="direct")(x))
 
 
+@pytest.mark.parametrize("dtype", ["f4", "f8", "i4"])
+@pytest.mark.parametrize(("m", "n"), [(3, 1), (7, 1), (5, 3), (23, 3), (13, 2)])
+def test_neighbouring_dot_products_are_folded_together(machine_shape, m, n, dtype):
+    a, b = small_integers((m, 300), dtype), small_integers((n, 300), dtype).T
+    c = np.zeros((m, n), dtype)
+    hotloop.kernel(kernels.matmul)(a, b, c)
+    np.testing.assert_array_equal(c, a @ b)
+
+
+def test_a_few_narrow_rows_take_one_tile(monkeypatch):
+    monkeypatch.setenv("HOTLOOP_MACHINE", "skylake-avx512")
+    a, b, c = small_integers((12, 12)), small_integers((12, 13)), np.zeros((12, 13), "f4")
+    kernel = hotloop.kernel(kernels.matmul)
+    with compiling(hot_at_once=True) as variants:
+        for _ in range(1000):
+            c[:] = 0
+            kernel(a, b, c)
+    plan = next(v for v in variants if v.key.exact).schedule.plan
+    assert next(n for n in tree.nodes(plan) if isinstance(n, Tile)).steps[0].copies == 12
+    np.testing.assert_array_equal(c, a @ b)
+
+
 def busiest_loop(assembly, multiply_add):
     """The lines of the innermost loop that has the most multiply-adds."""
     loops = re.finditer(r"^(\.?LBB\w+):.*\n((?:(?!\.?LBB).*\n)*?)\s+\S+\s.*\1$", assembly, re.M)

@@ -1,7 +1,9 @@
 """Partial sums: the registers that stand in for an accumulator while tiles reduce into it."""
 
+from collections import defaultdict
 from collections.abc import Callable
 from dataclasses import dataclass
+from itertools import zip_longest
 
 from hotloop.analysis import scalars
 from hotloop.ir import build, walk
@@ -26,15 +28,23 @@ class Partials:
     def settle(self, var: Var, tiles: Tiles, before: list[Stmt], after: list[Stmt]) -> None:
         """Starts the registers off before the loop, and merges them into `var` after it."""
         axes, merge = tiles.axes_of(var), self.merge
+        by_lanes: dict[int, dict[Var, Var]] = defaultdict(dict)  # one register for each total
         for copy in tiles.copies(axes):
             total = tiles.instance(var, axes, copy)
             mine = [r for (key, _), r in self.registers.items() if narrowed(key, axes) == copy]
             start = starting_value(merge, total)
             before += [Assign(r, build.splat(start, r.type.lanes)) for r in mine]
-            for lanes in sorted({register.type.lanes for register in mine}, reverse=True):
-                group = [register for register in mine if register.type.lanes == lanes]
-                merged = _merged(merge, group, total.type.lanes, after)
-                after.append(Assign(total, build.op(merge, total, merged)))
+            for register in mine:
+                first = by_lanes[register.type.lanes].setdefault(total, register)
+                after += [Assign(first, build.op(merge, first, register))] * (first != register)
+        for width, parts in sorted(by_lanes.items(), reverse=True):
+            lanes = next(iter(parts)).type.lanes
+            if width > lanes == 1 and len(parts) > 2:
+                merged = _merged_together(merge, list(parts.values()), after)
+            else:
+                merged = [_merged(merge, part, lanes, after) for part in parts.values()]
+            pairs = zip(parts, merged, strict=True)
+            after += [Assign(total, build.op(merge, total, value)) for total, value in pairs]
 
 
 def accumulators(loop: For) -> dict[Var, str]:
@@ -84,12 +94,26 @@ def _halved(merge: str, vector: Expr) -> Expr:
     return build.op(merge, *(build.shuffle(vector, vector, range(n, n + half)) for n in (0, half)))
 
 
-def _merged(merge: str, registers: list[Var], lanes: int, code: list[Stmt]) -> Expr:
-    """Folds the registers together, and then their lanes down to `lanes`."""
-    total = registers[0]
-    code += [Assign(total, build.op(merge, total, register)) for register in registers[1:]]
+def _merged(merge: str, total: Var, lanes: int, code: list[Stmt]) -> Expr:
+    """Folds the register's lanes down to `lanes`."""
     while total.type.lanes > lanes:
         value = _halved(merge, total)
         total = Var(total.name, value.type)
         code.append(Assign(total, value))
     return total
+
+
+def _merged_together(merge: str, registers: list[Var], code: list[Stmt]) -> list[Expr]:
+    """Folds each register's lanes down to one, in the same order as `_merged`. Each halving puts
+    what is left of two registers into one, so that the later ones serve many at once."""
+    lanes = half = registers[0].type.lanes
+    places = [(register, 0) for register in registers]
+    while half := half // 2:
+        low = [n if n // half % 2 == 0 else lanes + n - half for n in range(lanes)]
+        left = list(dict.fromkeys(register for register, _ in places))
+        moves = dict(zip(left[1::2], left[::2], strict=False))
+        for a, b in zip_longest(left[::2], left[1::2]):
+            high = build.shuffle(a, b or a, (n + half for n in low))
+            code.append(Assign(a, build.op(merge, build.shuffle(a, b, low) if b else a, high)))
+        places = [(moves[r], lane + half) if r in moves else (r, lane) for r, lane in places]
+    return [build.shuffle(register, register, (lane,)) for register, lane in places]

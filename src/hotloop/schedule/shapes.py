@@ -262,7 +262,10 @@ def _rows_that_fit(roles: Roles, row: Var, column: Var, vectors: int) -> int:
     free -= max(len(roles.inputs) - shared, 1)
     if roles.slides(row, column):  # it is bound by loads, which a taller tile hardly saves
         free = min(free, 2 * roles.in_flight)
-    return min(free // (vectors * roles.accumulators), MAX_ROWS)
+    fitting, height = free // (vectors * roles.accumulators), roles.lengths[row].exact
+    if height and vectors * roles.accumulators == 1 and height <= min(fitting, 2 * MAX_ROWS - 2):
+        return max(height, MAX_ROWS)  # half of them would be too few sums to hide the latency
+    return min(fitting, MAX_ROWS)
 
 
 def _in_the_middle(roles: Roles, axis: Var) -> Shape:

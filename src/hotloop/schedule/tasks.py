@@ -6,6 +6,7 @@ from math import log2, prod
 from hotloop.plan import tree
 from hotloop.plan.tree import Block, Hold, Parallel, Plan, Split
 from hotloop.schedule.roles import Roles, uses
+from hotloop.schedule.steps import Length
 from hotloop.schedule.tilings import Proposal
 
 TASK_CYCLES = 16_000  # the least work that repays handing it to another thread
@@ -42,10 +43,16 @@ def _threaded(proposal: Proposal, cycles: float, roles: Roles) -> Plan:
     splits: list[Split] = []
     for split in (*_in_order(untiled, roles), *proposal.splits[len(untiled) :]):
         blocks = prod(max(lengths[s.axis].least // s.smallest, 1) for s in splits)
-        if split.largest or blocks < ENOUGH_BLOCKS:
+        is_idle = bool(splits) and _is_one_block(split, lengths[split.axis])
+        if not is_idle and (split.largest or blocks < ENOUGH_BLOCKS):
             splits.append(split)
     points = task_points(prod(lengths[split.axis].typical for split in splits), cycles)
     return _holding(proposal, Parallel(tuple(splits), points, proposal.plan))
+
+
+def _is_one_block(split: Split, length: Length) -> bool:
+    """Such a split would only keep a hot shape's bounds from being constants."""
+    return length.least > 0 and length.most <= min(split.smallest, split.largest or length.most)
 
 
 def _in_order(splits: tuple[Split, ...], roles: Roles) -> list[Split]:
