@@ -1,11 +1,16 @@
 """Sums of narrow integer products are exact, and get the target's dot instructions."""
 
+from dataclasses import replace
+
 import numpy as np
 import pytest
 
 import hotloop
 from hotloop import machine, report
 from hotloop.machine.description import Target
+from hotloop.plan import tree
+from hotloop.plan.tree import Tile
+from hotloop.report.survey import visits
 
 
 def in_a_scalar(a, b, c):
@@ -100,6 +105,21 @@ def test_each_target_gets_its_instruction(preset, more_features, left, instructi
     specs = [hotloop.ArraySpec((256, 256), dtype) for dtype in (left, "i1", "i4")]
     with hotloop.kernel(in_place)._dispatcher.compilation(specs, {}, described) as found:
         assert instruction in report.source(found[0], "asm", found[1])
+
+
+@pytest.mark.parametrize("rows", [16, 32])
+def test_bytes_are_flipped_in_vectors_when_b_is_transposed(rows):
+    described = machine.resolve("skylake-avx512")
+    triple, cpu, features = described.target
+    target = Target(triple, cpu, features + ",+avx512vnni")
+    described = described._replace(target=target, add_units=2, issue_width=8)  # as Zen 5 has
+    a, c = np.empty((rows, 1024), "i1"), np.empty((rows, 1024), "i4")
+    arguments = a, np.empty((1024, 1024), "i1").T, c
+    with hotloop.gemm._dispatcher.compilation(arguments, {}, described) as found:
+        variant = max((v.variant for v in visits(*found)), key=lambda v: len(v.key.classes))
+        hot = replace(variant, key=variant.key._replace(exact=(rows, None, None)))
+        tiles = [node for node in tree.nodes(hot.schedule.plan) if isinstance(node, Tile)]
+    assert [tile.axis.name[0] for tile in tiles if tile.steps[0].lanes > 1] in (["j"], ["k"])
 
 
 def narrowed(wide, narrow):

@@ -87,6 +87,7 @@ class Pass:
         innermost = bound[-1] if bound else None
         multiplies = arithmetic = divides = loads = stores = issued = 0.0
         shared: list[int] = []
+        moved = 0
         vector = _vector_axis(tiles)
         for operation in self.work.operations:
             kind, element = operation.kind, operation.element
@@ -118,6 +119,10 @@ class Pass:
                 weight = SPECIAL_FUNCTION_OPERATIONS if kind == "special" else 1
                 arithmetic += count * (weight + (kind == "fma" and not machine.has_fma))
                 multiplies += count * weight * (kind in ("multiply", "fma", "special"))
+                if vector and operation.type.is_integer and not _vector_axis(spanned):
+                    moved = max(moved, copies)
+        # An integer that all lanes share takes a cycle to cross from its own registers.
+        arithmetic += moved * (machine.fma_units + machine.add_units)
         carried = [
             u for u in self.work.updates if innermost and self.is_carried(u.target, innermost)
         ]
