@@ -109,6 +109,32 @@ def test_a_few_narrow_rows_take_one_tile(monkeypatch):
     np.testing.assert_array_equal(c, a @ b)
 
 
+def transposed(x, out):
+    out[:] = x.T
+
+
+@pytest.mark.parametrize("shape", [(20, 3000), (100, 4096), (4096, 51)])
+def test_a_transpose_takes_vectors_whatever_its_pitch(machine_shape, shape):
+    (nest,) = hotloop.kernel(transposed).explain(ArraySpec(shape), ArraySpec(shape[::-1])).nests
+    assert any(n.steps[0].lanes > 1 for n in tree.nodes(nest.plan) if isinstance(n, Tile))
+
+
+def column_sums(x, out):
+    out[:] = x.sum(axis=0)
+
+
+def test_a_few_column_sums_take_one_pass(monkeypatch):
+    monkeypatch.setenv("HOTLOOP_MACHINE", "skylake-avx512")
+    kernel = hotloop.kernel(column_sums)
+    with compiling() as variants:
+        for columns in range(17, 129, 7):
+            x, out = small_integers((9, columns), "f8"), np.empty(columns)
+            kernel(x, out)
+            np.testing.assert_array_equal(out, x.sum(0))
+    tile = next(n for n in tree.nodes(variants[0].schedule.plan) if isinstance(n, Tile))
+    assert {1, 2, 3, 4} <= {step.copies for step in tile.steps}
+
+
 def busiest_loop(assembly, multiply_add):
     """The lines of the innermost loop that has the most multiply-adds."""
     loops = re.finditer(r"^(\.?LBB\w+):.*\n((?:(?!\.?LBB).*\n)*?)\s+\S+\s.*\1$", assembly, re.M)

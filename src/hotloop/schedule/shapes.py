@@ -17,7 +17,7 @@ from hotloop.schedule.steps import Length
 
 SCALAR_ROWS = 4
 MAX_ROWS = 8  # each needs an address register
-MAX_TRANSPOSED_ROWS = 8
+MAX_TRANSPOSED_ROWS = SHORTEST_SQUARE = 8
 RECURRENCE_ROWS = 4, 8  # dependence chains that run side by side
 LONG_AXIS = 128
 # In operations. Heavier bodies keep the core busy with fewer copies.
@@ -85,8 +85,19 @@ def _shapes(roles: Roles) -> Iterator[Shape]:
         middle = roles.inner[0]
         if roles.is_contiguous(middle) and roles.reduces_along(middle):
             yield _in_the_middle(roles, middle)
-    if axes and roles.is_scattered(columns[0]):
+    if axes and roles.is_scattered(columns[0]) and not _is_transpose(roles, columns):
         yield from _across(roles, _rows(roles, axes[-1])[0], axes[-1], 1)
+
+
+def _is_transpose(roles: Roles, columns: list[Var]) -> bool:
+    """Whether whole squares can be turned in registers, which beats scalars whatever the pitch."""
+    if (
+        roles.inner
+        or len(columns) < 2
+        or min(roles.lengths[a].least for a in columns) < SHORTEST_SQUARE
+    ):
+        return False
+    return any(roles.inputs_transposed(*pair) for pair in (columns, columns[::-1]))
 
 
 def _joined(roles: Roles) -> Shape | None:
@@ -188,6 +199,11 @@ def _across(roles: Roles, row: Var | None, column: Var, lanes: int) -> Iterator[
         has_dear_masks = is_wide and not row and roles.is_scattered(column)  # they are shuffled
         if (has_dear_masks or ((row or is_wide) and not is_deep)) and lanes > 1:
             tiles[column] = tuple(dict.fromkeys((Step(copies, lanes), *tiles[column])))
+        is_light_sum = is_deep and not row and roles.weight < LIGHT_BODY
+        if is_light_sum and tiles[column][0].masked and length.least < length.most <= LONG_AXIS:
+            # A narrow step waits for its chain of sums, and so takes as long as a wide one.
+            counts = dict.fromkeys((copies, *range(min(copies, 4), 0, -1)))
+            tiles[column] = tuple(Step(count, lanes, True) for count in counts)
         if row and is_deep:
             tiles[row] = steps.unrolled(rows, _whole_length(roles, row))
         elif row:
