@@ -176,6 +176,13 @@ def extent(a):
     return a / len(a)
 
 
+def signed_by_parity(a):
+    out = a.copy()
+    for i in range(len(a)):
+        out[i] = np.copysign(a[i], 0.0 if i % 2 else -0.0)
+    return out
+
+
 def parity(a):
     out = a.copy()
     for i in range(len(a)):

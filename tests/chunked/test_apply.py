@@ -123,6 +123,7 @@ def test_the_halo_is_the_reach_times_the_steps(monkeypatch, function, steps, hal
         (kernels.position, "position|length"),
         (kernels.extent, "length of the axis as a value"),
         (kernels.parity, "position"),
+        (kernels.signed_by_parity, "position"),
         (kernels.rolled, "wraps|length"),
         (kernels.negative_index, "wraps"),
         (kernels.periodic, "wraps"),

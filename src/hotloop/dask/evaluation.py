@@ -8,13 +8,19 @@ from __future__ import annotations
 
 from dataclasses import dataclass, field
 from functools import reduce
+from math import copysign
+from typing import NoReturn
 
 from hotloop.analysis.affine import Affine
 from hotloop.dask import folding
 from hotloop.dask.values import (
+    FIXED_SIZE,
     LENGTH,
+    PICKS_ARRAY,
     POSITION,
+    RESHAPES,
     SAME,
+    SIGNED_ZERO,
     WRAPS,
     ZERO,
     Anchor,
@@ -39,9 +45,8 @@ from hotloop.ir.nodes import Const, Expr, Load, Op, Var
 from hotloop.ir.operations import COMPARISONS
 from hotloop.report.evaluation import Evaluator
 
-FIXED_SIZE = "it ties the length of the axis to a size that is the same for every chunk"
-RESHAPES = "it reshapes or reverses the axis, or takes it in strides"
-
+# By a subscript's coefficients of the position and of the length.
+_ANCHORS: dict[tuple[int, int], Anchor] = {(0, 0): "start", (1, 0): "position", (0, 1): "end"}
 _fold = Evaluator({}, {}, ())
 
 
@@ -55,9 +60,8 @@ class Sweep:
     accesses: set[Place] = field(default_factory=set)
     written: set[Place] = field(default_factory=set)
     folds: dict[Var | Buffer, Partial] = field(default_factory=dict)
-    spoiled: set[Var | Buffer] = field(
-        default_factory=set
-    )  # changed other than by one kind of fold
+    # Changed other than by one kind of fold.
+    spoiled: set[Var | Buffer] = field(default_factory=set)
 
 
 class Evaluation:
@@ -71,10 +75,7 @@ class Evaluation:
         if isinstance(expr, Var):
             return state.get(expr, SAME)
         if isinstance(expr, Const):
-            is_integer = not expr.type.is_float and not isinstance(expr.value, tuple)
-            if is_integer:
-                return Affine.of(int(expr.value))  # type: ignore[arg-type]
-            return ZERO if expr.value == 0 else SAME
+            return _constant(expr)
         if isinstance(expr, Load):
             target, address = self.locate(expr, state)
             if isinstance(target, Place):
@@ -126,14 +127,8 @@ class Evaluation:
         axis, skipped = view_of(pointer, [self(size, state) for size in array.shape], strides)
         index = indices.pop(axis)
         if not isinstance(index, Affine):
-            data(index)
-            raise Unsplittable("a subscript along the axis is not a fixed distance from a counter")
-        anchors: dict[tuple[int, int], Anchor] = {
-            (0, 0): "start",
-            (1, 0): "position",
-            (0, 1): "end",
-        }
-        anchor = anchors.get((index.coefficient(POSITION), index.coefficient(LENGTH)))
+            _refuse(index, "a subscript along the axis is not a fixed distance from a counter")
+        anchor = _ANCHORS.get((index.coefficient(POSITION), index.coefficient(LENGTH)))
         if anchor is None:
             raise Unsplittable(RESHAPES)
         place = Place(buffer, anchor, *self.bounds(index + skipped))
@@ -144,8 +139,7 @@ class Evaluation:
     def pointer(self, var: Var, state: State) -> Pointer:
         value = self(var, state)
         if not isinstance(value, Pointer):
-            data(value)
-            raise Unsplittable("which array it works on is decided as it runs")
+            _refuse(value, PICKS_ARRAY)
         return value
 
     def _operation(self, op: Op, args: list[Value]) -> Value:
@@ -168,7 +162,7 @@ class Evaluation:
                 return Affine.of(deciding)
         if op.type.is_float:
             if op.name == "cast" and is_zero(first):
-                return ZERO
+                return first if isinstance(first, Data) else ZERO
             return folding.as_count(op, first) or merged(*args)
         if None not in numbers:
             pairs = zip(numbers, op.args, strict=True)
@@ -222,6 +216,20 @@ class Evaluation:
         elif isinstance(index, Data) and isinstance(size, Affine) and size.coefficient(LENGTH):
             return Differing("a subscript along the axis depends on data")
         return merged(index, size)
+
+
+def _constant(const: Const) -> Value:
+    if isinstance(const.value, tuple):
+        return SAME
+    if not const.type.is_float:
+        return Affine.of(int(const.value))
+    return SAME if const.value else SIGNED_ZERO if copysign(1, const.value) < 0 else ZERO
+
+
+def _refuse(value: Value, reason: str) -> NoReturn:
+    """A value that differs between windows has a better reason of its own."""
+    data(value)
+    raise Unsplittable(reason)
 
 
 def contents(buffers: frozenset[Buffer], address: Value, state: State) -> Value:

@@ -7,13 +7,14 @@ from itertools import count
 
 from hotloop.analysis.affine import Affine
 from hotloop.dask import folding
-from hotloop.dask.evaluation import RESHAPES, Evaluation, Sweep
+from hotloop.dask.evaluation import Evaluation, Sweep
 from hotloop.dask.halos import CHECKS, Flow, Repeat
 from hotloop.dask.values import (
     CARRIES,
     CONTROL,
     LENGTH,
     POSITION,
+    RESHAPES,
     SAME,
     WRAPS,
     ZERO,

@@ -27,6 +27,9 @@ USES_FOLD = (
     "go on from there outside the kernel)"
 )
 WRAPS = "it wraps around from one end of the axis to the other"
+FIXED_SIZE = "it ties the length of the axis to a size that is the same for every chunk"
+RESHAPES = "it reshapes or reverses the axis, or takes it in strides"
+PICKS_ARRAY = "which array it works on is decided as it runs"
 
 
 class Unsplittable(Exception):
@@ -61,6 +64,7 @@ class Data(NamedTuple):
 
     reads: frozenset[Place] = frozenset()
     is_zero: bool = False
+    may_be_negative: bool = False  # of a zero
 
 
 @dataclass(frozen=True)
@@ -112,6 +116,7 @@ Value: TypeAlias = Affine | Data | Count | Partial | Differing | Pointer
 State: TypeAlias = dict[Var | Buffer, Value]
 CONTROL = Var("$control", I64)
 SAME, ZERO = Data(), Data(is_zero=True)
+SIGNED_ZERO = ZERO._replace(may_be_negative=True)
 
 
 def number(value: Value) -> int | None:
@@ -154,7 +159,10 @@ def data(*values: Value) -> Data:
 def mixed(first: Value, second: Value, choice: Value) -> Value:
     """What is known of a number that is one or the other, as `choice` decides."""
     if is_zero(first) and is_zero(second):
-        return ZERO
+        if SIGNED_ZERO not in (first, second):
+            return ZERO
+        if is_same_everywhere(choice):
+            return SIGNED_ZERO
     part, other = (first, second) if isinstance(first, Partial) else (second, first)
     if isinstance(part, Partial) and is_same_everywhere(choice):
         if isinstance(other, Partial):
@@ -170,7 +178,7 @@ def either(first: Value, second: Value, choice: Value) -> Value:
         return first
     if isinstance(first, Pointer) and isinstance(second, Pointer):
         if first.split or second.split:
-            return Differing("which array it works on is decided as it runs")
+            return Differing(PICKS_ARRAY)
         offset = merged(first.offset_bytes, second.offset_bytes, choice)
         return Pointer(first.buffers | second.buffers, offset)
     return mixed(first, second, choice)

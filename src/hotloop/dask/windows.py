@@ -8,12 +8,13 @@ from functools import cached_property
 from typing import NamedTuple
 
 from hotloop.analysis.affine import Affine
-from hotloop.dask.evaluation import FIXED_SIZE, contents, view_of
+from hotloop.dask.evaluation import contents, view_of
 from hotloop.dask.halos import CHECKS, Halos
 from hotloop.dask.results import Operand, Output
 from hotloop.dask.tracing import TooLong, Tracer
 from hotloop.dask.values import (
     CONTROL,
+    FIXED_SIZE,
     LENGTH,
     SAME,
     USES_FOLD,
