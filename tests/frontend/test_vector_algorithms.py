@@ -276,3 +276,14 @@ def test_rows_that_are_chosen_by_computed_indices_use_vectors():
     a, keys = sample((200, 300)), sample(500, "i8")
     agree(chosen, a, keys)
     assert "tile i1" in hotloop.kernel(chosen).source("plan", a, keys)
+
+
+@pytest.mark.parametrize("dtype", ["u1", "f4", "f8"])
+def test_quarter_turns(machine_shape, guarded, dtype):
+    def turns(a):
+        return np.rot90(a).copy(), a[::-1, ::-1].T.copy(), np.rot90(a) + a.T
+
+    compiled = hotloop.kernel(turns)
+    for shape in ((8, 8), (67, 131), (316, 332)):
+        a = guarded(sample(shape, dtype))
+        assert_same(compiled(a), turns(a))

@@ -276,11 +276,13 @@ class Spreader:
         """Where the copies along an unrolled axis are neighbours in memory, loads them as rows and
         transposes those in registers."""
         tiles, lanes = self.tiles, self.tiles.extents[axis].step.lanes
-        across = next((a for a, _ in copy if a != axis and self.step_elements(load, a) == 1), None)
+        steps = {a: self.step_elements(load, a) for a, _ in copy if a != axis}
+        across = next((a for a, step in steps.items() if step in (1, -1)), None)
         width = tiles.extents[across].step.copies if across else 0
         if across is None or width.bit_count() != 1 or lanes.bit_count() != 1 or width > lanes:
             return None
         siblings = [tuple((a, n if a == across else m) for a, m in copy) for n in range(width)]
+        siblings = siblings[:: steps[across]]  # in memory order
         tail = next((c for c in guards if c.filled is not None and c.axes == {axis}), None)
         others = [condition for condition in guards if condition is not tail]
         if any(tiles.anywhere(others, each, self.axes(load)) != build.TRUE for each in siblings):
