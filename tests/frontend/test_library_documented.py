@@ -43,6 +43,7 @@ def implemented():
         for prefix, owner in OWNERS.items()
         for name, value in vars(owner).items()
         if not name.startswith("_") and compiles(value)
+        if owner is not np or name in np.__all__  # importing numexpr adds a name
     }
 
 
