@@ -199,6 +199,83 @@ def trilinear(grid, points):
     return out
 
 
+def resize(image, height, width):
+    out = np.empty((height, width), image.dtype)
+    last_row, last_column = image.shape[0] - 1, image.shape[1] - 1
+    for y in prange(height):
+        for x in range(width):
+            v, u = y * last_row / (height - 1), x * last_column / (width - 1)
+            top, left = int(v), int(u)
+            bottom, right = min(top + 1, last_row), min(left + 1, last_column)
+            upper = image[top, left] + (u - left) * (image[top, right] - image[top, left])
+            lower = image[bottom, left] + (u - left) * (image[bottom, right] - image[bottom, left])
+            out[y, x] = upper + (v - top) * (lower - upper)
+    return out
+
+
+def outliers(x, limit):
+    found, count = np.empty(len(x), np.int64), 0
+    for i in range(len(x)):
+        if abs(x[i]) > limit:
+            found[count] = i
+            count += 1
+    return found[:count]
+
+
+def polygon_area(corners):
+    twice, j = 0.0, len(corners) - 1
+    for i in range(len(corners)):
+        twice += (corners[j, 0] + corners[i, 0]) * (corners[j, 1] - corners[i, 1])
+        j = i
+    return twice / 2
+
+
+def red_and_black(grid):
+    u = grid.copy()
+    for sweep in range(10):
+        for i in range(1, len(u) - 1):
+            for j in range(1 + (i + sweep) % 2, u.shape[1] - 1, 2):
+                u[i, j] = 0.25 * (u[i - 1, j] + u[i + 1, j] + u[i, j - 1] + u[i, j + 1])
+    return u
+
+
+def nearest_few(points, query):
+    best = np.full(5, np.inf)
+    for i in range(len(points)):
+        distance = 0.0
+        for axis in range(len(query)):
+            distance += (points[i, axis] - query[axis]) ** 2
+        if distance < best[-1]:
+            place = len(best) - 1
+            while place > 0 and best[place - 1] > distance:
+                best[place] = best[place - 1]
+                place -= 1
+            best[place] = distance
+    return best
+
+
+def census(image):
+    codes = np.zeros(image.shape, np.uint32)
+    for y in prange(2, image.shape[0] - 2):
+        for x in range(2, image.shape[1] - 2):
+            code = 0
+            for dy in range(-2, 3):
+                for dx in range(-2, 3):
+                    code = code << 1 | (1 if image[y + dy, x + dx] < image[y, x] else 0)
+            codes[y, x] = code
+    return codes
+
+
+def relative_strength(prices, period):
+    out, gain, loss = np.zeros(len(prices)), 1.0, 1.0
+    for i in range(1, len(prices)):
+        change = prices[i] - prices[i - 1]
+        gain = (gain * (period - 1) + max(change, 0.0)) / period
+        loss = (loss * (period - 1) + max(-change, 0.0)) / period
+        out[i] = 100 * gain / (gain + loss)
+    return out
+
+
 def cases(make):
     size, normal, uniform, integers = make.size, make.normal, make.uniform, make.integers
     n, side = size(20_000), size(300, 2)
@@ -219,3 +296,10 @@ def cases(make):
     yield online_regression, normal(n, 6), normal(n)
     yield dense_shortest_paths, uniform(0, 1, side, side)
     yield trilinear, normal(30, 30, 30), uniform(0, 28, n, 3)
+    yield resize, normal(200, 200), side, side
+    yield outliers, normal(5 * n), 2.0
+    yield polygon_area, normal(n, 2)
+    yield red_and_black, normal(side, side)
+    yield nearest_few, normal(n, 10), normal(10)
+    yield census, integers(256, side, side, dtype="u1")
+    yield relative_strength, normal(n), 14

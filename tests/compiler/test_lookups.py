@@ -115,6 +115,35 @@ def _red_and_black(rng):
     return f"for r in range(len(t)):\n for v in range({span}):\n  t[r, v] = {beside} - 1"
 
 
+def _delay(rng):
+    """Variables hand values on, from one iteration to the next or further."""
+    handing = [
+        *("a = x[v]", "a = y[v]", "b = a", "b = x[v] * 2", "a, b = b, x[v - 1]", "a = b + x[v]"),
+        *("j = v", "j = k[v]", "a = a + 1", "if x[v] > 4:\n b = 1.0\nelse:\n b = 2.0"),
+        *("if k[v] % 2:\n a = x[v]", "if v > 0:\n a = x[k[v]]\nelse:\n a = 0.0", "b = 3.0"),
+    ]
+    using = ["y[v] = a - b", "t[r, v] += a", "count += a < x[v]", "z[v] = j", "y[v] -= x[j] * b"]
+    lines = rng.sample(handing, rng.randint(1, 2)) + rng.sample(using, rng.randint(1, 2))
+    lines = lines[::-1] if rng.random() < 0.7 else rng.sample(lines, len(lines))
+    span = rng.choice(["len(y)", "len(y)", "1, len(y)", "m", "r", "r, m", "-3, len(y)", "k[r]"])
+    start, loop = "a = b = x[0]\nj = m - 1", f"for v in range({span}):\n"
+    loop += textwrap.indent("\n".join(lines), " ")
+    end = rng.choice(["", "", "\ntable[r, 0] = a + 2 * b + j"])
+    before, within = rng.choice([(start, loop + end), ("", f"{start}\n{loop}{end}")])
+    return f"{before}\nfor r in range({rng.choice([1, 'len(t)'])}):\n" + textwrap.indent(
+        within, " "
+    )
+
+
+def _best_so_far(rng):
+    test = rng.choice(["k[v] % 3", "k[v] > 999", "bytes_[v] and k[v] > 4"])
+    better = rng.choice(["u < 0 or x[v] < x[u]", "x[v] + table[p, 1] < s", "abs(y[v] - y[p]) < s"])
+    act = rng.choice(["u, s = v, x[v]", "u = p = v", "u = v\n   y[p] = x[v]", "u = v\n   p -= 9"])
+    start = f"u, s, p = {rng.choice(['-1', 'm'])}, x[0], {rng.choice(['k[r]', 'm', 'k[r] - 3'])}"
+    loop = f"for v in range(len(y)):\n  if {test} and ({better}):\n   {act}"
+    return f"for r in range(len(t)):\n {start}\n {loop}\n z[r] = u"
+
+
 def _arguments(seed, n, dtype, m, edge):
     rng = np.random.default_rng(seed)
     x, y, t, table = (rng.integers(0, 9, s).astype(dtype) for s in (n, n, (5, n), (n + 1, n + 1)))
@@ -129,7 +158,10 @@ def function_of(loop):
     return defined(f"def f(x, y, t, table, k, z, bytes_, small, m):\n{body}\n")
 
 
-SHAPES = _relaxation, _interpolation, _window, _flags, _resampling, _filter, _filter, _red_and_black
+SHAPES = (
+    *(_relaxation, _interpolation, _window, _flags, _resampling),
+    *(_filter, _red_and_black, _delay, _best_so_far),
+)
 
 
 def lookups(rng):
@@ -143,7 +175,7 @@ def lookups(rng):
             Expected(function, lambda options=options: _arguments(*options), True).check(kernel)
 
 
-@pytest.mark.parametrize("seed", range(40))
+@pytest.mark.parametrize("seed", range(45))
 def test_a_lookup_does_what_python_does(seed):
     lookups(random.Random(seed))
 
@@ -154,6 +186,7 @@ def test_a_lookup_does_what_python_does(seed):
         "for r in range(5):\n u = k[r]\n for v in range(len(y)):\n"
         "  if x[v] > 2 and y[u] + table[u, v] < y[v]:\n   y[v] = y[u] + table[u, v]",
         "for v in range(len(y)):\n y[v] /= y[m]",
+        "a = b = 0.0\nfor v in range(len(y)):\n y[v] = x[v] + a - b\n a, b = x[v], a",
         "for v in range(len(y) // 8):\n s = 0\n for c in range(8):\n"
         "  s |= (int(bytes_[8 * v + c]) & 1) << c\n small[v] = s",
         "for v in range(len(y)):\n y[v] = v * m / len(x)",

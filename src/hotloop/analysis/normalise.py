@@ -8,6 +8,7 @@ from hotloop.analysis import conditions, scalars
 from hotloop.analysis.affine import Affine, parse
 from hotloop.analysis.clamps import Clamps
 from hotloop.analysis.counts import find_counts, with_unchecked_counts
+from hotloop.analysis.delays import without_delays
 from hotloop.analysis.narrowing import narrowed
 from hotloop.analysis.pivots import with_pivots_first
 from hotloop.analysis.polyhedra import System
@@ -50,6 +51,7 @@ def normalise(
     entering = {var: twin for var, twin in counts.items() if var in inputs or var in live_out}
     body = with_unchecked_counts(body, counts)
     outputs = tuple(counts.get(var, var) for var in live_out)
+    body = without_delays(body, outputs)
     written = frozenset(name for array in walk.arrays_written(body) for name in array.storage)
     symbols = Symbols(set(walk.variables_set(body)), written, known, earlier)
     named, clamps = scalars.named_values(body, outputs), Clamps(body, symbols)

@@ -39,6 +39,8 @@ def record_lengths(body: Body, symbols: Symbols) -> dict[Var, Records]:
     loops = (stmt for stmt in walk.statements(body) if isinstance(stmt, For))
     innermost = {loop.var for loop in loops if not walk.depth(loop.body, (For,))}
     for element in (e for e in walk.all_expressions(body) if isinstance(e, Load) and e.indices):
+        if _is_one_record(element, symbols):
+            continue
         is_walked = _is_walked_by_record(element, symbols, depth)
         agree = all if _has_unit_axis(element.array) else any
         by_record[element.array] = agree((by_record.get(element.array, is_walked), is_walked))
@@ -58,6 +60,13 @@ def _has_unit_axis(array: Array) -> bool:
 
 def _record_axis(array: Array) -> int:
     return len(array.strides) - 1 - _has_unit_axis(array)
+
+
+def _is_one_record(element: Load, symbols: Symbols) -> bool:
+    """Such as the point that all the others are compared with."""
+    outer = walk.variables(*element.indices[:-1])
+    is_single = not any(var in symbols.counters for var in outer)
+    return is_single and _has_unit_axis(element.array) and len(element.indices) == 2
 
 
 def _is_walked_by_record(element: Load, symbols: Symbols, depth: int) -> bool:

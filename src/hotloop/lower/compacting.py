@@ -39,11 +39,12 @@ def with_compaction(loop: SerialLoop) -> Body | None:
         return None
 
     is_left, whole = Var(f"{loop.name} is left", BOOL), build.add(first, step.width)
+    is_ready = build.all_of((build.op("eq", stop, whole), *found.needs))
     vectors = loop.with_own_names(_in_vectors(found, count, spreader, first))
     block = (
         Assign(stop, build.op("min", whole, source.stop)),
         Assign(Var(f"{loop.name} place", I64), build.cast(count, I64)),
-        If(build.op("eq", stop, whole), vectors, (Assign(is_left, build.TRUE),)),
+        If(is_ready, vectors, (Assign(is_left, build.TRUE),)),
         Assign(count, build.cast(Var(f"{loop.name} place", I64), count.type)),
         If(is_left, (replace(source, start=first, stop=stop, brief=True),)),
     )

@@ -11,7 +11,7 @@ from hotloop.analysis.conditions import compares_positions
 from hotloop.ir import build, walk
 from hotloop.ir.nodes import Assign, Body, Expr, For, If, Load, Op, Stmt, Store, Var
 from hotloop.ir.operations import SPECIAL
-from hotloop.ir.types import BOOL, I64
+from hotloop.ir.types import BOOL, I64, U64
 from hotloop.lower.copies import Extent, Tiles
 from hotloop.lower.lookahead import SerialLoop, may_guard_loads
 from hotloop.lower.spread import Spreader
@@ -55,7 +55,7 @@ def with_skips(loop: SerialLoop) -> Body | None:
     block = (
         Assign(stop, build.op("min", whole, source.stop)),
         If(
-            build.op("eq", stop, whole),
+            build.all_of((build.op("eq", stop, whole), *search.needs)),
             loop.with_own_names(tuple(code)),
             (Assign(acts, build.TRUE),),
         ),
@@ -94,6 +94,8 @@ class Search:
     def __init__(self, loop: SerialLoop) -> None:
         self.loop = loop
         self.acting: list[Expr] = []
+        self.needs: list[Expr] = []  # before any of that may be evaluated
+        self._clamped: set[Expr] = set()
         self._may_load = True
 
     def follow(self, body: Body, path: Expr, values: Values) -> None:
@@ -132,6 +134,9 @@ class Search:
         if len(parts) == MAX_TEST_NODES or len(self.acting) >= MAX_WAYS_TO_ACT:
             return None
         is_sure = path == build.TRUE and not self.acting
+        if not is_sure:
+            expr = self._without_shared_checks(expr, path)
+            parts = list(walk.subexpressions(expr))
         is_vouched_for = self._may_load and not any(
             map(compares_positions, walk.subexpressions(path))
         )
@@ -145,9 +150,28 @@ class Search:
             if (moves or not is_sure) and build.is_checked(part):
                 return None
             if isinstance(part, Load) and (moves or not is_sure):
-                is_analysed = all(parse(index, loop.analysed) for index in part.indices)
-                if not loop.has_fixed_course(part) or not (is_sure or is_vouched_for):
+                others = part._replace(indices=tuple(set(part.indices) - self._clamped))
+                is_analysed = all(parse(index, loop.analysed) for index in others.indices)
+                if not loop.has_fixed_course(others) or not (is_sure or is_vouched_for):
                     return None
                 if not is_sure and not is_analysed:
                     return None
         return expr
+
+    def _without_shared_checks(self, expr: Expr, path: Expr) -> Expr:
+        """A subscript that all lanes share, such as the best so far, acts if it is out of range."""
+        is_check = isinstance(expr, Op) and expr.name == "index"
+        within = walk.subexpressions(*walk.operands(expr))
+        if not is_check or any(e == self.loop.source.var or _can_fail(e) for e in within):
+            return walk.map_operands(expr, lambda part: self._without_shared_checks(part, path))
+        place, size, _ = walk.operands(expr)
+        is_inside = build.op("lt", build.cast(place, U64), build.cast(size, U64))
+        straying = build.op("and", path, build.op("not", is_inside))
+        self.acting += [straying] * (straying not in self.acting)
+        self.needs.append(build.op("gt", size, 0))
+        self._clamped.add(clamped := build.select(is_inside, place, build.ZERO))
+        return clamped
+
+
+def _can_fail(expr: Expr) -> bool:
+    return isinstance(expr, Load) or build.is_checked(expr)

@@ -21,6 +21,7 @@ from hotloop.schedule.shapes import HEAVY_BODY, LONG_AXIS
 from hotloop.schedule.tilings import Proposal
 
 FEWEST_ITERATIONS = 5
+FEWEST_THAT_GATHER = 17  # a lone vector would wait for each gather in turn
 SLOWDOWN = 4  # beside the model's price, which knows nothing of idle lanes or of their waiting
 _LEAPS = frozenset({"mul", "shl", "shr", *DIVISIONS})
 _BIT_COUNTING = frozenset({"add", "sub", "and", "shr", "eq", "ne", "not", "cast"})
@@ -35,17 +36,19 @@ def proposal(roles: Roles) -> Proposal | None:
         for axis in group.shared_axes
         if not legality.independence(axis, group.statements, group.dependences)
     ]
-    long = (axis for axis in reversed(free) if lengths[axis].most >= FEWEST_ITERATIONS)
+    loops = [loop for statement in group.statements for loop in _loops(statement)]
+    fewest = FEWEST_THAT_GATHER if any(map(_waits_for_loads, loops)) else FEWEST_ITERATIONS
+    long = (axis for axis in reversed(free) if lengths[axis].most >= fewest)
     axis = next((a for a in long if all(_suits(a, s, roles) for s in group.statements)), None)
     if axis is None:
         return None
     lanes = steps.lanes_for(machine, roles.element_bytes, lengths[axis])
     copies = 4 if machine.vector_registers >= 32 and roles.weight < HEAVY_BODY else 2
-    if not any(_waits(loop) for statement in group.statements for loop in _loops(statement)):
+    if not any(map(_waits, loops)):
         if any(op.kind == "divide" and op.type.is_integer for op in roles.work.operations):
             return None  # a search for a divisor ends at once in most lanes, and late in a few
         copies = 2
-    elif any(_tries_divisors(loop) for s in group.statements for loop in _loops(s)):
+    elif any(map(_tries_divisors, loops)):
         return None
     copies = min(copies, steps.power_of_two_above(lengths[axis].most / lanes))
     tile = steps.vectorised(machine, copies, lanes, lengths[axis], is_heavy=True)
@@ -65,6 +68,11 @@ def _waits(loop: For | Forever) -> bool:
     carried = set(walk.variables_set(loop.body)).intersection(exposed(loop.body))
     parts = _sources(tuple(carried), loop)
     return any(isinstance(e, Load) or e.type.is_float or _is_leap(e) for e in parts)
+
+
+def _waits_for_loads(loop: For | Forever) -> bool:
+    loads = (part for part in walk.all_expressions(loop.body) if isinstance(part, Load))
+    return any(_leaps(load, loop) for load in loads)
 
 
 def _tries_divisors(loop: For | Forever) -> bool:
