@@ -54,6 +54,15 @@ def test_options(name):
         np.testing.assert_array_equal(result, expected, strict=True)
 
 
+@pytest.mark.parametrize("images", [1, 3, 7])
+def test_tasks_share_the_padding_by_rows_or_by_images(images, monkeypatch):
+    monkeypatch.setattr("hotloop.ops.direct.CORES", 3)
+    x, w = small_integers(images, 41, 38, 8), small_integers(32, 3, 3, 8)
+    options = {"padding": ((4, 1), (0, 2))}
+    result = hotloop.Conv2d(w, algorithm="direct", **options)(x)
+    np.testing.assert_array_equal(result, convolved(x, w, **options))
+
+
 def test_random_geometry():
     """Stride and dilation are one, two or three, so that only a few variants compile."""
     for _ in range(12):

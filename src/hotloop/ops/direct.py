@@ -7,10 +7,14 @@ from typing import Any, NamedTuple
 
 import numpy as np
 
-from hotloop.hints import is_dense, split_last
+from hotloop import machine
+from hotloop.hints import constant, in_tasks, is_dense, split_last
 from hotloop.network.steps import each
 from hotloop.ops.products import in_panels
 from hotloop.ops.windows import Window, reach
+
+VECTOR_BYTES, CORES = machine.current().vector_bytes, machine.current().cores
+TASK_MULTIPLIES = 45_000  # of vectors; the scheduler shares out sums of twice as many
 
 
 class Sums(NamedTuple):
@@ -23,9 +27,17 @@ class Sums(NamedTuple):
     offset: int = 0  # the loops read each pixel plus this, in the dtype of `border`
 
 
-def padded(x: Any, window: Window, corner: Any, out_shape: Any, sums: Sums, spare: Any = 0) -> Any:
+def padded(
+    x: Any,
+    window: Window,
+    corner: Any,
+    out_shape: Any,
+    sums: Sums,
+    spare: Any = 0,
+    tasks: Any = None,
+) -> Any:
     """A contiguous image that holds every pixel read and `spare` more columns, with `x` starting
-    at `corner`."""
+    at `corner`. Given `tasks`, so many threads share the copy, however small it is."""
     (top, left), (images, height, width, channels) = corner, x.shape
     rows = max((out_shape[1] - 1) * window.stride[0] + reach(window, 0), 0)
     columns = max((out_shape[2] - 1) * window.stride[1] + reach(window, 1), 0) + spare
@@ -34,16 +46,34 @@ def padded(x: Any, window: Window, corner: Any, out_shape: Any, sums: Sums, spar
         return x
     source = x.reshape(images, height, width * channels)
     result = np.empty((images, rows, columns * channels), dtype)
-    start = left * channels
-    for n in range(images):
-        for y in range(rows):
+
+    def task(number: Any) -> None:
+        low, high = _share(images, number, tasks) if images >= tasks else (0, images)
+        first, stop = (0, rows) if images >= tasks else _share(rows, number, tasks)
+        part = result[low:high, first:stop]
+        _surround(source[low:high], part, top - first, left * channels, sums)
+
+    if tasks is None:
+        _surround(source, result, top, left * channels, sums)
+    else:
+        in_tasks(tasks, task)
+    return result.reshape(images, rows, columns, channels)
+
+
+def _share(count: Any, number: Any, parts: Any) -> Any:
+    return count * number // parts, count * (number + 1) // parts
+
+
+def _surround(source: Any, result: Any, top: Any, start: Any, sums: Sums) -> None:
+    item = result.dtype.type
+    for n in range(result.shape[0]):
+        for y in range(result.shape[1]):
             for i in range(result.shape[2]):
-                if 0 <= y - top < height and 0 <= i - start < source.shape[2]:
-                    pixel = dtype.type(source[n, y - top, i - start])
-                    result[n, y, i] = pixel + dtype.type(sums.offset) if sums.offset else pixel
+                if 0 <= y - top < source.shape[1] and 0 <= i - start < source.shape[2]:
+                    pixel = item(source[n, y - top, i - start])
+                    result[n, y, i] = pixel + item(sums.offset) if sums.offset else pixel
                 else:
                     result[n, y, i] = sums.border
-    return result.reshape(images, rows, columns, channels)
 
 
 def patches(x: Any, window: Window, corner: Any, out_shape: Any, sums: Sums) -> Any:
@@ -99,9 +129,13 @@ def cut(a: Any) -> Any:
 def convolve(x: Any, parts: Any, sums: Sums, out: Any, window: Window, corner: Any) -> None:
     """`parts` has all the filters, or those of the two parts from `cut`, with None for an empty
     one. Each is `[group, panel, dy, run, word, output, item]`."""
-    groups, _, _, _, words, _, items = (parts[-1] if parts[0] is None else parts[0]).shape
+    groups, _, height, width, words, _, items = (parts[-1] if parts[0] is None else parts[0]).shape
     overrun = words * items - taps_in_a_run(window, groups) * (x.shape[3] // groups)
-    image = padded(x, window, corner, out.shape, sums, overrun)
+    # Threads that will share the sums pad their own rows: another core's are slow to come by.
+    vectors = -(-out.shape[3] * sums.table.itemsize // constant(VECTOR_BYTES))
+    multiplies = out.size // out.shape[3] * vectors * height * width * words
+    tasks = min(max(multiplies // TASK_MULTIPLIES, 1), constant(CORES))
+    image = padded(x, window, corner, out.shape, sums, overrun, tasks)
     if window.size == window.stride == (1, 1) and overrun == 0 and is_dense(out):
         pixels = out.shape[0] * out.shape[1] * out.shape[2]  # one long row fills the tiles best
         image = image.reshape(1, 1, pixels, image.shape[3])

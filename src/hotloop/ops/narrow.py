@@ -8,12 +8,10 @@ from typing import Any
 
 import numpy as np
 
-from hotloop import machine
 from hotloop.hints import constant, is_dense
-from hotloop.ops.direct import Sums, by_group, padded, runs_of
+from hotloop.ops.direct import VECTOR_BYTES, Sums, by_group, padded, runs_of
 from hotloop.ops.windows import Window
 
-VECTOR_BYTES = machine.current().vector_bytes
 LEAST_FILLED_SHARE = 0.8  # of the vectors along a pixel
 
 
