@@ -6,6 +6,7 @@ from math import log2, prod
 from hotloop.plan import tree
 from hotloop.plan.tree import Block, Hold, Parallel, Plan, Split
 from hotloop.schedule.roles import Roles, uses
+from hotloop.schedule.shapes import MAX_ROWS
 from hotloop.schedule.steps import Length
 from hotloop.schedule.tilings import Proposal
 
@@ -51,8 +52,8 @@ def _threaded(proposal: Proposal, cycles: float, roles: Roles) -> Plan:
 
 
 def _is_one_block(split: Split, length: Length) -> bool:
-    """Such a split would only keep a hot shape's bounds from being constants."""
-    return length.least > 0 and length.most <= min(split.smallest, split.largest or length.most)
+    """Splitting so few would only keep a hot shape's bounds from being constants."""
+    return length.least > 0 and length.most <= min(split.multiple, MAX_ROWS)
 
 
 def _in_order(splits: tuple[Split, ...], roles: Roles) -> list[Split]:
