@@ -144,6 +144,37 @@ def _best_so_far(rng):
     return f"for r in range(len(t)):\n {start}\n {loop}\n z[r] = u"
 
 
+def _marking(rng):
+    tests = ["x[v] > 7", "x[v] > 99", "k[v] == r", "x[v] > 3 and y[v] < 2", "v < m"]
+    marks = ["found = True", "p = v", "p = 2 * v - r", "p = m", "p = 1", "q = r", "count += 1"]
+    marks += ["y[v] += 1", "q = p", "z[k[v]] += v", "s = max(s, x[v])", "z[count % 5] = v"]
+    lines = [
+        f"if {rng.choice(tests)}:\n" + textwrap.indent("\n".join(rng.sample(marks, n)), " ")
+        for n in rng.choice([[1], [2], [3], [1, 1], [2, 1]])
+    ]
+    span = rng.choice(["len(y)", "len(y)", "m", "len(y) - 1, 2, -1"])
+    loop = f"for v in range({span}):\n" + textwrap.indent("\n".join(lines), " ")
+    loop += rng.choice(["", "\ntable[r, 0] = p + found", "\nt[r, 0] = found\nfound = False"])
+    start, end = "found, p, q, s = False, -7, -1, x[0]", "table[0, :4] = found, p, q, s"
+    return f"{start}\nfor r in range(len(t)):\n{textwrap.indent(loop, ' ')}\n{end}"
+
+
+def _border(rng):
+    low = rng.choice(["p = -p", "p = -p - 1", "p += len(x)", "p = 0", "p = p"])
+    high = rng.choice(["p = 2 * len(x) - 2 - p", "p -= len(x)", "p = len(x) - 1", "p = m"])
+    fold = rng.choice(
+        [
+            f"if p < 0:\n {low}\nif p >= len(x):\n {high}",
+            f"if p < 0:\n {low}\nelif p >= len(x):\n {high}",
+            f"if p >= len(x) or p == m:\n {high}",
+            "p = -p if p < 0 else p\np = p if p < len(x) else p - len(x)",
+        ]
+    )
+    body = f"p = v + c\n{fold}\n" + rng.choice(["y[v] += x[p] * c", "z[p] += c", "count += p"])
+    span = rng.choice(["-2, 3", "-m, m", "-11, 12"])
+    return f"for v in range(len(y)):\n for c in range({span}):\n" + textwrap.indent(body, "  ")
+
+
 def _arguments(seed, n, dtype, m, edge):
     rng = np.random.default_rng(seed)
     x, y, t, table = (rng.integers(0, 9, s).astype(dtype) for s in (n, n, (5, n), (n + 1, n + 1)))
@@ -160,7 +191,7 @@ def function_of(loop):
 
 SHAPES = (
     *(_relaxation, _interpolation, _window, _flags, _resampling),
-    *(_filter, _red_and_black, _delay, _best_so_far),
+    *(_filter, _red_and_black, _delay, _best_so_far, _marking, _border),
 )
 
 
@@ -175,7 +206,7 @@ def lookups(rng):
             Expected(function, lambda options=options: _arguments(*options), True).check(kernel)
 
 
-@pytest.mark.parametrize("seed", range(45))
+@pytest.mark.parametrize("seed", range(55))
 def test_a_lookup_does_what_python_does(seed):
     lookups(random.Random(seed))
 
@@ -186,6 +217,9 @@ def test_a_lookup_does_what_python_does(seed):
         "for r in range(5):\n u = k[r]\n for v in range(len(y)):\n"
         "  if x[v] > 2 and y[u] + table[u, v] < y[v]:\n   y[v] = y[u] + table[u, v]",
         "for v in range(len(y)):\n y[v] /= y[m]",
+        "ok = True\nfor v in range(len(y)):\n if x[v] > 7:\n  ok, count = False, v\nz[0] = ok",
+        "for v in range(len(y)):\n for c in range(-2, 3):\n  p = v + c\n  if p < 0:\n   p = -p\n"
+        "  if p >= len(x):\n   p = 2 * len(x) - 2 - p\n  y[v] += x[p]",
         "a = b = 0.0\nfor v in range(len(y)):\n y[v] = x[v] + a - b\n a, b = x[v], a",
         "for v in range(len(y) // 8):\n s = 0\n for c in range(8):\n"
         "  s |= (int(bytes_[8 * v + c]) & 1) << c\n small[v] = s",

@@ -170,6 +170,8 @@ def _outcomes(expr: Expr, result: Var, known: set[Var]) -> list[System] | None:
     value = Affine.of(result)
     if form := parse(expr, known):
         return [polyhedra.equal(value, form)]
+    if isinstance(expr, Op) and expr.name == "select":
+        return _chosen_outcomes(expr, result, known)
     if not isinstance(expr, Op) or expr.name not in ("min", "max", "mod", "floordiv", "add", "sub"):
         return None
     left, right = (Var(f"{result.name}{side}", result.type) for side in "lr")
@@ -195,6 +197,24 @@ def _outcomes(expr: Expr, result: Var, known: set[Var]) -> list[System] | None:
             return None
         relations = conditions.both(relations, inner or [()])
     return relations
+
+
+def _chosen_outcomes(choice: Op, result: Var, known: set[Var]) -> list[System] | None:
+    """A test on another choice is made within each of that one's cases."""
+    tests = (
+        e.args[0] for e in walk.subexpressions(choice) if isinstance(e, Op) and e.name == "select"
+    )
+    test = next((test for test in tests if conditions.is_affine(test, known)), None)
+    if test is None:
+        return None
+    found: list[System] = []
+    for truth in (True, False):
+        settled: dict[Expr, Expr] = {test: build.const(truth, test.type)}
+        inner = _outcomes(walk.substitution(settled)(choice), result, known)
+        if inner is None:
+            return None
+        found += conditions.both(conditions.cases(test, known, truth), inner)
+    return found
 
 
 def overlap(body: Body) -> Expr:

@@ -35,7 +35,7 @@ def without_delays(whole: Body, live_out: Collection[Var]) -> Body:
         if isinstance(stmt, For) and has_plain_bounds(stmt) and _has_own_elements(stmt):
             carried = [v for v in scalars.exposed(stmt.body) if v in walk.variables_set(stmt.body)]
             handed, delay = _handed_on(stmt, carried)
-            if handed and all(var in handed or _is_total(var, stmt.body) for var in carried):
+            if handed and all(var in handed or scalars.is_total(var, stmt.body) for var in carried):
                 elsewhere = walk.count_reads(whole) - walk.count_reads(stmt.body)
                 # A loop around may bring it back to what it left.
                 lasting = {*elsewhere, *live_out, *_kept_for(stmt, whole)}
@@ -61,15 +61,6 @@ def _has_own_elements(loop: For) -> bool:
     written = {name for target in targets for name in target.array.storage}
     loads = (part for part in walk.all_expressions(loop.body) if isinstance(part, Load))
     return all(load in targets for load in loads if load.array.storage & written)
-
-
-def _is_total(var: Var, body: Body) -> bool:
-    def only_updates(stmt: Stmt) -> bool:
-        if isinstance(stmt, If):  # as in `if x > best: best = x`
-            return [walk.targets(each) for each in (*stmt.then, *stmt.otherwise)] == [(var,)]
-        return walk.targets(stmt) == (var,) and bool(scalars.reduction(stmt, allows_checks=True))
-
-    return all(only_updates(s) for s in walk.statements(body) if var in walk.own_reads(s))
 
 
 def _handed_on(loop: For, carried: list[Var]) -> tuple[dict[Var, Expr], int]:

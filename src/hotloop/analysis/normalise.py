@@ -9,6 +9,7 @@ from hotloop.analysis.affine import Affine, parse
 from hotloop.analysis.clamps import Clamps
 from hotloop.analysis.counts import find_counts, with_unchecked_counts
 from hotloop.analysis.delays import without_delays
+from hotloop.analysis.marks import with_marks_reduced
 from hotloop.analysis.narrowing import narrowed
 from hotloop.analysis.pivots import with_pivots_first
 from hotloop.analysis.polyhedra import System
@@ -51,20 +52,21 @@ def normalise(
     entering = {var: twin for var, twin in counts.items() if var in inputs or var in live_out}
     body = with_unchecked_counts(body, counts)
     outputs = tuple(counts.get(var, var) for var in live_out)
-    body = without_delays(body, outputs)
+    body = with_marks_reduced(without_delays(body, outputs), outputs)
     written = frozenset(name for array in walk.arrays_written(body) for name in array.storage)
     symbols = Symbols(set(walk.variables_set(body)), written, known, earlier)
     named, clamps = scalars.named_values(body, outputs), Clamps(body, symbols)
-    normaliser = _Normaliser(symbols, named, clamps)
+    merged = scalars.named_values(body, outputs, places=2)
+    normaliser = _Normaliser(symbols, named, merged, clamps)
     plain = normaliser.body(body)
     views, windows = normaliser.rows.views(), checked_windows(plain, outputs)
     if views or windows:
         body = walk.rewrite(body, walk.substitution(views))
         if windows:
             body = unrolled(body, outputs, lambda loop: source_name(loop.var) in windows)
-            named = scalars.named_values(body, outputs)
+            named, merged = (scalars.named_values(body, outputs, places) for places in (1, 2))
             symbols.changing = {*symbols.changing, *walk.variables_set(body)}
-        plain = _Normaliser(symbols, named, clamps).body(body)
+        plain = _Normaliser(symbols, named, merged, clamps).body(body)
     plain = with_a_name_for_each_value(rerolled(plain, outputs, symbols), outputs)
     plain = with_pivots_first(plain, outputs, symbols)
     ranges = Choices(symbols.bounds(), plain, outputs)
@@ -90,7 +92,8 @@ def normalise(
 
 
 class _Normaliser:
-    def __init__(self, symbols: Symbols, named: set[Var], clamps: Clamps) -> None:
+    def __init__(self, symbols: Symbols, named: set[Var], merged: set[Var], clamps: Clamps) -> None:
+        self.merged = merged  # set in two places
         self.clamps = clamps
         self.is_sure = True  # that the statements in hand run on an ordinary call
         self.symbols = symbols
@@ -182,7 +185,19 @@ class _Normaliser:
         arms = build.when(condition, self.body(stmt.then), self.body(stmt.otherwise))
         self.branches -= 1
         self.is_sure = was_sure
+        self.note_position(arms)
         return tuple(_without_branch(arm, stmt) if isinstance(arm, If) else arm for arm in arms)
+
+    def note_position(self, code: Body) -> None:
+        """A branch that picks one of two subscripts, as a reflected border does, goes to where that
+        is used."""
+        match code:
+            case (If(test, (*_, Assign(var, one)), (*_, Assign(same, other))),) if var == same:
+                value = build.select(test, one, other)
+                is_small = sum(1 for _ in walk.subexpressions(value)) <= 2 * MAX_SUBSTITUTED_NODES
+                if var in self.merged and var.type.is_integer and is_small:
+                    if self.symbols.is_position(value):
+                        self.values[var] = value
 
     def for_any_choice(self, test: Expr) -> Expr:
         """A check on `match if same else mismatch` is made on both, so that the guard can."""

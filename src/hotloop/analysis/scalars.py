@@ -44,10 +44,10 @@ def exposed(body: Body) -> list[Var]:
     return list(found)
 
 
-def named_values(body: Body, live_out: Collection[Var]) -> set[Var]:
-    """The variables that are set in one place, ahead of every read, and end with `body`."""
+def named_values(body: Body, live_out: Collection[Var], places: int = 1) -> set[Var]:
+    """The variables that are set in so many places, ahead of every read, and end with `body`."""
     counts = Counter(var for stmt in walk.statements(body) for var in walk.targets(stmt))
-    return {var for var, count in counts.items() if count == 1} - {*exposed(body), *live_out}
+    return {var for var, count in counts.items() if count == places} - {*exposed(body), *live_out}
 
 
 def reduction(stmt: Stmt, allows_checks: bool = False) -> tuple[str, Expr] | None:
@@ -70,6 +70,17 @@ def reduction(stmt: Stmt, allows_checks: bool = False) -> tuple[str, Expr] | Non
     if left != target or target in walk.subexpressions(term):
         return None
     return name, term
+
+
+def is_total(var: Var, body: Body) -> bool:
+    """Whether only its own reductions read it."""
+
+    def only_updates(stmt: Stmt) -> bool:
+        if isinstance(stmt, If):  # as in `if x > best: best = x`
+            return [walk.targets(each) for each in (*stmt.then, *stmt.otherwise)] == [(var,)]
+        return walk.targets(stmt) == (var,) and bool(reduction(stmt, allows_checks=True))
+
+    return all(only_updates(s) for s in walk.statements(body) if var in walk.own_reads(s))
 
 
 def without_dead_assignments(body: Body, live_out: Collection[Var]) -> Body:

@@ -126,6 +126,12 @@ class Symbols:
         is_known = all(var.name in known for var in walk.variables(expr))
         return self.rewrite(expr, True) if is_known and is_plain_sum(expr) else expr
 
+    def is_position(self, expr: Expr) -> bool:
+        """Whether it moves with a counter, and is narrowed already."""
+        parts = list(walk.subexpressions(expr))
+        is_plain = all(e in self for e in parts if isinstance(e, (Var, Load)))
+        return is_plain and self._counts(expr) and not build.may_raise(expr)
+
     def _counts(self, expr: Expr) -> bool:
         return any(part in self.counters for part in walk.subexpressions(expr) if type(part) is Var)
 
@@ -163,6 +169,11 @@ class Symbols:
                 return self._narrow(expr.args[0])
             if expr.name in _ARITHMETIC:
                 return self._arithmetic(expr)
+            if expr.name == "select" and self.is_position(expr.args[0]):
+                one, other = map(self._narrow, expr.args[1:])
+                if one and other and not one.is_product and not other.is_product:
+                    chosen = build.select(expr.args[0], one.expr, other.expr)
+                    return _Narrowed(chosen, max(one.magnitude, other.magnitude))
         value = self._speculated(expr)
         return None if value is None else self._symbol(build.cast(value, I64))
 

@@ -2,6 +2,7 @@
 
 from dataclasses import replace
 
+from hotloop.codegen.traits import is_usual
 from hotloop.ir import build, walk
 from hotloop.ir.nodes import Assign, Body, Expr, If, Load, Op, Store, Var
 from hotloop.ir.types import BOOL, U64
@@ -74,7 +75,7 @@ def is_step(stmt: Assign) -> bool:
 def _appends(branch: If) -> bool:
     arm = branch.then
     is_straight = all(isinstance(stmt, (Assign, Store)) for stmt in arm)
-    if isinstance(branch, _Branch) or branch.otherwise or not is_straight:
+    if isinstance(branch, _Branch) or is_usual(branch) or branch.otherwise or not is_straight:
         return False
     counts = {stmt.target for stmt in arm if isinstance(stmt, Assign) and is_step(stmt)}
     named = (s.target for s in arm if isinstance(s, Assign) and s.value in counts)

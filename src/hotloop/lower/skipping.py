@@ -11,13 +11,13 @@ from hotloop.analysis.conditions import compares_positions
 from hotloop.ir import build, walk
 from hotloop.ir.nodes import Assign, Body, Expr, For, If, Load, Op, Stmt, Store, Var
 from hotloop.ir.operations import SPECIAL
-from hotloop.ir.types import BOOL, I64, U64
+from hotloop.ir.types import BOOL, I64, U64, Type
 from hotloop.lower.copies import Extent, Tiles
 from hotloop.lower.lookahead import SerialLoop, may_guard_loads
 from hotloop.lower.spread import Spreader
 from hotloop.plan.tree import Step
 
-SKIPPED_AT_ONCE = 16
+SKIPPED_AT_ONCE, PICKED_AT_ONCE = 16, 32
 MAX_TEST_NODES = 100
 MAX_WAYS_TO_ACT = 16  # each repeats the tests that lead to it
 
@@ -39,35 +39,73 @@ def with_skips(loop: SerialLoop) -> Body | None:
     if not moving or len(set(rewritten)) < len(rewritten) or loop.is_shorter_than(SKIPPED_AT_ONCE):
         return None
 
+    loads = [part for part in walk.subexpressions(test) if isinstance(part, Load)]
+    is_stale = any(load.array.storage & array.storage for load in loads for array in written)
+    is_fixed = not is_stale and set(walk.variables(test)).isdisjoint(loop.changing)
+    picks = is_fixed and not walk.escapes(source.body) and not loop.is_shorter_than(PICKED_AT_ONCE)
+    width = PICKED_AT_ONCE if picks else SKIPPED_AT_ONCE
     first, stop = Var(f"{loop.name} first", I64), Var(f"{loop.name} stop", I64)
-    lanes = min(loop.lanes([test]), SKIPPED_AT_ONCE)
-    extent = Extent(Affine.of(first), Step(SKIPPED_AT_ONCE // lanes, lanes))
+    lanes = min(loop.lanes([test]), width)
+    extent = Extent(Affine.of(first), Step(width // lanes, lanes))
     tiles = Tiles({}, loop.analysed, loop.machine.vector_bytes, {source.var: extent})
     code: list[Stmt] = []
     spreader = Spreader(tiles, code)
     if not loop.loads_vectors([test], spreader):
         return None
-    anywhere = build.any_of(spreader.value(test, copy) for copy in tiles.copies({source.var}))
+    masks = [spreader.value(test, copy) for copy in tiles.copies({source.var})]
+    whole = build.add(first, width)
+    is_ready = build.all_of((build.op("eq", stop, whole), *search.needs))
+    ending = Assign(stop, build.op("min", whole, source.stop))
+    if picks:
+        body = (ending, *_picking(loop, code, masks, is_ready, first, stop))
+        return (For(first, source.start, source.stop, body, width, at=source.at),)
     acts = Var(f"{loop.name} acts", BOOL)
-    code.append(Assign(Var("acts", BOOL), Op("any", (anywhere,), BOOL)))
-    whole = build.add(first, SKIPPED_AT_ONCE)
+    code.append(Assign(Var("acts", BOOL), Op("any", (build.any_of(masks),), BOOL)))
     singly = _with_rare_branches(source.body) if _would_wait(test, loop) else source.body
     block = (
-        Assign(stop, build.op("min", whole, source.stop)),
-        If(
-            build.all_of((build.op("eq", stop, whole), *search.needs)),
-            loop.with_own_names(tuple(code)),
-            (Assign(acts, build.TRUE),),
-        ),
+        ending,
+        If(is_ready, loop.with_own_names(tuple(code)), (Assign(acts, build.TRUE),)),
         If(acts, (replace(source, start=first, stop=stop, body=singly, brief=True),)),
     )
-    return (For(first, source.start, source.stop, block, SKIPPED_AT_ONCE, at=source.at),)
+    return (For(first, source.start, source.stop, block, width, at=source.at),)
+
+
+def _picking(
+    loop: SerialLoop, code: list[Stmt], masks: list[Expr], is_ready: Expr, first: Var, stop: Var
+) -> Body:
+    """Where no iteration changes whether another acts, just those that act are run. Their branches
+    then go the same way each time."""
+    lanes = masks[0].type.lanes
+    parts = (build.cast(build.bitcast(mask, Type("uint", lanes)), U64) for mask in masks)
+    packed = build.fold("or", (build.op("shl", bits, n * lanes) for n, bits in enumerate(parts)))
+    testing = loop.with_own_names((*code, Assign(Var("picked", U64), packed)))
+    picked, one = Var(f"{loop.name} picked", U64), build.const(1, U64)
+    every = build.sub(build.op("shl", one, build.cast(build.sub(stop, first), U64)), 1)
+    below = build.op("and", build.sub(picked, 1), build.op("not", picked))
+    body = (
+        Assign(loop.source.var, build.add(first, build.cast(build.op("popcount", below), I64))),
+        Assign(picked, build.op("and", picked, build.sub(picked, 1))),
+        *(_usually_taken(stmt) for stmt in loop.source.body),
+    )
+    count = build.cast(build.op("popcount", picked), I64)
+    turns = For(
+        Var(f"{loop.name} turn", I64), build.ZERO, count, body, brief=True, at=loop.source.at
+    )
+    return If(is_ready, testing, (Assign(picked, every),)), turns
+
+
+def _usually_taken(stmt: Stmt) -> Stmt:
+    if isinstance(stmt, If) and not stmt.otherwise and not walk.is_check(stmt):
+        return replace(stmt, condition=Op("usually", (stmt.condition,), BOOL))
+    return stmt
 
 
 def _as_branch(stmt: Stmt) -> Stmt:
     """`x[i] = min(x[i], e)` changes nothing unless `e` is less."""
     match stmt:
-        case Store(target, Op("min" | "max" as name, (old, new))) if old == target:
+        case Store(target, Op(name, (old, new))) | Assign(target, Op(name, (old, new))) if (
+            old == target and name in ("min", "max")
+        ):
             test = build.op("lt" if name == "min" else "gt", new, old)
             return If(test, (replace(stmt, value=new),))
     return stmt
@@ -116,8 +154,11 @@ class Search:
                 continue
             outcomes = [dict(values), dict(values)]
             sides = (value, build.op("not", value))
-            for arm, side, outcome in zip(walk.bodies(stmt), sides, outcomes, strict=True):
-                self.follow(arm, build.op("and", path, side), outcome)
+            paths = [build.op("and", path, side) for side in sides]
+            for arm, way, outcome in zip(walk.bodies(stmt), paths, outcomes, strict=True):
+                self.follow(arm, way, outcome)
+            if all(way in self.acting for way in paths):
+                self.acting = [*(way for way in self.acting if way not in paths), path]
             for var in {**outcomes[0], **outcomes[1]}:
                 taken, other = (outcome.get(var) for outcome in outcomes)
                 one, other = taken or other or var, other or taken or var
