@@ -5,7 +5,7 @@ import textwrap
 
 import numpy as np
 import pytest
-from harness import Expected, defined
+from harness import Expected, compiling, defined, has_fallen_back
 
 import hotloop
 from guarded import guarded
@@ -175,6 +175,16 @@ def _border(rng):
     return f"for v in range(len(y)):\n for c in range({span}):\n" + textwrap.indent(body, "  ")
 
 
+def _periodic(rng):
+    w = rng.choice(["m", "m", "3", "8", "20", "len(t)"])
+    lines = [f"y[v // {w}] += x[v]", f"y[v % {w}] -= x[v]", f"z[v] = k[v // {w}] - k[v % {w}]"]
+    lines += [f"t[r, v] = table[v // {w}, v % {w}]", "count += v", f"y[v] = y[v % {w}] + 1"]
+    lines += [f"p = v % {w}\nif p > 1:\n count += k[p]"]
+    body = "\n".join(rng.sample(lines, rng.randint(1, 2)))
+    span = rng.choice(["len(y)", "len(y)", "len(y) - 9", "m * 4", "r"])
+    return f"for r in range(len(t)):\n for v in range({span}):\n" + textwrap.indent(body, "  ")
+
+
 def _arguments(seed, n, dtype, m, edge):
     rng = np.random.default_rng(seed)
     x, y, t, table = (rng.integers(0, 9, s).astype(dtype) for s in (n, n, (5, n), (n + 1, n + 1)))
@@ -191,7 +201,7 @@ def function_of(loop):
 
 SHAPES = (
     *(_relaxation, _interpolation, _window, _flags, _resampling),
-    *(_filter, _red_and_black, _delay, _best_so_far, _marking, _border),
+    *(_filter, _red_and_black, _delay, _best_so_far, _marking, _border, _periodic),
 )
 
 
@@ -206,7 +216,7 @@ def lookups(rng):
             Expected(function, lambda options=options: _arguments(*options), True).check(kernel)
 
 
-@pytest.mark.parametrize("seed", range(55))
+@pytest.mark.parametrize("seed", range(60))
 def test_a_lookup_does_what_python_does(seed):
     lookups(random.Random(seed))
 
@@ -235,6 +245,30 @@ def test_these_run_in_vectors(machine_shape, loop):
     assert "tile v" in kernel.source("plan", *_arguments(*options))
     loops = kernel.source("loops", *_arguments(*options))
     assert "while" not in loops and "uint8'" not in loops
+
+
+@pytest.mark.parametrize("width", [4, 7, 30, 150])
+def test_a_remainder_needs_no_checked_code_even_if_it_is_empty(width):
+    def totals(x, width):
+        whole = len(x) // width
+        out = np.zeros((len(x) + width - 1) // width)
+        for block in range(whole):
+            for i in range(width):
+                out[block] += x[block * width + i]
+        for i in range(len(x) % width):
+            out[whole] += x[whole * width + i]
+        return out
+
+    def divided(x, width):
+        out = np.zeros((len(x) + width - 1) // width)
+        for i in range(len(x)):
+            out[i // width] += x[i]
+        return out
+
+    for function in (totals, divided):
+        with compiling() as variants:
+            Expected(function, lambda: (np.arange(300.0), width)).check(hotloop.kernel(function))
+        assert variants and not has_fallen_back(variants)
 
 
 def test_neighbours_are_loaded_together():

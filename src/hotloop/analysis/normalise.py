@@ -11,6 +11,7 @@ from hotloop.analysis.counts import find_counts, with_unchecked_counts
 from hotloop.analysis.delays import without_delays
 from hotloop.analysis.marks import with_marks_reduced
 from hotloop.analysis.narrowing import narrowed
+from hotloop.analysis.periods import in_periods
 from hotloop.analysis.pivots import with_pivots_first
 from hotloop.analysis.polyhedra import System
 from hotloop.analysis.rerolling import rerolled
@@ -53,8 +54,11 @@ def normalise(
     body = with_unchecked_counts(body, counts)
     outputs = tuple(counts.get(var, var) for var in live_out)
     body = with_marks_reduced(without_delays(body, outputs), outputs)
+    body, periods = in_periods(body, outputs)
     written = frozenset(name for array in walk.arrays_written(body) for name in array.storage)
     symbols = Symbols(set(walk.variables_set(body)), written, known, earlier)
+    for period in periods:
+        symbols.rule_out(build.op("lt", period, 1))
     named, clamps = scalars.named_values(body, outputs), Clamps(body, symbols)
     merged = scalars.named_values(body, outputs, places=2)
     normaliser = _Normaliser(symbols, named, merged, clamps)

@@ -141,7 +141,11 @@ class Region:
         symbols = frozenset((*form.symbols.definitions, *shapes))
         extents = tuple(extent.substituted(known) for extent in self.sizes.extents)
         typical = sizes.sample(((e, sizes.TYPICAL_EXTENT) for e in extents), symbols, shapes)
-        hazards = checks.Hazards(symbols, tuple(extent - 1 for extent in extents if extent.terms))
+        # Of several loops, one may well be empty, such as the one for a remainder.
+        loops = sum(isinstance(stmt, For) for stmt in walk.statements(form.body))
+        is_one_nest = loops == walk.depth(form.body, (For,))
+        filled = (e for e in extents if e.terms and (is_one_nest or shapes >= set(e.variables)))
+        hazards = checks.Hazards(symbols, tuple(extent - 1 for extent in filled))
         if self._remade:
             # A loop that never runs must not ask for its temporaries' memory.
             hazards.found.update({(-extent,): None for extent in extents})

@@ -99,7 +99,7 @@ class Rows:
         parsed = [
             (access, [self._specialised(*term) for term in terms])
             for access, terms in sums
-            if terms is not None and (is_written or any(form.terms for _, form in terms))
+            if terms is not None and (is_written or any(x and form.terms for x, form in terms))
         ]
         moving = (factors for _, terms in parsed for factors, form in terms if form.terms)
         strides = sorted({(), *moving}, key=len, reverse=True)

@@ -152,7 +152,7 @@ class _Generator:
             case Stage():
                 return self.stage(node, place)
             case Hold():
-                return self.hold(node, place)
+                return self.hold(node, place, statements)
             case Fetch():
                 prefetch = walk.map_expressions(prefetch_of(node, place.ranges), self.fix)
                 return (prefetch, *self.node(node.child, place))
@@ -383,11 +383,15 @@ class _Generator:
         )
         return (*self.setup([buffer], is_outermost, inside), *fill, *body)
 
-    def hold(self, node: Hold, place: _Place) -> Body:
+    def hold(self, node: Hold, place: _Place, users: list[Statement]) -> Body:
         element = self.element(node.element)
         register = self.own(Var(f"held {expression(node.element)}", element.type))
+        # A remainder's total may not exist if there is no remainder.
+        names = set(walk.variables(*element.indices))
+        is_lone = not users[1:] and not place.bound and bool(names)
+        runs = self.hazards.projected(users[0].domain) if is_lone else ()
         if not node.transient:
-            self.require_inside(element, place.known)
+            self.require_inside(element, (*place.known, *runs))
         statements = {
             n: placing.with_replaced(s, {element: register}) for n, s in place.statements.items()
         }
@@ -395,7 +399,8 @@ class _Generator:
         body: tuple[Stmt, ...] = self.node(node.child, inside)
         if node.transient:
             return (Assign(register, build.const(0, register.type)), *body)
-        return (Assign(register, element), *body, Store(element, register))
+        held = Assign(register, element), *body, Store(element, register)
+        return build.when(build.all_of(each.condition() for each in runs), held)
 
     def require_inside(self, element: Load, where: System) -> None:
         for index, size in zip(element.indices, element.array.shape, strict=True):
