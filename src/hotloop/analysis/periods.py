@@ -68,13 +68,14 @@ def _divisions(loop: For, changing: set[Var]) -> list[Op]:
         return [] if size < 2 or is_repeat else found
     # An array that is written must divide into whole rows.
     targets = (stmt.target for stmt in inside if isinstance(stmt, Store))
-    own = walk.substitution(dict[Expr, Expr].fromkeys(found, build.ZERO))
+    zeros: dict[Expr, Expr] = dict.fromkeys(found, build.ZERO)
+    own = walk.substitution(zeros)
     return [] if loop.var in walk.variables(*map(own, targets)) else found
 
 
 def _in_two_nests(loop: For, divisions: list[Op], period: Expr, lasting: set[Var]) -> Body:
     def along(turn: Expr, length: Expr, suffix: str) -> For:
-        phase = Var(f"{loop.var.name}${suffix}", I64)
+        phase = Var(f"{loop.var.name} {suffix}", I64)
         values: dict[Expr, Expr] = {
             op: build.cast((turn, phase)[_OUTCOMES[op.name]], op.type) for op in divisions
         }
@@ -84,7 +85,7 @@ def _in_two_nests(loop: For, divisions: list[Op], period: Expr, lasting: set[Var
         body = walk.renamed(walk.rewrite(loop.body, walk.substitution(values)), names, {})
         return replace(loop, var=phase, stop=length, body=body)
 
-    count, turn = build.op("max", loop.stop, 0), Var(f"{loop.var.name}$period", I64)
+    count, turn = build.op("max", loop.stop, 0), Var(f"{loop.var.name} by periods", I64)
     turns, rest = (build.op(name, count, period) for name in ("floordiv", "mod"))
-    whole = replace(loop, var=turn, stop=turns, body=(along(turn, period, "phase"),))
-    return whole, along(turns, rest, "rest")
+    whole = replace(loop, var=turn, stop=turns, body=(along(turn, period, "within one"),))
+    return whole, along(turns, rest, "left over")
