@@ -247,8 +247,8 @@ def test_these_run_in_vectors(machine_shape, loop):
     assert "while" not in loops and "uint8'" not in loops
 
 
-@pytest.mark.parametrize("width", [4, 7, 30, 150])
-def test_a_remainder_needs_no_checked_code_even_if_it_is_empty(width):
+@pytest.mark.parametrize(("width", "length"), [(4, 300), (7, 300), (30, 300), (1000, 99_000)])
+def test_a_remainder_needs_no_checked_code_even_if_it_is_empty(width, length):
     def totals(x, width):
         whole = len(x) // width
         out = np.zeros((len(x) + width - 1) // width)
@@ -267,7 +267,8 @@ def test_a_remainder_needs_no_checked_code_even_if_it_is_empty(width):
 
     for function in (totals, divided):
         with compiling() as variants:
-            Expected(function, lambda: (np.arange(300.0), width)).check(hotloop.kernel(function))
+            expected = Expected(function, lambda: (np.arange(float(length)), width))
+            expected.check(hotloop.kernel(function))
         assert variants and not has_fallen_back(variants)
 
 

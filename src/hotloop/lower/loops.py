@@ -387,7 +387,7 @@ class _Generator:
         element = self.element(node.element)
         register = self.own(Var(f"held {expression(node.element)}", element.type))
         # A remainder's total may not exist if there is no remainder.
-        names = set(walk.variables(*element.indices))
+        names = set(walk.variables(*node.element.indices))
         is_lone = not users[1:] and not place.bound and bool(names)
         runs = self.hazards.projected(users[0].domain) if is_lone else ()
         if not node.transient:
