@@ -193,10 +193,10 @@ class _PlanTimers:
         self._counters: dict[int, list[Counter]] = defaultdict(list)
         self._nests: dict[int, Lines] = {}
         plan, previous = variant.schedule.plan, None
-        self._counters[id(plan)] += around.nest()
         for node, _, lines in nests_of(variant):
             self._nests[id(node)] = lines
-            self._counters[id(node)].append(Counter("more" if lines == previous else "nest", lines))
+            own = Counter("more" if lines == previous else "nest", lines)
+            self._counters[id(node)] += around.nest(own)
             previous = lines
             for stage in (each for each in _outside_tiles(node) if isinstance(each, Stage)):
                 pack = Counter("pack", lines, packing_phase(stage))
