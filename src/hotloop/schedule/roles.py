@@ -59,7 +59,7 @@ class Roles:
         self.lane_bytes = max((self.element_bytes, *totals))
         # One tile serves all the inner loops, and must suit the most demanding.
         deepest = {s.axes for s in self.steady if len(s.axes) == len(self.main.axes)}
-        works = [self._work_within(axes) for axes in deepest]
+        works = [self.work, *map(self._work_within, deepest - {self.main.axes})]
         self.accumulators = max(1, *(len(work.updates) for work in works))
         self.weight = 1 + max(
             sum(SPECIAL_FUNCTION_OPERATIONS ** (op.kind == "special") for op in work.operations)
@@ -100,6 +100,13 @@ class Roles:
         return len(nests) == 1 and all(
             self.within.free(s) == self.inner for s in nests[0].statements
         )
+
+    @property
+    def is_better_within(self) -> bool:
+        """Whether vectors may suit the loops inside the first, which no tile of the whole tries:
+        rows that data picks, or rows whose sums go into another sum."""
+        picks_rows = any(None in access.subscripts for access in self.main.accesses)
+        return picks_rows or (not self.is_one_nest and self.is_contiguous(self.inner[-1]))
 
     @cached_property
     def held(self) -> list[Load]:

@@ -274,9 +274,7 @@ class _Search:
             )
         if proposals and (by_rows := self.row_by_row(group, roles)):
             proposals.append(by_rows)
-        # Rows that data picks are contiguous only along the loops within.
-        picks_rows = any(None in access.subscripts for access in roles.main.accesses)
-        if not proposals or (picks_rows and not roles.outer and not group.is_flat):
+        if not proposals or (not roles.outer and not group.is_flat and roles.is_better_within):
             axis = group.shared_axes[0]
             shared = legality.between_threads(axis, group.dependences, self.nest)
             if not legality.independence(axis, group.statements, shared):
