@@ -18,6 +18,7 @@ from hotloop.lower.spread import Spreader
 from hotloop.plan.tree import Step
 
 SKIPPED_AT_ONCE, PICKED_AT_ONCE = 16, 32
+MOST_PICKED = 29  # with more, stepping through them all is quicker
 MAX_TEST_NODES = 100
 MAX_WAYS_TO_ACT = 16  # each repeats the tests that lead to it
 
@@ -79,19 +80,21 @@ def _picking(
     parts = (build.cast(build.bitcast(mask, Type("uint", lanes)), U64) for mask in masks)
     packed = build.fold("or", (build.op("shl", bits, n * lanes) for n, bits in enumerate(parts)))
     testing = loop.with_own_names((*code, Assign(Var("picked", U64), packed)))
-    picked, one = Var(f"{loop.name} picked", U64), build.const(1, U64)
-    every = build.sub(build.op("shl", one, build.cast(build.sub(stop, first), U64)), 1)
+    picked, every = Var(f"{loop.name} picked", U64), build.const(2**PICKED_AT_ONCE - 1, U64)
     below = build.op("and", build.sub(picked, 1), build.op("not", picked))
+    acting = tuple(map(_usually_taken, loop.source.body))
     body = (
         Assign(loop.source.var, build.add(first, build.cast(build.op("popcount", below), I64))),
         Assign(picked, build.op("and", picked, build.sub(picked, 1))),
-        *(_usually_taken(stmt) for stmt in loop.source.body),
+        *acting,
     )
     count = build.cast(build.op("popcount", picked), I64)
     turns = For(
         Var(f"{loop.name} turn", I64), build.ZERO, count, body, brief=True, at=loop.source.at
     )
-    return If(is_ready, testing, (Assign(picked, every),)), turns
+    in_order = replace(loop.source, start=first, stop=stop, body=acting, brief=True)
+    running = If(build.op("gt", count, MOST_PICKED), (in_order,), (turns,))
+    return If(is_ready, testing, (Assign(picked, every),)), running
 
 
 def _usually_taken(stmt: Stmt) -> Stmt:
