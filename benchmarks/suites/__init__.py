@@ -37,7 +37,10 @@ SUITES = {
     "skinny": Suite("products with one or two sides of at most 32", 1.5, products.skinny),
     "packed": Suite("gemm with a packed operand, up to 32 rows", 1.2, operations.packed),
     "inloop": Suite(
-        "gemm inside a compiled loop, 4 to 64 a side", 1.1, operations.in_a_loop, has_serial_peer=True
+        "gemm inside a compiled loop, 4 to 64 a side",
+        1.1,
+        operations.in_a_loop,
+        has_serial_peer=True,
     ),
     "integers": Suite("int32 and int64 products", 10, operations.integers),
     "complex": Suite("complex products", 0.97, operations.complexes),

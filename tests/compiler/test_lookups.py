@@ -185,6 +185,33 @@ def _periodic(rng):
     return f"for r in range(len(t)):\n for v in range({span}):\n" + textwrap.indent(body, "  ")
 
 
+def _match(rng):
+    item = rng.choice(["x[v + c]", "x[v + c]", "k[v + c]", "x[v - c]", "y[v + c]", "t[c, v]"])
+    wanted = rng.choice(["x[c]", "y[c]", "k[r + c]", "x[c + m]", "y[v + c]", "4"])
+    test = rng.choice([f"{item} == {wanted}", f"abs({item} - {wanted}) < 3", f"{item} > {wanted}"])
+    loop = rng.choice(
+        [
+            f"while c < m and {test}:\n c += 1",
+            f"while {test} and c < 3:\n c += 1",
+            f"while c < 4:\n if not {test}:\n  break\n c += 1",
+            f"while c < m and {test}:\n c += 2\n count += 1",
+        ]
+    )
+    uses = ["count += c == m", "if c >= 2:\n count += v", "if c == 3:\n y[v] = 4", "z[v] = c"]
+    uses += ["if c > 1:\n z[count % 5] = v\n count += 1", "if c and x[v + m] > 3:\n count += 1"]
+    body = f"c = {rng.choice(['0', '0', '1', 'r'])}\n{loop}\n{rng.choice(uses)}"
+    span = rng.choice(["len(y) - m + 1", "len(y) - 9", "r + 1, len(y) - 8", "len(y)"])
+    return f"for r in range(3):\n for v in range({span}):\n" + textwrap.indent(body, "  ")
+
+
+def _nested_sums(rng):
+    term = rng.choice(["table[v, c] * x[c]", "abs(table[v, c])", "table[v, c] * t[r, c]"])
+    uses = ["u += s * y[v]", "u = max(u, s + x[v])", "u += s % 5\nz[v] = s"]
+    body = f"s = {rng.choice(['0.0', 'y[v]'])}\nfor c in range(len(x)):\n s += {term}\n"
+    loop = "for v in range(m):\n" + textwrap.indent(body + rng.choice(uses), " ")
+    return "for r in range(len(t)):\n" + textwrap.indent(f"u = 0.0\n{loop}\ny[r] = u % 7", " ")
+
+
 def _arguments(seed, n, dtype, m, edge):
     rng = np.random.default_rng(seed)
     x, y, t, table = (rng.integers(0, 9, s).astype(dtype) for s in (n, n, (5, n), (n + 1, n + 1)))
@@ -202,6 +229,7 @@ def function_of(loop):
 SHAPES = (
     *(_relaxation, _interpolation, _window, _flags, _resampling),
     *(_filter, _red_and_black, _delay, _best_so_far, _marking, _border, _periodic),
+    *(_match, _nested_sums),
 )
 
 
@@ -303,6 +331,27 @@ def test_one_guard_serves_the_distances_of_a_search_for_the_nearest_few(machine_
     Expected(function, lambda: _arguments(*options)).check(kernel)
     plan = kernel.source("plan", *_arguments(*options))
     assert "loop r" in plan and "tile v" in plan
+
+
+def test_a_search_for_a_pattern_skips_its_mismatches(machine_shape):
+    function = function_of(
+        "for v in range(len(y) - m + 1):\n c = 0\n while c < m and bytes_[v + c] == bytes_[c]:\n"
+        "  c += 1\n if c == m:\n  count += 1"
+    )
+    kernel = hotloop.kernel(function)
+    for m in range(6):
+        Expected(function, lambda m=m: _arguments(m, 300, "f8", m, "end")).check(kernel)
+    assert "picked" in kernel.source("loops", *_arguments(0, 300, "f8", 5, "end"))
+
+
+def test_a_row_whose_sum_goes_into_another_is_read_in_vectors(machine_shape):
+    function = function_of(
+        "for v in range(len(y)):\n s = 0.0\n for c in range(len(x)):\n"
+        "  s += table[v, c] * x[c]\n count += s * y[v]"
+    )
+    kernel, options = hotloop.kernel(function), (0, 300, "f8", 1, "end")
+    Expected(function, lambda: _arguments(*options)).check(kernel)
+    assert "tile c" in kernel.source("plan", *_arguments(*options))
 
 
 def test_python_integers_divide_with_one_rounding_in_vectors():

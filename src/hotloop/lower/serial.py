@@ -9,6 +9,7 @@ from hotloop.ir.nodes import Allocate, Body, For, Forever, Load, Stmt, Var
 from hotloop.lower.ahead import with_values_ahead
 from hotloop.lower.compacting import with_compaction
 from hotloop.lower.lookahead import SerialLoop
+from hotloop.lower.matching import with_mismatches_skipped
 from hotloop.lower.skipping import with_skips
 from hotloop.lower.tiled import TiledFor
 from hotloop.machine.description import Machine
@@ -26,7 +27,8 @@ def with_vector_help(
         if isinstance(stmt, TiledFor):
             return (stmt,)
         inside = (s for body in walk.bodies(stmt) for s in walk.statements(body))
-        if not isinstance(stmt, For) or any(isinstance(s, (For, Forever)) for s in inside):
+        inner_loops = [s for s in inside if isinstance(s, (For, Forever))]
+        if not isinstance(stmt, For) or any(isinstance(s, For) for s in inner_loops):
             return (walk.map_bodies(stmt, visit),)
         own, changing = walk.count_reads(stmt.body), set(walk.variables_set(stmt.body))
         carried = {var for var in changing if var in lasting or reads[var] > own[var]}
@@ -38,6 +40,8 @@ def with_vector_help(
         )
         if stmt.var not in analysed or not is_counted:
             return (stmt,)
+        if inner_loops:
+            return with_mismatches_skipped(loop) or (stmt,)
         if compacted := with_compaction(loop):
             return compacted
         ahead = with_values_ahead(loop) or ()

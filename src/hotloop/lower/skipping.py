@@ -26,8 +26,14 @@ Values = dict[Var, Expr]
 
 
 def with_skips(loop: SerialLoop) -> Body | None:
-    source, search = loop.source, Search(loop)
-    search.follow(source.body, build.TRUE, {})
+    search = Search(loop)
+    search.follow(loop.source.body, build.TRUE, {})
+    return skipping(search)
+
+
+def skipping(search: "Search") -> Body | None:
+    """The loop, without the iterations that a finished search shows to be idle."""
+    loop, source = search.loop, search.loop.source
     test = build.any_of(search.acting)
     moving = [
         part
