@@ -212,6 +212,19 @@ def _nested_sums(rng):
     return "for r in range(len(t)):\n" + textwrap.indent(f"u = 0.0\n{loop}\ny[r] = u % 7", " ")
 
 
+def _row_sums(rng):
+    term = rng.choice(["table[v, c] * x[c]", "abs(table[v, c])", "table[c, v] - table[v, c + m]"])
+    start = rng.choice(["s = 0.0", "s = y[v]", "w = x[v]\ns = w * 2"])
+    uses = ["u += s % 5", "if s > u:\n u, count = s, v", "u = max(u, s)\nz[v] = s", "u = s"]
+    uses += ["e = s % 3\nfor c in range(len(x)):\n t[0, c] += e * table[v, c]\nu += e"]
+    uses += ["if s % 2:\n s = 1.0\nu += s % 7", "u += 1\ny[v - 1] = s % 4", "count += s > 50"]
+    body = f"{start}\nfor c in range({rng.choice(['len(x)', 'm', '3'])}):\n s += {term}\n"
+    loop = "for v in range(len(y)):\n" + textwrap.indent(body + rng.choice(uses), " ")
+    if rng.random() < 0.4:
+        loop = "for _ in range(m % 3):\n" + textwrap.indent(loop, " ")
+    return f"u = 0.0\n{loop}\ny[0] = u"
+
+
 def _arguments(seed, n, dtype, m, edge):
     rng = np.random.default_rng(seed)
     x, y, t, table = (rng.integers(0, 9, s).astype(dtype) for s in (n, n, (5, n), (n + 1, n + 1)))
@@ -229,7 +242,7 @@ def function_of(loop):
 SHAPES = (
     *(_relaxation, _interpolation, _window, _flags, _resampling),
     *(_filter, _red_and_black, _delay, _best_so_far, _marking, _border, _periodic),
-    *(_match, _nested_sums),
+    *(_match, _nested_sums, _row_sums),
 )
 
 
@@ -344,14 +357,31 @@ def test_a_search_for_a_pattern_skips_its_mismatches(machine_shape):
     assert "picked" in kernel.source("loops", *_arguments(0, 300, "f8", 5, "end"))
 
 
-def test_a_row_whose_sum_goes_into_another_is_read_in_vectors(machine_shape):
+@pytest.mark.parametrize("rows", ["len(y)", "len(y) - m"])
+def test_a_row_whose_sum_goes_into_another_is_read_in_vectors(machine_shape, rows):
     function = function_of(
-        "for v in range(len(y)):\n s = 0.0\n for c in range(len(x)):\n"
+        f"for v in range({rows}):\n s = 0.0\n for c in range(len(x)):\n"
         "  s += table[v, c] * x[c]\n count += s * y[v]"
     )
     kernel, options = hotloop.kernel(function), (0, 300, "f8", 1, "end")
     Expected(function, lambda: _arguments(*options)).check(kernel)
     assert "tile c" in kernel.source("plan", *_arguments(*options))
+
+
+def test_what_follows_the_sums_of_rows_runs_in_vectors_across_them(machine_shape):
+    def likelihood(features, labels, weights):
+        total = 0.0
+        for i in range(len(features)):
+            z = 0.0
+            for j in range(len(weights)):
+                z += features[i, j] * weights[j]
+            total += labels[i] * z - np.log(1 + np.exp(z))
+        return total
+
+    rng, kernel = np.random.default_rng(0), hotloop.kernel(likelihood)
+    args = rng.random((500, 40)), rng.random(500), rng.normal(0, 0.1, 40)
+    assert kernel(*args) == pytest.approx(likelihood(*args), rel=1e-12)
+    assert "vector(z[" in kernel.source("loops", *args)
 
 
 def test_python_integers_divide_with_one_rounding_in_vectors():

@@ -25,6 +25,7 @@ from hotloop.ir.nodes import (
 from hotloop.machine.description import Machine
 from hotloop.regions.choosing import Chooser
 from hotloop.regions.counting import with_plain_counting
+from hotloop.regions.expanding import with_row_sums_in_arrays
 from hotloop.regions.hoisting import with_invariants_hoisted
 from hotloop.regions.rotation import without_rotations
 from hotloop.regions.shortcuts import shortcut
@@ -65,6 +66,7 @@ class Sites:
         )
         body = without_rotations(body, function.results)
         function = replace(function, body=with_invariants_hoisted(body, function.results))
+        function = with_row_sums_in_arrays(function)
         body = self._body(function.body, Chooser(function), not is_called_once, True)
         regions = {site.region for site in self.sites}
         for region in regions:
