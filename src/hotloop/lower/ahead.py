@@ -34,7 +34,7 @@ BLOCK = 256  # a whole number of any vectors
 FEWEST_ITERATIONS = 4
 # In a scalar loop, counted in plain operations.
 COSTS = {"div": 10, "ratio": 10, "sqrt": 10, **dict.fromkeys(SPECIAL, 40)}
-BUFFER_COST, RANGE_TEST_COST, LEAST_GAIN = 2, 3, 6
+BUFFER_COST, LEAST_GAIN = 2, 6
 
 
 def with_values_ahead(loop: SerialLoop) -> Body | None:
@@ -115,9 +115,6 @@ class _Split:
     def _branch(self, stmt: If) -> None:
         test, assigned = self._computed(stmt.condition), walk.variables_set(stmt.then)
         self._pay([*walk.variables_read(stmt.then), *assigned])
-        # A test of the range, left in place, makes the checks of a subscript within it redundant.
-        stays = self._owed.keys().isdisjoint(walk.variables(stmt.condition))
-        stays &= self.cost(self._renamed(stmt.condition)) <= RANGE_TEST_COST
         outer = self.early, self.late
         self.early, self.late = [], []
         for inner in stmt.then:
@@ -126,8 +123,7 @@ class _Split:
         self._pay([v for v in assigned if v in self.loop.carried or self._reads[v] > inside[v]])
         early, late, (self.early, self.late) = self.early, self.late, outer
         self.early.append(If(test, tuple(early)))
-        condition = stmt.condition if stays else self._buffered(test)
-        self.late.append(replace(stmt, condition=condition, then=tuple(late)))
+        self.late.append(replace(stmt, condition=self._buffered(test), then=tuple(late)))
         for var in assigned:
             self._early_names.pop(var, None)
             self._owed.pop(var, None)

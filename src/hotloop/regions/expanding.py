@@ -97,19 +97,31 @@ def _row_values(loop: For, reads: Counter[Var]) -> list[Var]:
     ends = (end for each in inner for end in (each.start, each.stop))
     if not {loop.var, *changing}.isdisjoint(walk.variables(*ends)):
         return []
-    is_costly = any(isinstance(e, Op) and e.name in SPECIAL for e in walk.all_expressions(tail))
-    if not (is_costly or carried) or not _sums_a_row(loop, inner[0]):
+    if not (_is_costly(tail) or carried) or not _sums_a_row(loop, inner):
         return []
     passed = set(walk.variables_read(inner)) - carried
     starting = (stmt.target for stmt in body if isinstance(stmt, Assign))
     return [v for v in dict.fromkeys(starting) if v.type.is_float and v in passed]
 
 
-def _sums_a_row(outer: For, inner: For) -> bool:
-    loads = (part for part in walk.all_expressions(inner.body) if isinstance(part, Load))
-    has_row = any({outer.var, inner.var} <= set(walk.variables(load)) for load in loads)
-    sums = (stmt for stmt in inner.body if isinstance(stmt, Assign) and stmt.target.type.is_float)
-    return has_row and any(map(scalars.reduction, sums))
+def _sums_a_row(outer: For, inner: list[For]) -> bool:
+    """Whether the first loop does, and there is no other total. Several totals, or costly terms,
+    keep the core busy as they are."""
+    first = inner[0].body
+    loads = (part for part in walk.all_expressions(first) if isinstance(part, Load))
+    has_row = any({outer.var, inner[0].var} <= set(walk.variables(load)) for load in loads)
+    totals = [
+        var
+        for loop in inner
+        for var in set(walk.variables_set(loop.body)).intersection(scalars.exposed(loop.body))
+    ]
+    is_sum = len(totals) == 1 and totals[0].type.is_float and totals[0] in walk.variables_set(first)
+    is_light = not _is_costly(tuple(inner))
+    return has_row and is_sum and is_light and scalars.is_total(totals[0], first)
+
+
+def _is_costly(body: Body) -> bool:
+    return any(isinstance(e, Op) and e.name in SPECIAL for e in walk.all_expressions(body))
 
 
 def _in_arrays(loop: For, values: list[Var], length: Expr) -> Body:

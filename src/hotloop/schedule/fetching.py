@@ -12,7 +12,7 @@ from hotloop.schedule.roles import Roles, uses
 from hotloop.schedule.shapes import Shape
 
 FETCH_AHEAD_BYTES = 768
-STENCIL_FETCH_AHEAD_BYTES = PANEL_FETCH_AHEAD_BYTES = 2048
+STENCIL_FETCH_AHEAD_BYTES = PANEL_FETCH_AHEAD_BYTES = SHORT_ROW_BYTES = 2048
 
 
 def fetching(
@@ -75,6 +75,12 @@ def within_inner_loops(
 ) -> Plan:
     """The hardware keeps too little ahead of many rows at once, or of one after another."""
     has_rows = bool(shape.column or roles.group.bound)
+    if vector in inner and shape.column and not shape.row and not is_streaming:
+        row_bytes = roles.lengths[vector].typical * roles.element_bytes
+        if row_bytes <= SHORT_ROW_BYTES:  # further along it lie the rows of this same tile
+            down = max(ceil(2 * SHORT_ROW_BYTES / row_bytes), shape.width(shape.column))
+            rows_read = [e for e in _streams(roles, vector) if uses(e, shape.column)]
+            return fetching(roles, rows_read, shape.column, down, plan)
     if is_streaming or (vector in inner and has_rows):
         ahead = FETCH_AHEAD_BYTES // roles.element_bytes
         rows = inner[0] if is_streaming and len(inner) == 1 else None
