@@ -32,14 +32,6 @@ def in_periods(whole: Body, live_out: Collection[Var]) -> tuple[Body, list[Expr]
     return visit(whole), periods
 
 
-def _plain(expr: Expr) -> Expr:
-    """Without the casts between kinds of 64-bit signed integer."""
-    is_cast = isinstance(expr, Op) and expr.name == "cast"
-    inner = walk.operands(expr)[0] if is_cast else expr
-    keeps = all(each.type.is_signed and each.type.bits == 64 for each in (expr, inner))
-    return _plain(inner) if is_cast and keeps else expr
-
-
 def _divisions(loop: For, changing: set[Var]) -> list[Op]:
     """Those of an innermost loop's counter, if they have one steady divisor and pay for this."""
     inside = list(walk.statements(loop.body))
@@ -49,9 +41,9 @@ def _divisions(loop: For, changing: set[Var]) -> list[Op]:
         return []
     parts = list(dict.fromkeys(walk.all_expressions(loop.body)))
     operations = (part for part in parts if isinstance(part, Op) and part.name in _OUTCOMES)
-    found = [op for op in operations if _plain(op.args[0]) == loop.var]
-    divisors = {_plain(op.args[1]) for op in found}
-    if len(divisors) != 1 or _plain(loop.stop) in divisors:
+    found = [op for op in operations if build.uncast(op.args[0]) == loop.var]
+    divisors = {build.uncast(op.args[1]) for op in found}
+    if len(divisors) != 1 or build.uncast(loop.stop) in divisors:
         return []
     (divisor,) = divisors
     if any(isinstance(e, (Load, Op)) or e in changing for e in walk.subexpressions(divisor)):
@@ -59,7 +51,7 @@ def _divisions(loop: For, changing: set[Var]) -> list[Op]:
     if any(isinstance(e, Load) or e in changing for e in walk.subexpressions(loop.stop)):
         return []
     subscripts = {
-        _plain(build.unchecked(i)) for e in parts if isinstance(e, Load) for i in e.indices
+        build.uncast(build.unchecked(i)) for e in parts if isinstance(e, Load) for i in e.indices
     }
     if subscripts.isdisjoint(found):
         return []

@@ -190,6 +190,13 @@ def unchecked(index: Expr) -> Expr:
     return index.args[0] if isinstance(index, Op) and index.name == "index" else index
 
 
+def uncast(expr: Expr) -> Expr:
+    """Without the casts between kinds of 64-bit signed integer."""
+    inner = expr.args[0] if isinstance(expr, Op) and expr.name == "cast" else None
+    keeps = inner and all(each.type.is_signed and each.type.bits == 64 for each in (expr, inner))
+    return uncast(inner) if inner and keeps else expr
+
+
 def may_wrap(check: Op) -> bool:
     """Whether an `index` operation counts a negative index from the end."""
     return (integer_value(check.args[2]) or 0) >= 0

@@ -47,7 +47,7 @@ def with_row_sums_in_arrays(function: Function) -> Function:
 
     def expanded(stmt: Stmt) -> Body:
         if isinstance(stmt, For) and _is_subscript(stmt):  # so it is no loop over time
-            length = lengths.get(_plain(stmt.stop))
+            length = lengths.get(build.uncast(stmt.stop))
             is_whole = stmt.start == build.ZERO and not stmt.independent
             found = _row_values(stmt, reads) if length and is_whole else []
             return _in_arrays(stmt, found, length) if length and found else (stmt,)
@@ -63,14 +63,9 @@ def _lengths(function: Function) -> Mapping[Expr, Expr]:
     found: dict[Expr, Expr] = {size: size for size in sizes if size in steady}
     named = scalars.named_values(function.body, function.results)
     for stmt in walk.statements(function.body):
-        if isinstance(stmt, Assign) and stmt.target in named and _plain(stmt.value) in found:
-            found[stmt.target] = found[_plain(stmt.value)]
+        if isinstance(stmt, Assign) and stmt.target in named and build.uncast(stmt.value) in found:
+            found[stmt.target] = found[build.uncast(stmt.value)]
     return found
-
-
-def _plain(expr: Expr) -> Expr:
-    is_copy = isinstance(expr, Op) and expr.name == "cast" and expr.type.is_signed
-    return _plain(walk.operands(expr)[0]) if is_copy and expr.type.bits == 64 else expr
 
 
 def _is_subscript(loop: For) -> bool:
